@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import click
+
+from benchmarks import report
+from benchmarks.cases import CASES
+from benchmarks.results import Result
+from benchmarks.workloads import Workloads
+
+
+@click.command(epilog="\b\nCases:\n" + "\n".join(f"  {name}" for name in CASES))
+@click.argument("cases", nargs=-1, type=click.Choice(list(CASES)), metavar="[CASE]...")
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=Path(__file__).parent / "data",
+    help="Where the tables are kept; absent ones are generated.  [default: benchmarks/data]",
+)
+@click.option(
+    "--scale",
+    type=click.FloatRange(0, min_open=True),
+    default=1.0,
+    help="Multiply every row count by this, for a smoke run. The targets are set for 1.",
+)
+@click.option(
+    "--json",
+    "json_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Also write the figures to this file.",
+)
+def main(cases: tuple[str, ...], data: Path, scale: float, json_file: Path | None) -> None:
+    """Measure dnb beside its peers and print a Markdown table. With no CASE, run them all.
+
+    Times are from Parquet and warm: the best of three runs after an untimed one, except for DuckDB's
+    long run, which is timed once. Peak memory is that of a fresh process and its children.
+    """
+    workloads = Workloads(data, scale)
+    results: list[Result] = []
+    for name in cases or CASES:
+        click.echo(f"{name} ...", err=True)
+        for result in CASES[name](workloads):
+            click.echo(f"  {report.as_row(result)}", err=True)
+            results.append(result)
+    click.echo(report.as_markdown(results))
+    if json_file:
+        json_file.write_text(report.as_json(results))
+
+
+if __name__ == "__main__":
+    main(prog_name="python -m benchmarks")

@@ -1,0 +1,117 @@
+"""What is measured, and against which target. To add a case, write a function and list it in CASES."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import dnb
+from benchmarks import peers
+from benchmarks.measure import Footprint, best, footprint, once
+from benchmarks.results import GIB, Memory, Result, Speed
+from benchmarks.workloads import LABEL, Table, Workloads
+
+Case = Callable[[Workloads], Iterator[Result]]
+Job = Callable[[Table, Path], Footprint]
+
+
+def nb_train(workloads: Workloads, *, shape: str, target: float) -> Iterator[Result]:
+    table = workloads.table(shape)
+    yield Speed(
+        work=f"{table}: NB train",
+        seconds=_train_seconds(table, "nb"),
+        peer="Polars count tables",
+        peer_seconds=best(lambda: peers.polars_counts(table)),
+        floor_seconds=_floor_seconds(table),
+        target=target,
+    )
+
+
+def tan_train(workloads: Workloads) -> Iterator[Result]:
+    table = workloads.table("categorical")
+    yield Speed(
+        work=f"{table}: TAN train",
+        seconds=_train_seconds(table, "tan"),
+        peer="DuckDB pair counts",
+        peer_seconds=once(lambda: peers.duckdb_pair_counts(table)),
+        floor_seconds=_floor_seconds(table),
+        target=25,
+    )
+
+
+def tan_score(workloads: Workloads) -> Iterator[Result]:
+    table = workloads.table("categorical")
+    with workloads.scratch() as scratch:
+        with dnb.local_cluster():
+            data, out = str(table.path), str(scratch / "dnb")
+            model = dnb.train(data, target=LABEL, structure="tan")
+            seconds = best(lambda: dnb.score(model, data, out=out, overwrite=True))
+        scorer = peers.SklearnScorer(table)
+        peer_seconds = best(lambda: scorer.score(table, scratch / "peer"))
+    yield Speed(
+        work=f"{table}: TAN score and write",
+        seconds=seconds,
+        peer="scikit-learn NB",
+        peer_seconds=peer_seconds,
+        floor_seconds=_floor_seconds(table),
+        target=6,
+    )
+
+
+def flat_memory(workloads: Workloads, *, work: str, job: Job) -> Iterator[Result]:
+    """Ten times the rows must take the same memory."""
+    table = workloads.table("categorical")
+    baseline = _warm_footprint(workloads, table, job)
+    yield Memory(f"{table}: {work}, peak memory", baseline, GIB)
+    with workloads.linked(table.shape, copies=10) as long, workloads.scratch() as scratch:
+        yield Memory(f"{long}: {work}, peak memory", job(long, scratch), GIB, baseline)
+
+
+def bounded_memory(workloads: Workloads, *, shape: str) -> Iterator[Result]:
+    """A table whose pair counts are huge must still fit."""
+    table = workloads.table(shape)
+    yield Memory(f"{table}: TAN train, peak memory", _warm_footprint(workloads, table, _train_tan), 3 * GIB)
+
+
+def _train_seconds(table: Table, structure: str) -> float:
+    with dnb.local_cluster():
+        return best(lambda: dnb.train(str(table.path), target=LABEL, structure=structure))
+
+
+def _floor_seconds(table: Table) -> float:
+    return best(lambda: peers.decode(table))
+
+
+def _warm_footprint(workloads: Workloads, table: Table, job: Job) -> Footprint:
+    """A run on one file comes first, so that the measured process finds its kernels compiled."""
+    with workloads.linked(table.shape, files=1) as head, workloads.scratch() as scratch:
+        job(head, scratch)
+    with workloads.scratch() as scratch:
+        return job(table, scratch)
+
+
+def _train_nb(table: Table, scratch: Path) -> Footprint:
+    return footprint("train", table.path, LABEL, "nb", scratch / "model.dnb")
+
+
+def _train_tan(table: Table, scratch: Path) -> Footprint:
+    return footprint("train", table.path, LABEL, "tan", scratch / "model.dnb")
+
+
+def _score_tan(table: Table, scratch: Path) -> Footprint:
+    """The model is trained in another process, and on one file, which gives tables of the same size."""
+    footprint("train", table.files[0], LABEL, "tan", scratch / "model.dnb")
+    return footprint("score", scratch / "model.dnb", table.path, scratch / "scores")
+
+
+CASES: dict[str, Case] = {
+    "nb-train": partial(nb_train, shape="categorical", target=4),
+    "nb-train-mixed": partial(nb_train, shape="mixed", target=2),
+    "tan-train": tan_train,
+    "tan-score": tan_score,
+    "memory-nb-train": partial(flat_memory, work="NB train", job=_train_nb),
+    "memory-tan-train": partial(flat_memory, work="TAN train", job=_train_tan),
+    "memory-tan-score": partial(flat_memory, work="TAN score and write", job=_score_tan),
+    "memory-wide": partial(bounded_memory, shape="wide"),
+    "memory-many-classes": partial(bounded_memory, shape="many-classes"),
+    "memory-ids": partial(bounded_memory, shape="ids"),
+}

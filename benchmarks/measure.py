@@ -1,0 +1,59 @@
+"""How time and memory are measured. The rules are the same for dnb and for its peers."""
+
+import json
+import subprocess
+import sys
+import timeit
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+REPEATS = 3
+SAMPLE_SECONDS = 0.02
+
+
+def once(work: Callable[[], object]) -> float:
+    """The seconds of one run, with the garbage collector left on."""
+    return timeit.timeit(work, setup="gc.enable()", number=1)
+
+
+def best(work: Callable[[], object]) -> float:
+    """The seconds of the fastest of a few runs, after an untimed one."""
+    work()
+    return min(once(work) for _ in range(REPEATS))
+
+
+@dataclass(frozen=True)
+class Footprint:
+    seconds: float
+    peak_bytes: int
+
+
+def footprint(*arguments: str | Path) -> Footprint:
+    """Run `benchmarks.job` in a fresh process, for the peak resident memory of it and its children.
+
+    Sampling sees the children but can miss a spike; the job's own high-water mark is the reverse.
+    The larger of the two counts.
+    """
+    command = [sys.executable, "-m", "benchmarks.job", *arguments]
+    sampled = 0
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE) as child:
+        process = psutil.Process(child.pid)
+        while child.returncode is None:
+            sampled = max(sampled, _resident_bytes(process))
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = child.communicate(timeout=SAMPLE_SECONDS)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    report = json.loads(output.splitlines()[-1])
+    return Footprint(report["seconds"], max(sampled, report["peak_bytes"]))
+
+
+def _resident_bytes(process: psutil.Process) -> int:
+    try:
+        return sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
+    except psutil.NoSuchProcess:
+        return 0

@@ -1,0 +1,179 @@
+"""Parquet tables drawn from a planted tree-augmented network."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+LABEL = "class"
+ROWS_PER_FILE = 500_000
+CARDINALITIES = (2, 3, 4, 5, 8, 12, 20, 50, 7, 200)
+FLOAT_STATES = 8
+SEED = 2004
+
+
+@dataclass(frozen=True)
+class Shape:
+    strings: int
+    floats: int = 0
+    ids: int = 0
+    classes: int = 2
+    null_share: float = 0.0
+    rows: int = 10_000_000
+
+
+SHAPES = {
+    "categorical": Shape(strings=30),
+    "mixed": Shape(strings=20, floats=10, classes=3, null_share=0.02),
+    "wide": Shape(strings=300, rows=1_000_000),
+    "many-classes": Shape(strings=20, classes=100),
+    "ids": Shape(strings=10, ids=3),
+}
+
+
+class Network:
+    """A random tree over the columns of a shape, with the class as every column's other parent."""
+
+    def __init__(self, shape: Shape) -> None:
+        rng = np.random.default_rng(SEED)
+        sizes = [*islice(cycle(CARDINALITIES), shape.strings), *[FLOAT_STATES] * shape.floats]
+        self.shape = shape
+        self.prior = rng.dirichlet(np.full(shape.classes, 8.0))
+        self.parents = {child: int(rng.integers(child)) for child in range(1, len(sizes))}
+        self.tables = [
+            _conditional(rng, shape.classes, sizes[self.parents[node]] if node else 1, size)
+            for node, size in enumerate(sizes)
+        ]
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        """The planted (parent, child) pairs."""
+        return [(f"x{parent}", f"x{child}") for child, parent in self.parents.items()]
+
+    def sample(self, rows: int, rng: np.random.Generator) -> pa.Table:
+        label = rng.choice(self.shape.classes, rows, p=self.prior)
+        states: list[np.ndarray] = []
+        for node, table in enumerate(self.tables):
+            parent = states[self.parents[node]] if node else 0
+            states.append(_draw(rng, table.reshape(-1, table.shape[2]), label * table.shape[1] + parent))
+        features = {f"x{node}": self._observe(node, state, rng) for node, state in enumerate(states)}
+        ids = {f"id{index}": _identifiers(rng, index, label) for index in range(self.shape.ids)}
+        return pa.table({**features, **ids, LABEL: _names("k", self.shape.classes).take(label)})
+
+    def _observe(self, node: int, state: np.ndarray, rng: np.random.Generator) -> pa.Array:
+        """Show a node's states as strings or as right-skewed floats, some of them missing."""
+        missing = rng.random(len(state)) < self.shape.null_share
+        if node < self.shape.strings:
+            return _names(f"c{node}_value_", self.tables[node].shape[2]).take(pa.array(state, mask=missing))
+        return pa.array(np.exp(rng.uniform(state, state + 1) / 2), mask=missing)
+
+
+def _conditional(rng: np.random.Generator, classes: int, parent_size: int, size: int) -> np.ndarray:
+    """P(state | class, parent state). The parent matters most, so that the tree can be recovered."""
+    by_parent = rng.lognormal(sigma=0.9, size=(parent_size, size))
+    by_class = rng.lognormal(sigma=0.15, size=(classes, 1, size))
+    by_both = rng.lognormal(sigma=0.25, size=(classes, parent_size, size))
+    weight = by_parent * by_class * by_both
+    return weight / weight.sum(axis=2, keepdims=True)
+
+
+def _draw(rng: np.random.Generator, distributions: np.ndarray, context: np.ndarray) -> np.ndarray:
+    """One state a row, from `distributions[context]`: deal each context's multinomial draw to its rows."""
+    contexts, size = distributions.shape
+    counts = rng.multinomial(np.bincount(context, minlength=contexts), distributions)
+    shuffled = rng.permutation(len(context))
+    by_context = shuffled[np.argsort(context[shuffled].astype(np.min_scalar_type(contexts)), kind="stable")]
+    state = np.empty(len(context), np.int16)
+    state[by_context] = np.repeat(np.tile(np.arange(size), contexts), counts.ravel())
+    return state
+
+
+def _identifiers(rng: np.random.Generator, index: int, label: np.ndarray) -> pa.Array:
+    """The first ID column is all but unique; the others are long-tailed and depend on the class."""
+    if index == 0:
+        return pa.array(rng.integers(2**60, size=len(label))).cast(pa.string())
+    keys = rng.zipf(1.2, len(label))
+    return pa.array(np.where(label % 2, keys * (index + 1), keys)).cast(pa.string())
+
+
+def _names(prefix: str, count: int) -> pa.Array:
+    return pa.array(f"{prefix}{index}" for index in range(count))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A folder of Parquet files."""
+
+    shape: str
+    path: Path
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self.path.glob("*.parquet"))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pq.read_schema(self.files[0])
+
+    @property
+    def features(self) -> list[str]:
+        return [name for name in self.schema.names if name != LABEL]
+
+    def __str__(self) -> str:
+        rows = sum(pq.read_metadata(file).num_rows for file in self.files)
+        return f"`{self.shape}`, {rows / 1e6:g}M rows"
+
+
+class Workloads:
+    """The tables under one folder, each generated the first time that it is asked for."""
+
+    def __init__(self, root: Path, scale: float = 1.0) -> None:
+        # Scaled tables live apart, so that a smoke run never stands in for a full one.
+        self.root = root.resolve() if scale == 1 else root.resolve() / f"scale-{scale:g}"
+        self.scale = scale
+
+    def table(self, shape: str) -> Table:
+        table = Table(shape, self.root / shape)
+        if not table.path.exists():
+            network = Network(SHAPES[shape])
+            rows = math.ceil(SHAPES[shape].rows * self.scale)
+            with _staged(table.path) as folder:
+                for part, start in enumerate(range(0, rows, ROWS_PER_FILE)):
+                    rng = np.random.default_rng([SEED, part + 1])
+                    sample = network.sample(min(ROWS_PER_FILE, rows - start), rng)
+                    pq.write_table(sample, folder / f"part-{part:04}.parquet")
+        return table
+
+    @contextmanager
+    def linked(self, shape: str, *, copies: int = 1, files: int | None = None) -> Iterator[Table]:
+        """A temporary table of hard links: `copies` of each of a table's first `files` files."""
+        originals = self.table(shape).files[:files]
+        with tempfile.TemporaryDirectory(prefix="links-", dir=self.root) as folder:
+            for part, original in enumerate(originals * copies):
+                Path(folder, f"part-{part:04}.parquet").hardlink_to(original)
+            yield Table(shape, Path(folder))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the same disk as the tables."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self.root) as folder:
+            yield Path(folder)
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[Path]:
+    """A folder that appears at `path` only once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="staging-", dir=path.parent) as staging:
+        folder = Path(staging, path.name)
+        folder.mkdir()
+        yield folder
+        folder.rename(path)
