@@ -1,0 +1,24 @@
+"""Naive Bayes and augmented naive Bayes for tables too big for one machine."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dnb.errors import DnbError
+
+if TYPE_CHECKING:
+    from dnb.api import Evaluation, Model, ScoreSummary, evaluate, load, score, train
+    from dnb.engines.clusters import local_cluster
+
+__version__ = "0.1.0"
+__all__ = ["DnbError", "Evaluation", "Model", "ScoreSummary", "evaluate", "load", "local_cluster", "score", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Arrow, Numba and Dask take a second to import, which `dnb --help` should not pay.
+    if name not in __all__:
+        raise AttributeError(f"module 'dnb' has no attribute {name!r}")
+    return getattr(import_module("dnb.engines.clusters" if name == "local_cluster" else "dnb.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

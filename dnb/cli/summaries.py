@@ -1,0 +1,121 @@
+"""What each command says when it is done."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.table import Table
+
+from dnb.errors import printable
+from dnb.jobs.score import ScoreSummary
+
+Block = str | Table
+
+_MOST_CLASSES = 12
+_METRICS = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "auc": "ROC AUC",
+    "average_precision": "average precision",
+    "calibration_error": "calibration error",
+}
+
+
+def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
+    """A model's classes, and its `most` strongest columns and edges."""
+    columns, edges, total = description["columns"], description["edges"], sum(description["class_counts"])
+    yield (
+        f"Model {description['model_version']} ({description['structure']}) predicts {description['target']!r} "
+        f"from {len(columns):,} columns and {len(edges):,} edges. It was trained on {description['rows']:,} rows."
+    )
+    if description["unlabelled_rows"]:
+        yield f"{description['unlabelled_rows']:,} rows had no label, and were left out."
+    for name, why in description["left_out"].items():
+        yield f"Column {name!r} was left out: {why}."
+    shares = zip(description["classes"], description["class_counts"], strict=True)
+    yield table(["class", "share"], [(label, f"{count / total:.2%}") for label, count in shares], _MOST_CLASSES)
+    yield table(
+        ["column", "read as", "missing", "information (nats)"],
+        [(one["name"], _coding(one), f"{one['missing']:.1%}", one["mutual_information"]) for one in columns],
+        most,
+        words=2,
+    )
+    if edges:
+        rows = [(edge["parent"], edge["child"], edge["cmi"]) for edge in edges]
+        yield table(["parent", "child", "CMI (nats)"], rows, most, words=2)
+
+
+def scores(summary: ScoreSummary) -> Iterator[Block]:
+    """How the predictions fell, and where they are."""
+    rows = [
+        (label, summary.probability_columns[label], f"{count:,}", f"{count / summary.rows:.2%}")
+        for label, count in summary.predicted.items()
+    ]
+    yield f"Scored {summary.rows:,} rows with model {summary.model_version}."
+    yield from _unseen(summary.unseen, summary.rows)
+    yield table(["prediction", "probability in", "rows", "share"], rows, _MOST_CLASSES, words=2)
+    yield f"Wrote {summary.out}"
+
+
+def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
+    """The metrics beside the baseline's, then how each class fared."""
+    baseline, labels = result["baseline"], result["classes"]
+    positive = "" if result["positive"] is None else f" The positive class is {result['positive']!r}."
+    yield f"Evaluated on {result['rows']:,} rows.{positive}"
+    if result["unlabelled_rows"]:
+        yield f"{result['unlabelled_rows']:,} rows had no label, and were left out."
+    if result["unknown_label_rows"]:
+        yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
+    yield from _unseen(result["unseen"], result["rows"])
+
+    rows = [(title, result[name], baseline[name]) for name, title in _METRICS.items()]
+    rows += [("lift in the top 10%", lift["lift"], 1.0) for lift in result["lift"] if lift["top"] == 0.1]
+    yield table(["metric", "model", "majority baseline"], rows)
+
+    matrix = len(labels) <= 6
+    yield table(
+        ["class", "rows", "precision", "recall", *(f"predicted {label}" for label in labels if matrix)],
+        [
+            (one["class"], _count(one["weight"]), one["precision"], one["recall"], *map(_count, row if matrix else []))
+            for one, row in zip(result["per_class"], result["confusion"], strict=True)
+        ],
+        _MOST_CLASSES,
+    )
+
+
+def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int = 100, words: int = 1) -> Table:
+    """Up to `most` rows. The first `words` columns hold names, and the rest figures."""
+    grid = Table(box=None, padding=(0, 0, 0, 2))
+    for index, heading in enumerate(headings):
+        grid.add_column(printable(heading), justify="left" if index < words else "right", overflow="fold")
+    for row in rows[:most]:
+        grid.add_row(*(printable(str(cell) if at < words else _figure(cell)) for at, cell in enumerate(row)))
+    if len(rows) > most:
+        grid.add_row(f"and {len(rows) - most:,} more")
+    return grid
+
+
+def _figure(value: object) -> str:
+    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+
+
+def _count(weight: float) -> str:
+    return f"{weight:,.2f}".removesuffix(".00")
+
+
+def _coding(column: Mapping[str, Any]) -> str:
+    if column["kind"] == "numeric":
+        return f"{len(column['cuts']) + 1} bin{'s' if column['cuts'] else ''}"
+    return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + (
+        ", the rest pooled" if column["pooled"] else ""
+    )
+
+
+def _unseen(unseen: Mapping[str, int], rows: int) -> Iterator[str]:
+    shares = [
+        f"{name!r} in {count:,} ({count / rows:.1%})"
+        for name, count in sorted(unseen.items(), key=lambda item: -item[1])
+    ]
+    if shares:
+        yield f"Rows with a value that training never saw, which counts as no evidence: {', '.join(shares[:8])}."

@@ -1,0 +1,62 @@
+"""Results go to standard output, and progress to standard error."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+
+from dnb.engines.clusters import connect, local_cluster
+from dnb.engines.dask import DaskEngine
+from dnb.engines.progress import Advance, log_progress, logger
+from dnb.errors import printable
+
+
+@contextmanager
+def engine(cluster: str | None) -> Iterator[DaskEngine]:
+    """The engine of one command, with a progress bar in a terminal and plain lines in a log."""
+    handler = logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with local_cluster() if cluster is None else connect(cluster) as client:
+            yield DaskEngine(client, _bar if sys.stderr.isatty() else log_progress)
+    finally:
+        logger.removeHandler(handler)
+
+
+def show(*blocks: str | Table) -> None:
+    """Print lines and tables. Nothing in them is read as markup."""
+    console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200)
+    for before, block in pairwise(["", *blocks]):
+        if isinstance(before, Table) or isinstance(block, Table):
+            console.line()
+        if isinstance(block, Table):
+            console.print(block)
+        else:
+            console.print(printable(block), soft_wrap=True)
+
+
+def show_json(values: Mapping[str, Any]) -> None:
+    """Print JSON. A label of a type that JSON lacks is written as text."""
+    print(json.dumps(dict(values), indent=2, default=str))
+
+
+@contextmanager
+def _bar(title: str, rows: int) -> Iterator[Advance]:
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(title, total=rows)
+        yield lambda more: bar.advance(task, more)

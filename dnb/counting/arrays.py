@@ -1,0 +1,101 @@
+"""Arrow columns as the flat arrays that kernels read."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dnb.counting.jit import Floats, Integers, kernel
+
+
+class Indexed(NamedTuple):
+    """A column as positions in a list of values. A missing cell has the position `len(values)`."""
+
+    positions: Integers
+    values: pa.Array
+
+
+def indexed(column: pa.Array) -> Indexed:
+    """View a column through a dictionary, its own if it has one. NaN is missing.
+
+    The values may repeat or go unused. Dictionary indices must already be known to be in range.
+    """
+    if pa.types.is_dictionary(column.type) and (
+        column.dictionary.null_count or pa.types.is_floating(column.type.value_type)
+    ):
+        column = column.dictionary_decode()
+    if pa.types.is_floating(column.type):
+        tidy = numbers(column) + 0.0  # -0.0 and 0.0 are one value
+        column = pa.array(tidy, from_pandas=True).cast(column.type)
+    elif pa.types.is_null(column.type):
+        column = column.cast(pa.string())
+    column = column.dictionary_encode()
+    indices = column.indices if column.type.index_type == pa.int32() else column.indices.cast(pa.int32())
+    return Indexed(_filled(indices, np.uint32, len(column.dictionary)), column.dictionary)
+
+
+def numbers(column: pa.Array) -> Floats:
+    """A numeric column as float64, with NaN for a missing cell."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_decimal(column.type):
+        # Arrow's direct cast can be one unit off in the last place, depending on the scale.
+        column = column.cast(pa.string())
+    if column.type != pa.float64():
+        column = column.cast(pa.float64(), safe=False)
+    return _filled(column, np.float64, np.nan)
+
+
+def positions_in(known: pa.Array, values: pa.Array, absent: int) -> Integers:
+    """Where each value stands in `known`, or `absent`. Numbers match by value, whatever their type."""
+    if not len(known) or not len(values):
+        return np.full(len(values), absent, np.uint32)
+    found = pc.index_in(_comparable(values, known.type), value_set=known)
+    return _filled(found, np.uint32, absent)
+
+
+def union(arrays: list[pa.Array]) -> tuple[pa.Array, list[Integers]]:
+    """The distinct values of some arrays without nulls, and where each array's values stand among them."""
+    present = [array for array in arrays if len(array)] or arrays[:1]
+    positions, values = indexed(pa.concat_arrays(present))
+    return values, np.split(positions, np.cumsum([len(array) for array in arrays[:-1]], dtype=np.int64))
+
+
+def is_text(type_: pa.DataType) -> bool:
+    """Whether a type holds strings or bytes."""
+    return bool(pa.types.is_string(type_) or pa.types.is_binary(type_) or pa.types.is_fixed_size_binary(type_))
+
+
+def _comparable(values: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """Cast values to a type. One that the type cannot hold exactly becomes null, and so matches nothing."""
+    if values.type == wanted:
+        return values
+    if any(is_a(values.type) != is_a(wanted) for is_a in (is_text, pa.types.is_temporal)):
+        raise pa.ArrowTypeError(f"it is {values.type}, and was {wanted}")  # 7 might be "7", or "007"
+    cast = values.cast(wanted, safe=False)
+    exact = pc.equal(cast.cast(values.type, safe=False), values)
+    if pa.types.is_integer(values.type) and pa.types.is_integer(wanted):  # Wrapping round keeps the bits.
+        exact = pc.and_(exact, pc.equal(pc.sign(cast), pc.sign(values)))
+    return pc.if_else(exact, cast, None)
+
+
+def _filled(column: pa.Array, dtype: type[np.generic], fill: float) -> NDArray[Any]:
+    """The column's values, read-only, with `fill` under every null. Copied only if there is a null."""
+    validity, data = column.buffers()
+    values: NDArray[Any] = np.frombuffer(data or b"", dtype, column.offset + len(column))[column.offset :]
+    if column.null_count:
+        values = values.copy()
+        bitmap = np.frombuffer(memoryview(validity).toreadonly(), np.uint8)
+        _fill_nulls(values, bitmap, column.offset, values.dtype.type(fill))
+    values.flags.writeable = False  # Numba compiles writeable and read-only arguments apart.
+    return values
+
+
+@kernel
+def _fill_nulls(values: NDArray[Any], validity: Integers, offset: int, fill: Any) -> None:
+    for row in range(len(values)):
+        bit = np.uint64(row + offset)
+        valid = validity[bit >> np.uint64(3)] >> (bit & np.uint64(7)) & 1
+        values[row] = values[row] if valid else fill

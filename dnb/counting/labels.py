@@ -1,0 +1,140 @@
+"""The class and the weight of each row, which every count is taken by."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dnb.counting.arrays import indexed, numbers, positions_in
+from dnb.counting.jit import Floats, Integers, kernel
+from dnb.counting.reduction import Batch
+from dnb.errors import DnbError
+
+MAX_CLASSES = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """For some rows, each one's class as a code below `class_count`, and its weight (None: all 1)."""
+
+    labels: Integers
+    weights: Floats | None
+    class_count: int
+
+    def count(self, codes: Integers, size: int) -> Floats:
+        """The table (code, class) of these rows, given each one's code below `size`."""
+        counts = np.zeros((size, self.class_count), np.int64 if self.weights is None else np.float64)
+        add_counts(codes, self.labels, self.weights, counts)
+        return counts.astype(np.float64, copy=False)
+
+    def totals(self) -> Floats:
+        """The weight of each class."""
+        return self.without_classes().count(self.labels.astype(np.uint32), self.class_count)[:, 0]
+
+    def without_classes(self) -> "Outcomes":
+        """The same rows, all in one class."""
+        return Outcomes(np.zeros_like(self.labels), self.weights, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """The rows of a batch that count: those with a label and some weight."""
+
+    columns: Mapping[str, pa.Array]
+    outcomes: Outcomes
+    classes: pa.Array
+    unlabelled: int
+    kept: Integers | None  # which rows of the batch these are; None for all
+
+
+@dataclass(frozen=True)
+class Target:
+    """The names of the label column and, if there is one, the weight column."""
+
+    name: str
+    weight: str | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        """What must be read to label a batch."""
+        return [self.name] if self.weight is None else [self.name, self.weight]
+
+    def label(self, batch: Batch, classes: pa.Array | None = None) -> LabelledRows:
+        """Code a batch's labels by `classes`, or else by those that it holds, in sorted order.
+
+        A label that is not among `classes` gets the code `len(classes)`, beyond `class_count`.
+        """
+        positions, values = indexed(batch.columns[self.name])
+        counted = positions < len(values)
+        unlabelled = batch.rows - int(np.count_nonzero(counted))
+        weights = None if self.weight is None else self._weights(batch, self.weight, counted)
+        if weights is not None:
+            counted &= weights > 0
+
+        columns, kept = batch.columns, None
+        if not counted.all():
+            kept = np.flatnonzero(counted)
+            mask = pa.array(counted)
+            columns = {name: column.filter(mask) for name, column in columns.items()}
+            positions = positions[kept]
+            weights = None if weights is None else weights[kept]
+
+        if classes is None:
+            seen = np.zeros(len(values), np.bool_)
+            _mark(positions, seen)
+            classes = pc.unique(values.filter(pa.array(seen)))
+            self.check_class_count(classes)
+            classes = classes.sort()
+        labels = np.empty(len(positions), np.uint16)
+        translate(positions, positions_in(classes, values, len(classes)).astype(np.uint16), labels)
+        return LabelledRows(columns, Outcomes(labels, weights, len(classes)), classes, unlabelled, kept)
+
+    def label_again(self, batch: Batch, classes: pa.Array) -> LabelledRows:
+        """Label a batch in a later pass, when the first has already found every class."""
+        rows = self.label(batch, classes)
+        if rows.outcomes.labels.max(initial=0) >= len(classes):
+            raise DnbError(f"{batch.file or 'The table'} changed during training. Run the job again.")
+        return rows
+
+    def check_class_count(self, classes: pa.Array) -> None:
+        """Refuse a label with too many values, as soon as any part of the data shows them."""
+        if len(classes) > MAX_CLASSES:
+            raise DnbError(
+                f"The target {self.name!r} has over {MAX_CLASSES:,} distinct values, so it looks continuous "
+                "or like an ID. dnb predicts classes: group the values, or choose another --target."
+            )
+
+    @staticmethod
+    def _weights(batch: Batch, name: str, labelled: np.ndarray) -> Floats:
+        weights = numbers(batch.columns[name]).copy()
+        bad = labelled & ~(np.isfinite(weights) & (weights >= 0))
+        if bad.any():
+            row = int(bad.argmax())
+            value = "missing" if np.isnan(weights[row]) else weights[row]
+            raise DnbError(
+                f"The weight {name!r} is {value} in row {batch.first_row + row:,} of "
+                f"{batch.file or 'the table'}. Every labelled row needs a finite weight of 0 or more."
+            )
+        return weights
+
+
+@kernel
+def add_counts(codes: Integers, labels: Integers, weights: Floats | None, counts: np.ndarray) -> None:
+    """Add each row to `counts[code, label]`."""
+    for row in range(len(codes)):
+        counts[codes[row], labels[row]] += 1 if weights is None else weights[row]
+
+
+@kernel
+def translate(codes: Integers, table: Integers, out: Integers) -> None:
+    """Set `out` to `table[codes]`, without the index conversion that makes NumPy several times slower."""
+    for row in range(len(codes)):
+        out[row] = table[codes[row]]
+
+
+@kernel
+def _mark(positions: Integers, seen: np.ndarray) -> None:
+    for position in positions:
+        seen[position] = True

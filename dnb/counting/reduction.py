@@ -1,0 +1,72 @@
+"""The contract between a pass over the data and the engine that runs it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+import pyarrow as pa
+
+Partial = TypeVar("Partial")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive rows of one file, or of a table in memory."""
+
+    columns: Mapping[str, pa.Array]
+    rows: int
+    file: str = ""  # relative to the source
+    first_row: int = 0  # within the file
+    position: int = 0  # of the first row, within the whole source
+
+
+@dataclass(frozen=True)
+class Reduction(Generic[Partial, Result]):
+    """One pass over the data, apart from how it is run.
+
+    `fold` turns any number of batches, even none, into a partial. `combine` merges partials without
+    changing them, to the same effect in any grouping and order. `finalise` runs once, on a worker,
+    so only its result travels to the driver. Any of the three may be run twice.
+    """
+
+    fold: Callable[[Iterable[Batch]], Partial]
+    combine: Callable[[Sequence[Partial]], Partial]
+    finalise: Callable[[Partial], Result]
+
+
+def unchanged(partial: Partial) -> Partial:
+    """The `finalise` of a reduction whose merged partial is its result."""
+    return partial
+
+
+class Piece(Protocol):
+    """The rows that one task reads."""
+
+    @property
+    def rows(self) -> int:
+        """How many there are."""
+
+    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
+        """Read them in order. `use_threads` says that there are spare cores to decode on."""
+
+
+class Scan(Protocol):
+    """Some columns of a source."""
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether the rows live in this process, where counting costs less than sending them away."""
+
+    def split(self, threads: int) -> Sequence[Piece]:
+        """Cut the rows, in order, into one or more pieces that will keep `threads` threads busy."""
+
+
+class Engine(Protocol):
+    """Runs passes. `title` names a pass to whoever watches its progress."""
+
+    def map(self, scan: Scan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
+        """Apply `function` to disjoint streams of batches that cover the scan."""
+
+    def reduce(self, scan: Scan, reduction: Reduction[Partial, Result], title: str) -> Result:
+        """Fold every piece, and merge the partials in a tree."""

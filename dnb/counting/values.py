@@ -1,0 +1,82 @@
+"""Class counts per value of a categorical column, in bounded memory.
+
+Up to `cap` distinct values the counts are exact. Past it only candidates for the frequent values are
+kept, as a Misra–Gries summary, to be recounted in a further pass.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.arrays import indexed, positions_in, union
+from dnb.counting.jit import Floats
+from dnb.counting.labels import Outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class ValueCounts:
+    """Counts (value, class) of the values that occur, and class counts of the rows that show none."""
+
+    values: pa.Array
+    counts: Floats
+    missing: Floats
+    pooled: Floats  # rows whose value was not asked for
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """At most `cap` values, among them every one that holds over 1/cap of the weight."""
+
+    values: pa.Array
+    credit: Floats  # a lower bound on each value's weight
+
+
+@dataclass(frozen=True)
+class ValueCounter:
+    """Counts a column's values, or only those in `listed`."""
+
+    cap: int
+    listed: pa.Array | None = None
+
+    def count(self, column: pa.Array, outcomes: Outcomes) -> ValueCounts | Candidates:
+        """Summarise one batch of a column."""
+        positions, values = indexed(column)
+        if self.listed is not None:
+            pool = len(self.listed)
+            codes = np.append(positions_in(self.listed, values, pool), np.uint32(pool + 1))
+            counts = outcomes.count(codes[positions], pool + 2)
+            return _occurring(self.listed, counts[:pool], counts[-1], counts[pool])
+        if len(values) > self.cap:  # Look before making a table that is this long and a class wide.
+            totals = outcomes.without_classes().count(positions, len(values) + 1)[:-1, 0]
+            if np.count_nonzero(totals) > self.cap:
+                return self._frequent(values, totals)
+        counts = outcomes.count(positions, len(values) + 1)
+        return _occurring(values, counts[:-1], counts[-1], np.zeros(outcomes.class_count))
+
+    def merge(self, parts: Sequence[ValueCounts | Candidates]) -> ValueCounts | Candidates:
+        """Add summaries by value. They must share one class axis."""
+        values, places = union([part.values for part in parts])
+        exact = [part for part in parts if isinstance(part, ValueCounts)]
+        if len(exact) < len(parts) or len(values) > self.cap:
+            credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
+            totals = np.bincount(np.concatenate(places), np.concatenate(credits))
+            return self._frequent(values, np.asarray(totals, np.float64))
+        counts = np.zeros((len(values), len(exact[0].missing)))
+        np.add.at(counts, np.concatenate(places), np.concatenate([part.counts for part in exact]))
+        missing = np.sum([part.missing for part in exact], axis=0)
+        return ValueCounts(values, counts, missing, np.sum([part.pooled for part in exact], axis=0))
+
+    def _frequent(self, values: pa.Array, totals: Floats) -> Candidates:
+        if len(values) > self.cap:
+            totals = totals - np.sort(totals)[-self.cap - 1]
+        keep = totals > 0
+        return Candidates(values.filter(pa.array(keep, pa.bool_())), totals[keep])
+
+
+def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats) -> ValueCounts:
+    keep = counts.any(axis=1)
+    if not keep.all():
+        values, counts = values.filter(pa.array(keep)), counts[keep]
+    return ValueCounts(values, counts, missing, pooled)

@@ -1,0 +1,98 @@
+"""A pandas, Polars or Arrow table as a source."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+
+from dnb.counting.reduction import Batch
+from dnb.data.source import Source, batch_rows, check_unique, piece_count
+from dnb.data.types import conform, plain
+from dnb.errors import DnbError
+
+
+class MemorySource(Source):
+    """Converts a column to Arrow when it is first needed, so that the others may hold anything."""
+
+    name = "the table"
+
+    def __init__(self, table: Any) -> None:
+        self._fetch: Callable[[int], Any]
+        if is_pandas(table):
+            self.columns = [str(name) for name in table.columns]
+            self._fetch = lambda index: pa.array(table.iloc[:, index], from_pandas=True)
+        else:
+            table = _as_arrow(table)
+            self.columns = table.column_names
+            self._fetch = table.column
+        check_unique(self.columns, self.name)
+        self.rows = len(table)
+        self._converted: dict[str, pa.ChunkedArray] = {}
+
+    def type_of(self, column: str) -> pa.DataType:
+        """The plain type in which a column is read."""
+        return plain(self._column(column).type)
+
+    def scan(self, columns: Iterable[str]) -> "_MemoryRows":
+        """Some of the columns, ready for an engine."""
+        return _MemoryRows({name: self._column(name) for name in columns}, 0, self.rows)
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        if name not in self._converted:
+            try:
+                column = self._fetch(self.columns.index(name))
+            except (pa.ArrowException, OverflowError) as error:
+                raise DnbError(
+                    f"Column {name!r} does not hold values of one type ({error.args[0]}). "
+                    "Convert it, for example with .astype('string'), or ignore it."
+                ) from error
+            self._converted[name] = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+        return self._converted[name]
+
+
+def is_pandas(table: Any) -> bool:
+    """Whether this is a pandas DataFrame, without importing pandas to find out."""
+    return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def _as_arrow(table: Any) -> pa.Table:
+    try:
+        return pa.table(table)
+    except (TypeError, ValueError) as error:
+        raise DnbError(
+            f"Cannot read a table from this {type(table).__name__}. Give the path of Parquet data, or a "
+            "pandas, Polars or Arrow table."
+        ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class _MemoryRows:
+    """A scan, and each piece of it."""
+
+    columns: Mapping[str, pa.ChunkedArray]
+    start: int
+    rows: int
+    in_memory = True
+
+    def split(self, threads: int) -> list["_MemoryRows"]:
+        count = piece_count(self.rows, len(self.columns), threads)
+        bounds = [self.rows * piece // count for piece in range(count + 1)]
+        return [replace(self, start=start, rows=end - start) for start, end in pairwise(bounds)]
+
+    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
+        end, size = self.start + self.rows, batch_rows(len(self.columns))
+        for start in range(self.start, end, size):
+            rows = min(size, end - start)
+            columns = {name: _joined(name, column.slice(start, rows)) for name, column in self.columns.items()}
+            yield Batch(columns, rows, "", start, start)
+
+
+def _joined(name: str, column: pa.ChunkedArray) -> pa.Array:
+    try:
+        chunks = [conform(chunk, plain(column.type)) for chunk in column.chunks if len(chunk)]
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    except pa.ArrowInvalid as error:
+        raise DnbError(f"Column {name!r} of the table is not valid Arrow data ({error}). Rebuild it.") from error

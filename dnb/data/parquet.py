@@ -1,0 +1,177 @@
+"""Reading one Parquet file."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+
+from dnb.counting.reduction import Batch
+from dnb.data.hive import partition_values
+from dnb.data.listing import PinnedFile
+from dnb.data.source import batch_rows, check_unique
+from dnb.data.storage import accessing, is_local, stamp
+from dnb.data.types import conform, plain
+from dnb.errors import DnbError
+
+_PREFETCH_BYTES = 1 << 27
+_DICTIONARY_BYTES = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class Footer:
+    """What a file says of itself."""
+
+    schema: pa.Schema
+    group_rows: list[int]
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    """Consecutive row groups of a file."""
+
+    file: PinnedFile
+    groups: range
+    rows: int
+    first_row: int
+    position: int
+
+
+def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
+    """A file's schema and the sizes of its row groups."""
+    with _opened(filesystem, file) as handle:
+        reader = pq.ParquetFile(handle)
+        schema, metadata = reader.schema_arrow, reader.metadata
+    check_unique(schema.names, file.name)
+    return Footer(schema, [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)])
+
+
+def read_batches(
+    filesystem: AbstractFileSystem, span: RowGroups, types: Mapping[str, pa.DataType], use_threads: bool
+) -> Iterator[Batch]:
+    """The rows in the given types. A column that the file lacks comes from its folders' names, or is null."""
+    done, folders, size = 0, partition_values(span.file.path), batch_rows(len(types))
+    with _opened(filesystem, span.file) as handle:
+        metadata = pq.read_metadata(handle)
+        for stored, rows in _stored_batches(handle, metadata, span.groups, list(types), size, use_threads):
+            columns = {
+                name: _conformed(stored[name], type_, name, span.file)
+                if name in stored
+                else _constant(folders.get(name), type_, rows, name, span.file)
+                for name, type_ in types.items()
+            }
+            yield Batch(columns, rows, span.file.name, span.first_row + done, span.position + done)
+            done += rows
+        if done != span.rows:
+            raise pa.ArrowInvalid(f"its footer promises {span.rows:,} rows where it holds {done:,}")
+
+
+def _stored_batches(
+    handle: Any, metadata: pq.FileMetaData, groups: range, wanted: Sequence[str], size: int, use_threads: bool
+) -> Iterator[tuple[dict[str, pa.Array], int]]:
+    leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+    present = set(metadata.schema.to_arrow_schema().names)
+    names = [name for name in wanted if name in present]
+    flat = {name: leaves[name] for name in names if name in leaves}
+    for run in _runs(metadata, groups, size):
+        rows = sum(metadata.row_group(group).num_rows for group in run)
+        chunks = {name: [metadata.row_group(group).column(leaf) for group in run] for name, leaf in flat.items()}
+        stored_bytes = sum(chunk.total_compressed_size for column in chunks.values() for chunk in column)
+        remote = not isinstance(handle, pa.NativeFile)
+        reader = pq.ParquetFile(
+            handle,
+            metadata=metadata,
+            read_dictionary=[name for name, column in chunks.items() if all(map(_has_few_values, column))],
+            pre_buffer=remote and stored_bytes <= _PREFETCH_BYTES,
+            buffer_size=1 << 20 if stored_bytes > _PREFETCH_BYTES // 8 else 0,
+            page_checksum_verification=True,
+        )
+        if rows <= size:
+            table = reader.read_row_groups(run, names, use_threads=use_threads)
+            for column in table.columns if len(run) > 1 else []:
+                column.validate(full=True)  # Joining dictionaries follows their indices.
+            yield {name: _joined(table[name]) for name in names}, rows
+        else:
+            even = -(-rows // -(-rows // size))
+            for batch in reader.iter_batches(even, run, names, use_threads=use_threads):
+                yield {name: batch[name] for name in names}, batch.num_rows
+
+
+def _runs(metadata: pq.FileMetaData, groups: Iterable[int], size: int) -> Iterator[list[int]]:
+    """Row groups with any rows, small ones together, up to `size` rows."""
+    run: list[int] = []
+    rows = 0
+    for group in groups:
+        more = metadata.row_group(group).num_rows
+        if run and rows + more > size:
+            yield run
+            run, rows = [], 0
+        if more:
+            run.append(group)
+            rows += more
+    if run:
+        yield run
+
+
+def _joined(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _has_few_values(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Whether to read a chunk as a dictionary, which never makes its strings, but must hold all of them.
+
+    A value stored plain takes over 4 bytes, so a chunk that takes less is nearly all indices.
+    """
+    if chunk.physical_type != "BYTE_ARRAY" or any(name.startswith("DELTA") for name in chunk.encodings):
+        return False
+    return bool(chunk.total_uncompressed_size <= max(_DICTIONARY_BYTES, 3 * chunk.num_values))
+
+
+def _conformed(column: pa.Array, wanted: pa.DataType, name: str, file: PinnedFile) -> pa.Array:
+    try:
+        return conform(column, wanted)
+    except pa.ArrowInvalid as error:
+        if plain(column.type) == wanted:
+            raise
+        raise DnbError(
+            f"Column {name!r} is {plain(column.type)} in {file.name}, and other files need it to be {wanted}, "
+            f"which would change a value ({error}). Store it in one type."
+        ) from error
+
+
+def _constant(text: str | None, type_: pa.DataType, rows: int, name: str, file: PinnedFile) -> pa.Array:
+    if text is None:
+        return pa.nulls(rows, type_)
+    try:
+        value = pa.array([text]).cast(type_)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DnbError(
+            f"The folder of {file.name} gives column {name!r} the value {text!r}, where {type_} is expected. "
+            "Rename the folder, or leave it out with a glob."
+        ) from error
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), value, safe=False)
+
+
+@contextmanager
+def _opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
+    with accessing(file.path if is_local(filesystem) else filesystem.unstrip_protocol(file.path)), ExitStack() as stack:
+        if is_local(filesystem):
+            info, handle = filesystem.info(file.path), stack.enter_context(pa.OSFile(file.path))
+        else:
+            handle = stack.enter_context(filesystem.open(file.path, cache_type="none"))
+            info = getattr(handle, "details", None) or filesystem.info(file.path)
+        if stamp(info) != file.stamp:
+            raise DnbError(f"{file.name} changed while the job was reading it. Run again once it is complete.")
+        try:
+            yield handle
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError | MemoryError):
+                raise  # Arrow reports bad content as an OSError too, but without a number.
+            raise DnbError(
+                f"{file.name} is corrupt or not Parquet ({str(error).strip().splitlines()[0].rstrip('.')}). "
+                "Replace it, or leave it out with a glob such as '*.parquet'."
+            ) from error

@@ -1,0 +1,87 @@
+"""What dnb makes of Arrow's types, and how a column is brought to the type that its source agreed on."""
+
+from enum import Enum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from dnb.counting.arrays import is_text
+
+
+class Kind(Enum):
+    """Types of one kind can stand in for one another."""
+
+    EMPTY = "nothing but nulls"
+    TEXT = "text"
+    BOOLEAN = "booleans"
+    NUMBER = "numbers"
+    TIME = "dates or times"
+    NESTED = "nested values"
+
+
+def kind_of(type_: pa.DataType) -> Kind:
+    """The kind of a plain type."""
+    if types.is_null(type_):
+        return Kind.EMPTY
+    if is_text(type_):
+        return Kind.TEXT
+    if types.is_boolean(type_):
+        return Kind.BOOLEAN
+    if types.is_integer(type_) or types.is_floating(type_) or types.is_decimal(type_):
+        return Kind.NUMBER
+    return Kind.TIME if types.is_temporal(type_) else Kind.NESTED
+
+
+def plain(type_: pa.DataType) -> pa.DataType:
+    """The type of a column's values, whatever their layout."""
+    if types.is_dictionary(type_) or types.is_run_end_encoded(type_):
+        return plain(type_.value_type)
+    if isinstance(type_, pa.BaseExtensionType):
+        return plain(type_.storage_type)
+    if types.is_large_string(type_) or types.is_string_view(type_):
+        return pa.string()
+    if types.is_large_binary(type_) or types.is_binary_view(type_):
+        return pa.binary()
+    if types.is_decimal32(type_) or types.is_decimal64(type_):
+        return pa.decimal128(type_.precision, type_.scale)
+    return pa.float32() if types.is_float16(type_) else type_
+
+
+def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
+    """The plain type that holds the values of two others, if there is one."""
+    try:
+        schemas = [pa.schema({"column": type_}) for type_ in (first, second)]
+        return plain(pa.unify_schemas(schemas, promote_options="permissive").types[0])
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return None
+
+
+def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
+    """The column as the plain type `wanted`, or as a dictionary of it. Raises `ArrowInvalid` if it is unsound."""
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    if types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if types.is_null(column.type):
+        return pa.nulls(len(column), wanted)
+    if not types.is_dictionary(column.type):
+        return column if column.type == wanted else column.cast(wanted)
+    if not _indices_in_range(column):  # Arrow's Parquet reader does not check, and neither do the kernels.
+        raise pa.ArrowInvalid("a dictionary index is out of range")
+    if column.type.value_type == wanted:
+        return column
+    return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(wanted), safe=False)
+
+
+def _indices_in_range(column: pa.DictionaryArray) -> bool:
+    indices, size = column.indices, len(column.dictionary)
+    if indices.null_count == len(indices):
+        return True
+    if indices.type == pa.int32():
+        slots = np.frombuffer(indices.buffers()[1], np.uint32, len(indices), 4 * indices.offset)
+        if slots.max() < size:  # Enough, and several times faster, unless a null hides something larger.
+            return True
+    extremes = pc.min_max(indices)
+    return bool(extremes["min"].as_py() >= 0 and extremes["max"].as_py() < size)

@@ -1,0 +1,1 @@
+"""Engines run passes over the data. They know pieces and partials, and nothing of what is in them."""

@@ -1,0 +1,59 @@
+"""Starting a Dask cluster on this machine, or joining one."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
+from typing import TYPE_CHECKING
+
+from dask.system import CPU_COUNT
+
+from dnb.errors import DnbError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_THREADS_PER_PROCESS = 8
+_SECONDS_TO_CONNECT = 10
+
+
+@contextmanager
+def local_cluster() -> Iterator["Client"]:
+    """Start a LocalCluster on every core, listening on loopback only, and make its client the active one.
+
+    The kernels release the GIL, so up to 8 cores share this process; a larger machine gets several.
+    """
+    from distributed import Client, LocalCluster
+
+    workers = ceil(CPU_COUNT / _THREADS_PER_PROCESS)
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=CPU_COUNT // workers,
+            processes=workers > 1,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,  # A worker would count the caller's memory as its own, and pause for good.
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def connect(address: str) -> Iterator["Client"]:
+    """Join the scheduler at `address`, and leave it running afterwards."""
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise DnbError(
+            f"Cannot reach a Dask scheduler at {address} ({error}). Check that it is running and that the "
+            "address is like tcp://host:8786, or leave out --cluster to use this machine."
+        ) from error
+    with client:
+        yield client

@@ -1,0 +1,59 @@
+"""What one task does with its piece, on any engine."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import Any, cast
+
+from dnb.counting.reduction import Batch, Partial, Piece, Reduction, Result, unchanged
+
+
+def fold_piece(reduction: Reduction[Partial, Any], piece: Piece, lanes: int) -> Partial:
+    """Fold a piece on `lanes` threads.
+
+    A row group cannot be entered midway, so one that is more than a thread's share of the work is read
+    once, and the threads take turns at its batches.
+    """
+    with closing(cast(Any, piece.batches(use_threads=lanes > 1))) as batches:
+        if lanes == 1:
+            return reduction.fold(batches)
+        turn, failed = threading.Lock(), threading.Event()
+
+        def take() -> Batch | None:
+            with turn:
+                return None if failed.is_set() else next(batches, None)
+
+        def lane(_: int) -> Partial:
+            try:
+                return reduction.fold(iter(take, None))
+            except BaseException:
+                failed.set()
+                raise
+
+        with ThreadPoolExecutor(lanes) as pool:
+            return reduction.combine(list(pool.map(lane, range(lanes))))
+
+
+def combine(reduction: Reduction[Partial, Any], *partials: Partial) -> Partial:
+    """Merge some partials."""
+    return reduction.combine(partials)
+
+
+def finish(reduction: Reduction[Partial, Result], *partials: Partial) -> Result:
+    """Merge the last partials, and finalise."""
+    return reduction.finalise(partials[0] if len(partials) == 1 else reduction.combine(partials))
+
+
+def collecting(function: Callable[[Iterable[Batch]], Result]) -> Reduction[list[Result], list[Result]]:
+    """A map, as the reduction that lists its results."""
+    return Reduction(partial(_listed, function), _chained, unchanged)
+
+
+def _listed(function: Callable[[Iterator[Batch]], Result], batches: Iterable[Batch]) -> list[Result]:
+    return [function(iter(batches))]
+
+
+def _chained(parts: Sequence[list[Result]]) -> list[Result]:
+    return [result for part in parts for result in part]

@@ -1,0 +1,27 @@
+"""The one exception that dnb raises for a mistake its user can fix."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class DnbError(ValueError):
+    """Bad input or a bad option. The message names the cause and the fix."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items for a message, and say how many more there are."""
+    shown = [repr(item) for item in items]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """A sentence that offers the known name nearest to `name`, or else lists them."""
+    folded = {candidate.casefold().strip(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold().strip(), folded, n=1)
+    return f"Did you mean {folded[nearest[0]]!r}?" if nearest else f"Choose from {listing(known)}."
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelt out, so that it cannot steer a terminal or forge a log line."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,0 +1,1 @@
+"""Train, score and evaluate: each one strings passes together, on any source and engine."""

@@ -1,0 +1,86 @@
+"""The options of training, checked before any row is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from math import isfinite
+from numbers import Integral, Real
+from typing import Any
+
+from dnb.errors import DnbError, listing, suggestion
+
+STRUCTURES = ("nb", "tan", "kdb")
+MAX_K = 6  # A family's cells are numbered in 63 bits.
+
+_APPLIES_TO = {"k": ("kdb",), "root": ("tan",)}
+_COLUMN_LISTS = ("feature", "ignore", "categorical", "numeric")
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    """See `dnb.train`. None stands for a default that depends on the structure or the data."""
+
+    target: str
+    structure: str = "tan"
+    k: int | None = None
+    alpha: float | None = None
+    root: str | None = None
+    feature: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    sample_weight: str | None = None
+    positive: object = None
+    max_values: int = 100_000
+
+    @classmethod
+    def of(cls, **options: Any) -> "TrainOptions":
+        """From keywords as people write them: None for a default, and one name for a list of one."""
+        known = [field.name for field in fields(cls)]
+        given = {name: value for name, value in options.items() if value is not None}
+        for name, value in given.items():
+            if name not in known:
+                raise DnbError(f"There is no option {name!r}. {suggestion(name, known)}")
+            if name in _COLUMN_LISTS:
+                given[name] = (value,) if isinstance(value, str) else tuple(map(str, value))
+            elif name in ("target", "root", "sample_weight"):
+                if not isinstance(value, str | Integral):
+                    raise DnbError(f"{name} is the name of a column, such as {name}='y', not its values.")
+                given[name] = str(value)
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        if self.structure not in STRUCTURES:
+            raise DnbError(f"There is no structure {self.structure!r}. {suggestion(str(self.structure), STRUCTURES)}")
+        for name, structures in _APPLIES_TO.items():
+            if getattr(self, name) is not None and self.structure not in structures:
+                raise DnbError(
+                    f"--{name} does not apply to the structure {self.structure!r}. Leave it out, or set "
+                    f"--structure to {' or '.join(structures)}."
+                )
+        if self.k is not None and not (isinstance(self.k, Integral) and 0 <= self.k <= MAX_K):
+            raise DnbError(f"--k is a whole number from 0 to {MAX_K}, not {self.k!r}.")
+        if self.alpha is not None and not (isinstance(self.alpha, Real) and isfinite(self.alpha) and self.alpha >= 0):
+            raise DnbError(f"--alpha is a finite number of 0 or more, not {self.alpha!r}.")
+        if not (isinstance(self.max_values, Integral) and self.max_values >= 1):
+            raise DnbError(f"--max-values is a whole number of 1 or more, not {self.max_values!r}.")
+
+        self._check_apart("target", "sample_weight", "feature", "ignore")
+        self._check_apart("categorical", "numeric")
+        self._check_apart("target", "numeric")
+        self._check_apart("root", "ignore")
+
+    def named(self, option: str) -> Sequence[str]:
+        """The columns that an option names."""
+        value = getattr(self, option)
+        return value if option in _COLUMN_LISTS else [] if value is None else [value]
+
+    def _check_apart(self, *options: str) -> None:
+        for index, first in enumerate(options):
+            for second in options[index + 1 :]:
+                if both := sorted(set(self.named(first)) & set(self.named(second))):
+                    raise DnbError(f"{flag(first)} and {flag(second)} both name {listing(both)}. Keep one of the two.")
+
+
+def flag(option: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + option.replace("_", "-")

@@ -1,0 +1,130 @@
+"""Scoring: a map from pieces of the source to Parquet files of predictions."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.reduction import Batch, Engine
+from dnb.data.files import FileSource
+from dnb.data.output import ScoreFolder, StagedFile, Staging
+from dnb.data.source import Source
+from dnb.data.storage import Location, shown
+from dnb.errors import DnbError
+from dnb.jobs.predict import model_columns
+from dnb.network.network import Network, Predictor
+from dnb.network.serial import fingerprint
+
+_SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """What a score job wrote."""
+
+    out: str
+    rows: int
+    model_version: str
+    predicted: dict[Any, int]  # rows, by class
+    probability_columns: dict[Any, str]  # by class
+    unseen: dict[str, int]  # cells with a value that training never saw, by column
+
+
+def score(
+    network: Network, source: Source, out: Location, keep: Sequence[str], overwrite: bool, engine: Engine
+) -> ScoreSummary:
+    """Write a prediction for every row, in the source's hive partitions."""
+    features = model_columns(network, source)
+    source.require(keep, "--keep")
+    if not source.rows:
+        raise DnbError(f"There are no rows in {source.name}. Check the path, and the job that writes it.")
+    labels, version = network.classes.to_pylist(), fingerprint(network)
+    in_folders = source.partition_columns if isinstance(source, FileSource) else []
+    kept = [name for name in dict.fromkeys(keep) if name not in in_folders]
+    schema = _schema(network, {name: source.type_of(name) for name in kept}, in_folders)
+
+    folder = ScoreFolder(out, source, overwrite)
+    with folder.staging(schema, ["source_row"]) as staging:
+        writer = _Writer(Predictor(network), version, kept, staging)
+        written = engine.map(source.scan([*features, *kept]), writer.write, "Scoring")
+        summary = ScoreSummary(
+            out=shown(out),
+            rows=source.rows,
+            model_version=version,
+            predicted=dict(zip(labels, np.sum([part.predicted for part in written], axis=0).tolist(), strict=True)),
+            probability_columns=dict(zip(labels, schema.names[-len(labels) :], strict=True)),
+            unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
+        )
+        marker = {key: asdict(summary)[key] for key in ("rows", "model_version")}
+        folder.commit([file for part in written for file in part.files], marker)
+    return summary
+
+
+def probability_columns(labels: Sequence[object]) -> list[str]:
+    """`proba_<class>` in ASCII letters, digits and underscores, and distinct even where case is ignored."""
+    names = []
+    for index, label in enumerate(labels):
+        text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+        text = re.sub(r"^-", "minus_", text)
+        text = re.sub(r"[<>]=?|[+%]", lambda symbol: f" {_SYMBOLS[symbol[0]]} ", text)
+        text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+        names.append("proba_" + (re.sub(r"\W+", "_", text).strip("_")[:50] or str(index)))
+    while len(uses := Counter(name.lower() for name in names)) < len(names):
+        names = [name if uses[name.lower()] == 1 else f"{name}_{index}" for index, name in enumerate(names)]
+    return names
+
+
+def _schema(network: Network, kept: dict[str, pa.DataType], in_folders: Sequence[str]) -> pa.Schema:
+    before = {"source_file": pa.string(), "source_row": pa.int64()}
+    after = {"model_version": pa.string(), "prediction": network.classes.type}
+    after |= dict.fromkeys(probability_columns(network.classes.to_pylist()), pa.float64())
+    ours = {name.lower() for name in (*before, *after)}
+    for name in (*kept, *in_folders):
+        if name.lower() in ours:
+            raise DnbError(f"The scores have a column {name!r} of their own. Rename the one in the input.")
+    return pa.schema(before | kept | after)
+
+
+@dataclass(frozen=True, eq=False)
+class _Written:
+    files: list[StagedFile]
+    predicted: np.ndarray
+    unseen: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class _Writer:
+    predictor: Predictor
+    version: str
+    kept: Sequence[str]
+    staging: Staging
+
+    def write(self, batches: Iterable[Batch]) -> _Written:
+        classes = self.predictor.classes
+        predicted, unseen = np.zeros(len(classes), np.int64), dict[str, int]()
+
+        def scores(batch: Batch) -> pa.Table:
+            probabilities, likeliest = self.predictor.predict(batch.columns, batch.rows, unseen)
+            predicted[:] += np.bincount(likeliest, minlength=len(classes))
+            first = np.zeros(batch.rows, np.int32)
+            prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
+            columns = [
+                pa.DictionaryArray.from_arrays(first, [batch.file], safe=False),
+                np.arange(batch.first_row, batch.first_row + batch.rows),
+                *(_decoded(batch.columns[name]) for name in self.kept),
+                pa.DictionaryArray.from_arrays(first, [self.version], safe=False),
+                prediction if pa.types.is_string(classes.type) else _decoded(prediction),
+                *probabilities,
+            ]
+            return pa.table(columns, names=self.staging.schema.names)
+
+        return _Written(self.staging.write((batch, scores(batch)) for batch in batches), predicted, unseen)
+
+
+def _decoded(column: pa.Array) -> pa.Array:
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column

@@ -1,0 +1,163 @@
+"""The start of all training: which columns to use, the classes, and what each column holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.arrays import numbers
+from dnb.counting.census import Census, Counter, take_census
+from dnb.counting.histogram import Histogram, HistogramCounter
+from dnb.counting.labels import Target
+from dnb.counting.reduction import Engine
+from dnb.counting.values import Candidates, ValueCounter, ValueCounts
+from dnb.data.source import Source
+from dnb.data.types import Kind, kind_of
+from dnb.errors import DnbError, listing
+from dnb.jobs.options import TrainOptions, flag
+from dnb.network.columns import Column
+from dnb.network.network import TrainingFacts
+
+_BUCKETS = 4096
+_CROWDED_SHARE = 1 / 64
+_MOST_RECOUNTS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The classes, and in name order each usable column: ready, or as a histogram still to be cut."""
+
+    target: Target
+    classes: pa.Array
+    class_counts: np.ndarray
+    positive: int | None
+    columns: Mapping[str, Column | Histogram]
+    facts: TrainingFacts
+
+
+def survey(source: Source, options: TrainOptions, engine: Engine) -> Survey:
+    """Take the census in one pass, and count again only the columns that it could not settle."""
+    target = Target(options.target, options.sample_weight)
+    counters, left_out = _counters(source, options)
+
+    def count(counters: Mapping[str, Counter], title: str) -> Census:
+        return engine.reduce(source.scan([*counters, *target.columns]), take_census(target, counters), title)
+
+    census = count(counters, "Counting values")
+    _check_classes(census, options, source.name)
+    positive = _positive(census, options.positive)
+
+    seen = dict(census.columns)
+    pooled = {name for name, summary in seen.items() if isinstance(summary, Candidates)}
+    for _ in range(_MOST_RECOUNTS):
+        again: dict[str, Counter] = {}
+        for name, summary in seen.items():
+            if isinstance(summary, Candidates):
+                again[name] = ValueCounter(options.max_values, summary.values)
+            elif isinstance(summary, Histogram) and (crowded := summary.crowded(_CROWDED_SHARE)).any():
+                again[name] = HistogramCounter(_BUCKETS, (summary.low[crowded], summary.high[crowded]))
+        if not again:
+            break
+        for name, finer in count(again, "Recounting crowded columns").columns.items():
+            if isinstance(coarse := seen[name], Histogram) and isinstance(finer, Histogram):
+                finer = coarse.refined(coarse.crowded(_CROWDED_SHARE), finer)
+            seen[name] = finer
+
+    columns: dict[str, Column | Histogram] = {}
+    rare = census.class_counts.sum() / options.max_values
+    for name, summary in seen.items():
+        assert not isinstance(summary, Candidates)
+        if not len(summary.counts) and name not in pooled:
+            left_out[name] = "it has no values"
+        elif isinstance(summary, ValueCounts):
+            columns[name] = Column.of_values(name, summary, rare if name in pooled else None)
+        else:
+            columns[name] = summary
+    _check_some_left(columns, left_out, source.name)
+    facts = TrainingFacts(census.rows, census.unlabelled, dict(sorted(left_out.items())))
+    return Survey(target, census.classes, census.class_counts, positive, columns, facts)
+
+
+def check_target(source: Source, target: Target) -> None:
+    """Raise unless the source has rows, and columns that can serve as its labels and weights."""
+    source.require([target.name], "the target")
+    source.require(target.columns[1:], "--sample-weight")
+    if not source.rows:
+        raise DnbError(f"There are no rows in {source.name}. Check the path, and the job that writes it.")
+    if kind_of(source.type_of(target.name)) is Kind.NESTED:
+        raise DnbError(f"The target {target.name!r} holds nested values. Give each row one plain label.")
+    if target.weight is not None and (kind := kind_of(source.type_of(target.weight))) is not Kind.NUMBER:
+        raise DnbError(f"The weight {target.weight!r} holds {kind.value}. Name a column of numbers.")
+
+
+def _counters(source: Source, options: TrainOptions) -> tuple[dict[str, Counter], dict[str, str]]:
+    """A counter for each column to use, in name order, and the reason for each that cannot be."""
+    target = Target(options.target, options.sample_weight)
+    check_target(source, target)
+    for option in ("feature", "ignore", "categorical", "numeric", "root"):
+        source.require(options.named(option), flag(option))
+
+    counters: dict[str, Counter] = {}
+    left_out = {}
+    for name in sorted(set(options.feature or source.columns) - {*options.ignore, *target.columns}):
+        kind = kind_of(source.type_of(name))
+        if name in options.numeric:
+            usable, numeric = kind not in (Kind.TIME, Kind.NESTED), True
+        elif name in options.categorical:
+            usable, numeric = kind is not Kind.NESTED, False
+        else:
+            usable, numeric = kind not in (Kind.TIME, Kind.NESTED), kind is Kind.NUMBER
+        if usable:
+            counters[name] = HistogramCounter(_BUCKETS) if numeric else ValueCounter(options.max_values)
+        elif name in (*options.feature, *options.numeric, *options.categorical):
+            raise DnbError(f"Column {name!r} holds {kind.value}, which dnb cannot use that way. Leave it out.")
+        else:
+            left_out[name] = f"it holds {kind.value}"
+    _check_some_left(counters, left_out, source.name)
+    return counters, left_out
+
+
+def _check_some_left(columns: Mapping[str, object], left_out: Mapping[str, str], where: str) -> None:
+    if not columns:
+        reasons = "".join(f" {name!r} is left out: {why}." for name, why in list(left_out.items())[:8])
+        raise DnbError(f"There is no column to learn from in {where}.{reasons} Add a column of text or numbers.")
+
+
+def _check_classes(census: Census, options: TrainOptions, where: str) -> None:
+    name, classes = options.target, census.classes
+    if not census.rows:
+        weight = " and a weight above 0" if options.sample_weight else ""
+        raise DnbError(f"No row of {where} has a label in {name!r}{weight}. Check --target.")
+    if len(classes) == 1:
+        raise DnbError(f"The target {name!r} has only one class, {classes[0].as_py()!r}. Train on rows of two or more.")
+    if kind_of(classes.type) is Kind.NUMBER and name not in options.categorical:
+        values, mostly_unique = numbers(classes), len(classes) > max(2, census.rows / 2)
+        if (values != values.round()).any():
+            continuous = len(classes) > 20 or mostly_unique
+        else:
+            continuous = (len(classes) > 20 and mostly_unique) or (
+                len(classes) > 100 and float(np.ptp(values)) > 2 * len(values)
+            )
+        if continuous:
+            raise DnbError(
+                f"The target {name!r} looks continuous: {len(classes):,} distinct numbers in {census.rows:,} rows. "
+                f"dnb predicts classes: group the values, or if each is a class, add --categorical {name}."
+            )
+
+
+def _positive(census: Census, wanted: object) -> int | None:
+    """The class named, by value or as it is typed; else the rarer of two, and on a tie the later."""
+    if wanted is None:
+        return int(census.class_counts[1] <= census.class_counts[0]) if len(census.classes) == 2 else None
+    return class_index(census.classes, wanted, "--positive")
+
+
+def class_index(classes: pa.Array, wanted: object, option: str) -> int:
+    """Which class an option means. The command line gives text, whatever the labels' type."""
+    labels = classes.to_pylist()
+    for index, label in enumerate(labels):
+        spellings = {str(label), str(label).lower(), str(label).removesuffix(".0")}
+        if label == wanted or (not isinstance(label, str) and str(wanted) in spellings):
+            return index
+    raise DnbError(f"{option} is {wanted!r}, which is not a class. Choose from {listing(labels)}.")

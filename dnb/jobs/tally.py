@@ -1,0 +1,89 @@
+"""Everything that evaluation needs of some predictions, as sums that merge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.histogram import Histogram, HistogramCounter
+from dnb.counting.jit import Floats, Integers, kernel
+from dnb.counting.labels import Outcomes
+
+CALIBRATION_BINS = 10
+LEAST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Weighted sums over some rows. A label that the model does not know is one more class, never predicted."""
+
+    rows: int
+    confusion: Floats  # (actual, predicted)
+    log_loss: float
+    squared_error: float  # over all classes
+    calibration: Floats  # (bin; weight, predicted, observed)
+    rankings: Sequence[Histogram]  # per class: the odds given to it, counted by (other class, this class)
+
+    @classmethod
+    def of(cls, probabilities: Floats, likeliest: Integers, outcomes: Outcomes, positive: int | None) -> "Tally":
+        """Tally probabilities (class, row).
+
+        Calibration is that of the `positive` class or, without one, of each row's likeliest.
+        """
+        classes, labels = len(probabilities), outcomes.labels
+        confusion, calibration = np.zeros((classes + 1, classes)), np.zeros((CALIBRATION_BINS, 3))
+        watched = likeliest if positive is None else np.full_like(likeliest, positive)
+        losses = _add_up(probabilities, likeliest, watched, labels, outcomes.weights, confusion, calibration)
+        rankings = []
+        for label, chance in enumerate(probabilities):
+            with np.errstate(divide="ignore"):  # A float's top bits are its logarithm, so buckets are even in log-odds.
+                odds = pa.array(chance / (1 - chance))
+            hits = Outcomes((labels == label).astype(np.uint16), outcomes.weights, 2)
+            rankings.append(_ranker(classes).count(odds, hits))
+        return cls(len(labels), confusion, *losses, calibration, rankings)
+
+    @classmethod
+    def merged(cls, parts: Sequence["Tally"]) -> "Tally":
+        """The tally of all the parts' rows."""
+        ranker = _ranker(len(parts[0].rankings))
+        return cls(
+            sum(part.rows for part in parts),
+            np.sum([part.confusion for part in parts], axis=0),
+            sum(part.log_loss for part in parts),
+            sum(part.squared_error for part in parts),
+            np.sum([part.calibration for part in parts], axis=0),
+            [ranker.merge(same) for same in zip(*(part.rankings for part in parts), strict=True)],
+        )
+
+
+def _ranker(classes: int) -> HistogramCounter:
+    return HistogramCounter(max(1 << 12, (1 << 15) // classes))
+
+
+@kernel
+def _add_up(
+    probabilities: Floats,
+    likeliest: Integers,
+    watched: Integers,
+    labels: Integers,
+    weights: Floats | None,
+    confusion: Floats,
+    calibration: Floats,
+) -> tuple[float, float]:
+    log_loss = squared_error = 0.0
+    for row in range(len(labels)):
+        label, weight = labels[row], 1.0 if weights is None else weights[row]
+        confusion[label, likeliest[row]] += weight
+        given = probabilities[label, row] if label < len(probabilities) else 0.0
+        log_loss -= weight * np.log(max(given, LEAST_PROBABILITY))
+        error = (1 - given) ** 2
+        for other in range(len(probabilities)):
+            error += probabilities[other, row] ** 2 * (other != label)
+        squared_error += weight * error
+        claimed = probabilities[watched[row], row]
+        place = min(int(claimed * len(calibration)), len(calibration) - 1)
+        calibration[place, 0] += weight
+        calibration[place, 1] += weight * claimed
+        calibration[place, 2] += weight * (watched[row] == label)
+    return log_loss, squared_error

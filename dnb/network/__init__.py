@@ -1,0 +1,1 @@
+"""From counts to a model: codings, structure, terms and scores."""

@@ -1,0 +1,60 @@
+"""From a batch of raw columns to the codes of a model's features."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.coded import CodedRows
+from dnb.counting.jit import Integers
+from dnb.counting.labels import Target, translate
+from dnb.counting.reduction import Batch
+from dnb.errors import DnbError
+from dnb.network.columns import Column, Feature
+
+
+class Encoder:
+    """Codes some features. It holds no counts, so it is cheap to send to workers."""
+
+    def __init__(self, columns: Sequence[Column], features: Sequence[Feature]) -> None:
+        self._height = len(features)
+        self._dtype = np.uint16 if all(feature.size < 1 << 16 for feature in features) else np.uint32
+        self._codings = {columns[feature.column].name: columns[feature.column].coding for feature in features}
+        self._views: dict[str, list[tuple[int, Integers]]] = {name: [] for name in self._codings}
+        for index, feature in enumerate(features):
+            self._views[columns[feature.column].name].append((index, feature.codes.astype(self._dtype)))
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it reads."""
+        return list(self._codings)
+
+    def encode(self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None) -> Integers:
+        """The codes (feature, row). Cells with a value that training never saw are added up in `unseen`."""
+        codes = np.empty((self._height, rows), self._dtype)
+        for name, coding in self._codings.items():
+            try:
+                positions, table = coding.locate(cells[name])
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                raise DnbError(
+                    f"Column {name!r} holds another kind of value than in training ({error}). "
+                    "Give it the type that it had then."
+                ) from error
+            for index, view in self._views[name]:
+                translate(positions, view[table], codes[index])
+            if unseen is not None and table.max() > coding.size:
+                unseen[name] = unseen.get(name, 0) + int(np.count_nonzero((table > coding.size)[positions]))
+        return codes
+
+
+class TrainingCoder:
+    """Labels and encodes batches for the passes that follow the census."""
+
+    def __init__(self, target: Target, classes: pa.Array, encoder: Encoder) -> None:
+        self._target, self._classes, self._encoder = target, classes, encoder
+        self.columns = [*encoder.columns, *target.columns]
+
+    def __call__(self, batch: Batch) -> CodedRows:
+        """The rows of a batch that count."""
+        rows = self._target.label_again(batch, self._classes)
+        return CodedRows(self._encoder.encode(rows.columns, len(rows.outcomes.labels)), rows.outcomes)

@@ -1,0 +1,130 @@
+"""Adding up lookups, row by row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dnb.counting.hashing import KeyIndex, find_slot
+from dnb.counting.jit import Floats, Integers, kernel
+from dnb.network.lookup import Lookup, absorbed
+
+_BLOCK_ROWS = 2048
+
+
+class _Program(NamedTuple):
+    """Lookups laid out flat for the kernel. Each of `steps` gives, by column:
+
+    the sum that it adds to; where its axes, then its gates, start and end in `axes`; its first row in
+    `factors`; and for a sparse lookup, where its hash table starts in `slots`, and that table's bits.
+    """
+
+    steps: Integers
+    axes: Integers  # (feature, size with the void)
+    factors: Floats  # row 0 is neutral
+    slots: Integers
+    cells: Integers  # beside `factors`
+
+
+class Scorer:
+    """Computes several sums of lookups. Only odds matter, so each is kept relative to the first class."""
+
+    def __init__(self, sums: Sequence[Sequence[Lookup]], sizes: Sequence[int], class_count: int) -> None:
+        self._sums = len(sums)
+        steps: list[tuple[int, ...]] = []
+        axes: list[tuple[int, int]] = []
+        factors, cells, slots = ([np.zeros((1, class_count - 1))], [np.zeros(1, np.int64)], [np.zeros(1, np.uint32)])
+        rows = slot_count = 1
+        for index, lookups in enumerate(sums):
+            for lookup in absorbed(lookups):
+                start, slot_start, bits = len(axes), slot_count, 0
+                axes += [(feature, sizes[feature] + 1) for feature in lookup.features + lookup.gates]
+                factors.append(lookup.factors[:, 1:] - lookup.factors[:, :1])
+                cells.append(np.zeros(len(lookup.factors), np.int64))
+                if lookup.cells is not None:
+                    cells[-1][:] = lookup.cells
+                    table = KeyIndex()
+                    table.add(cells[-1])
+                    slots.append(table.slots)
+                    slot_count, bits = slot_count + len(table.slots), table.slot_bits
+                steps.append((index, start, start + len(lookup.features), len(axes), rows, slot_start, bits))
+                rows += len(lookup.factors)
+        self._program = _Program(
+            np.array(steps, np.int64).reshape(-1, 7),
+            np.array(axes, np.int64).reshape(-1, 2),
+            np.concatenate(factors),
+            np.concatenate(slots),
+            np.concatenate(cells),
+        )
+
+    def log_odds(self, codes: Integers) -> Floats:
+        """The sums (sum, row, class) for codes (feature, row), for every class but the first, against it."""
+        out = np.zeros((self._sums, codes.shape[1], self._program.factors.shape[1]))
+        _add_lookups(codes, *self._program, out)
+        return out
+
+
+@kernel
+def _add_lookups(
+    codes: Integers, steps: Integers, axes: Integers, factors: Floats, slots: Integers, cells: Integers, out: Floats
+) -> None:
+    buffer, width = np.empty(_BLOCK_ROWS, np.uint64), factors.shape[1]
+    flat = factors.reshape(-1)
+    for begin in range(0, codes.shape[1], _BLOCK_ROWS):
+        end = min(begin + _BLOCK_ROWS, codes.shape[1])
+        place = buffer[: end - begin]
+        for step in range(len(steps)):
+            which, first_axis, first_gate, last_gate, first_row, first_slot, slot_bits = steps[step]
+            column = codes[axes[first_axis, 0], begin:end]
+            for row in range(len(place)):
+                place[row] = column[row]
+            for axis in range(first_axis + 1, first_gate):
+                column, size = codes[axes[axis, 0], begin:end], np.uint64(axes[axis, 1])
+                for row in range(len(place)):
+                    place[row] = place[row] * size + column[row]
+
+            if slot_bits:
+                table, keys = slots[first_slot : first_slot + (1 << slot_bits)], cells[first_row:]
+                for row in range(len(place)):
+                    found = table[find_slot(np.int64(place[row]), table, slot_bits, keys)]
+                    place[row] = first_row + found - 1 if found else 0
+            else:
+                for row in range(len(place)):
+                    place[row] += np.uint64(first_row)
+            for axis in range(first_gate, last_gate):
+                column, void = codes[axes[axis, 0], begin:end], axes[axis, 1] - 1
+                for row in range(len(place)):
+                    place[row] *= np.uint64(column[row] != void)
+
+            sums = out[which, begin:end].reshape(-1)
+            if width == 1:
+                for row in range(len(place)):
+                    sums[row] += flat[place[row]]
+            else:
+                for row in range(len(place)):
+                    to, source = np.uint64(row * width), place[row] * np.uint64(width)
+                    for label in range(np.uint64(width)):
+                        sums[to + label] += flat[source + label]
+
+
+@kernel
+def posteriors(log_odds: Floats, bias: Floats) -> tuple[Floats, Integers]:
+    """Probabilities (class, row) and the likeliest class, from log-odds (row, class) against the first class."""
+    rows, others = log_odds.shape
+    probabilities, likeliest = np.empty((others + 1, rows)), np.zeros(rows, np.int32)
+    shares = np.empty(others + 1)
+    for row in range(rows):
+        top, best = 0.0, 0
+        shares[0] = 0.0
+        for label in range(1, others + 1):
+            score = shares[label] = log_odds[row, label - 1] + bias[label] - bias[0]
+            best = label if score > top else best
+            top = max(score, top)
+        total = 0.0
+        for label in range(others + 1):
+            shares[label] = np.exp(shares[label] - top)
+            total += shares[label]
+        for label in range(others + 1):
+            probabilities[label, row] = shares[label] / total
+        likeliest[row] = best
+    return probabilities, likeliest

@@ -1,0 +1,185 @@
+"""The model file: a zip of one JSON document and the arrays that it names. It holds data only."""
+
+import hashlib
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict
+from math import prod
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.groups import GroupCounts
+from dnb.counting.labels import Target
+from dnb.errors import DnbError
+from dnb.network.columns import Bins, Column, Feature, Vocabulary
+from dnb.network.families import Family
+from dnb.network.network import Network, TrainingFacts
+
+FORMAT_VERSION = 1
+_DOCUMENT = "dnb-model.json"
+
+
+def to_bytes(network: Network) -> bytes:
+    """The file's content."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in _members(network).items():
+            # A bare ZipInfo has a fixed date, so equal models make equal files.
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return buffer.getvalue()
+
+
+def fingerprint(network: Network) -> str:
+    """A short hash of everything in the model."""
+    digest = hashlib.sha256()
+    for content in _members(network).values():
+        digest.update(content)
+    return digest.hexdigest()[:12]
+
+
+def starts_a_model(head: bytes) -> bool:
+    """Whether a file's first 64 bytes are those of a model."""
+    return head.startswith(b"PK") and _DOCUMENT.encode() in head
+
+
+def from_bytes(content: bytes, name: str) -> Network:
+    """Read a file's content. `name` is for messages."""
+    if not starts_a_model(content[:64]):
+        raise DnbError(f"{name} is not a dnb model. Give the file that `dnb train --out` wrote.")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["format_version"] > FORMAT_VERSION:
+                raise DnbError(
+                    f"{name} has model format {document['format_version']}, and this dnb reads up to "
+                    f"{FORMAT_VERSION}. Upgrade dnb."
+                )
+            network = _network(document, lambda member: _read_array(member, archive.read(member)))
+        _check(network)
+    except DnbError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise DnbError(f"The model {name} is corrupt ({error}). Copy it again, or retrain.") from error
+    return network
+
+
+def _members(network: Network) -> dict[str, bytes]:
+    arrays: dict[str, bytes] = {}
+
+    def put(array: np.ndarray | pa.Array) -> str:
+        sink = io.BytesIO()
+        if isinstance(array, np.ndarray):
+            name = f"{len(arrays)}.npy"
+            np.save(sink, np.ascontiguousarray(array), allow_pickle=False)
+        else:
+            name = f"{len(arrays)}.arrows"
+            table = pa.table({"values": array.take(np.arange(len(array)))})  # without what a slice leaves over
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write(table)
+        arrays[name] = sink.getvalue()
+        return name
+
+    def coding(coding: Vocabulary | Bins) -> dict[str, Any]:
+        if isinstance(coding, Bins):
+            return {"cuts": put(coding.cuts)}
+        return {"values": put(coding.values), "pooled": coding.pooled}
+
+    document = {
+        "format_version": FORMAT_VERSION,
+        "structure": network.structure,
+        "alpha": network.alpha,
+        "target": asdict(network.target),
+        "classes": put(network.classes),
+        "class_counts": network.class_counts.tolist(),
+        "positive": network.positive,
+        "facts": asdict(network.facts),
+        "columns": [
+            {"name": column.name, **coding(column.coding), "counts": put(column.counts)} for column in network.columns
+        ],
+        "features": [
+            {"column": feature.column, "size": feature.size, "codes": put(feature.codes)}
+            for feature in network.features
+        ],
+        "families": [
+            {
+                "parents": family.parents,
+                "child": family.child,
+                "cmi": family.cmi,
+                "cells": put(family.counts.cells),
+                "counts": put(family.counts.counts),
+            }
+            for family in network.families
+        ],
+    }
+    return {_DOCUMENT: json.dumps(document, indent=1).encode(), **arrays}
+
+
+def _read_array(name: str, content: bytes) -> Any:
+    if name.endswith(".npy"):
+        return np.load(io.BytesIO(content), allow_pickle=False)
+    array = pa.ipc.open_stream(content).read_all()["values"].combine_chunks()
+    array.validate(full=True)
+    return array
+
+
+def _network(document: dict[str, Any], get: Callable[[str], Any]) -> Network:
+    def column(entry: dict[str, Any]) -> Column:
+        coding = Bins(get(entry["cuts"])) if "cuts" in entry else Vocabulary(get(entry["values"]), entry["pooled"])
+        return Column(entry["name"], coding, get(entry["counts"]))
+
+    def counts(entry: dict[str, Any], group: list[int]) -> GroupCounts:
+        shape = tuple(features[feature].size + 1 for feature in group)
+        return GroupCounts(shape, get(entry["cells"]), get(entry["counts"]))
+
+    features = tuple(Feature(entry["column"], get(entry["codes"]), entry["size"]) for entry in document["features"])
+    return Network(
+        structure=document["structure"],
+        alpha=document["alpha"],
+        target=Target(**document["target"]),
+        classes=get(document["classes"]),
+        class_counts=np.array(document["class_counts"], np.float64),
+        positive=document["positive"],
+        columns=tuple(map(column, document["columns"])),
+        features=features,
+        families=tuple(
+            Family(
+                tuple(entry["parents"]),
+                entry["child"],
+                tuple(entry["cmi"]),
+                counts(entry, [*entry["parents"], entry["child"]]),
+            )
+            for entry in document["families"]
+        ),
+        facts=TrainingFacts(**document["facts"]),
+    )
+
+
+def _check(network: Network) -> None:
+    """Kernels trust their indices, so a file that was edited by hand must not get that far."""
+
+    def within(indices: Any, limit: int) -> bool:
+        return bool(np.all((np.asarray(indices) >= 0) & (np.asarray(indices) < limit)))
+
+    classes, columns = len(network.classes), network.columns
+    consistent = (
+        network.class_counts.shape == (classes,)
+        and all(column.counts.shape == (column.coding.size + 1, classes) for column in columns)
+        and all(
+            feature.codes.shape == (columns[feature.column].coding.size + 2,)
+            and within(feature.codes, feature.size + 1)
+            for feature in network.features
+        )
+        and all(
+            within(term.features, len(network.features))
+            and within(term.counts.cells, prod(term.counts.shape))
+            and term.counts.counts.shape == (len(term.counts.cells), classes)
+            for term in network.families
+        )
+    )
+    if not consistent:
+        raise ValueError("its tables do not fit together")
