@@ -1,5 +1,8 @@
 """Arrow columns as the flat arrays that kernels read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dnb.counting.jit import Floats, Integers, kernel
+from dnb.errors import DnbError
 
 
 class Indexed(NamedTuple):
@@ -22,17 +26,14 @@ def indexed(column: pa.Array) -> Indexed:
 
     The values may repeat or go unused. Dictionary indices must already be known to be in range.
     """
-    if pa.types.is_dictionary(column.type) and (
-        column.dictionary.null_count or pa.types.is_floating(column.type.value_type)
-    ):
-        column = column.dictionary_decode()
-    if pa.types.is_floating(column.type):
-        tidy = numbers(column) + 0.0  # -0.0 and 0.0 are one value
-        column = pa.array(tidy, from_pandas=True).cast(column.type)
-    elif pa.types.is_null(column.type):
-        column = column.cast(pa.string())
-    column = column.dictionary_encode()
-    indices = column.indices if column.type.index_type == pa.int32() else column.indices.cast(pa.int32())
+    if not isinstance(column, pa.DictionaryArray):
+        if pa.types.is_floating(column.type):
+            tidy = numbers(column) + 0.0  # -0.0 and 0.0 are one value
+            column = pa.array(tidy, from_pandas=True).cast(column.type)
+        column = (column.cast(pa.string()) if isinstance(column, pa.NullArray) else column).dictionary_encode()
+    elif column.dictionary.null_count or isinstance(column.dictionary, pa.FloatingPointArray):
+        return indexed(column.dictionary_decode())
+    indices = column.indices if isinstance(column.indices, pa.Int32Array) else column.indices.cast(pa.int32())
     return Indexed(_filled(indices, np.uint32, len(column.dictionary)), column.dictionary)
 
 
@@ -60,7 +61,19 @@ def union(arrays: list[pa.Array]) -> tuple[pa.Array, list[Integers]]:
     """The distinct values of some arrays without nulls, and where each array's values stand among them."""
     present = [array for array in arrays if len(array)] or arrays[:1]
     positions, values = indexed(pa.concat_arrays(present))
-    return values, np.split(positions, np.cumsum([len(array) for array in arrays[:-1]], dtype=np.int64))
+    return values, [positions[start:end] for start, end in pairwise([0, *accumulate(map(len, arrays))])]
+
+
+@contextmanager
+def same_kind(column: str) -> Iterator[None]:
+    """Name the column whose cells cannot be compared with what training found there."""
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+        raise DnbError(
+            f"Column {column!r} holds another kind of value than in training ({error}). "
+            "Give it the type that it had then."
+        ) from error
 
 
 def is_text(type_: pa.DataType) -> bool:
@@ -95,7 +108,13 @@ def _filled(column: pa.Array, dtype: type[np.generic], fill: float) -> NDArray[A
 
 @kernel
 def _fill_nulls(values: NDArray[Any], validity: Integers, offset: int, fill: Any) -> None:
-    for row in range(len(values)):
-        bit = np.uint64(row + offset)
-        valid = validity[bit >> np.uint64(3)] >> (bit & np.uint64(7)) & 1
-        values[row] = values[row] if valid else fill
+    """List the bytes of the bitmap that have a null, then visit those. Neither loop has a branch to mispredict."""
+    holed, found = np.empty(len(validity) + 1, np.int64), 0
+    for byte in range(offset // 8, (offset + len(values) + 7) // 8):
+        holed[found] = byte
+        found += validity[byte] != 255
+    for byte in holed[:found]:
+        first, bits = 8 * byte - offset, validity[byte]
+        for bit in range(max(0, -first), min(8, len(values) - first)):
+            row = np.uint64(first + bit)
+            values[row] = (fill, values[row])[bits >> bit & 1]

@@ -6,7 +6,6 @@ from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dnb.counting.arrays import positions_in
 from dnb.counting.histogram import Histogram
@@ -18,14 +17,12 @@ from dnb.errors import DnbError
 
 Summary = ValueCounts | Candidates | Histogram
 
-_BATCHES_PER_MERGE = 8
-
 
 class Counter(Protocol):
     """Summarises one column."""
 
-    def count(self, column: pa.Array, outcomes: Outcomes) -> Summary:
-        """Summarise one batch."""
+    def add(self, parts: Sequence[Any], column: pa.Array, outcomes: Outcomes) -> Sequence[Summary]:
+        """Summaries, still to be merged, of what `parts` hold and of one more batch."""
 
     def merge(self, parts: Sequence[Any]) -> Summary:
         """Add summaries that share one class axis."""
@@ -42,6 +39,9 @@ class Census:
     unlabelled: int
 
 
+_NOTHING = Census(pa.array([], pa.string()), np.zeros(0), {}, 0, 0)
+
+
 def take_census(target: Target, counters: Mapping[str, Counter]) -> Reduction[Census, Census]:
     """The pass that counts each named column with its counter."""
     taker = _CensusTaker(target, counters)
@@ -54,20 +54,34 @@ class _CensusTaker:
     counters: Mapping[str, Counter]
 
     def fold(self, batches: Iterable[Batch]) -> Census:
-        parts = []
+        census, waiting = _NOTHING, dict[str, Sequence[Summary]]()
         for batch in batches:
-            parts.append(self._count(batch))
-            if len(parts) > _BATCHES_PER_MERGE:
-                parts = [self.combine(parts)]
-        return self.combine(parts)
+            rows = self.target.label(batch, census.classes, learn=True)
+            if len(rows.classes) > len(census.classes):
+                census = _with_classes(self._settled(census, waiting), rows.classes)
+                waiting = {name: [summary] for name, summary in census.columns.items()}
+            for name, counter in self.counters.items():
+                try:
+                    waiting[name] = counter.add(waiting.get(name, []), rows.columns[name], rows.outcomes)
+                except pa.ArrowInvalid as error:
+                    raise DnbError(
+                        f"Column {name!r} of {batch.file or 'the table'} does not hold only numbers ({error}). "
+                        "Correct the value, or train without --numeric."
+                    ) from error
+            census = replace(
+                census,
+                class_counts=census.class_counts + rows.outcomes.totals(),
+                rows=census.rows + len(rows.outcomes.labels),
+                unlabelled=census.unlabelled + rows.unlabelled,
+            )
+        return self._settled(census, waiting)
 
     def combine(self, parts: Sequence[Census]) -> Census:
         unlabelled = sum(part.unlabelled for part in parts)
         parts = [part for part in parts if part.rows]
         if not parts:
-            return Census(pa.nulls(0), np.zeros(0), {}, 0, unlabelled)
-        classes = pc.unique(pa.concat_arrays([part.classes for part in parts])).sort()
-        self.target.check_class_count(classes)
+            return replace(_NOTHING, unlabelled=unlabelled)
+        classes = self.target.joined([part.classes for part in parts])
         parts = [_with_classes(part, classes) for part in parts]
         return Census(
             classes,
@@ -77,18 +91,8 @@ class _CensusTaker:
             unlabelled,
         )
 
-    def _count(self, batch: Batch) -> Census:
-        rows = self.target.label(batch)
-        columns = {}
-        for name, counter in self.counters.items():
-            try:
-                columns[name] = counter.count(rows.columns[name], rows.outcomes)
-            except pa.ArrowInvalid as error:
-                raise DnbError(
-                    f"Column {name!r} of {batch.file or 'the table'} does not hold only numbers ({error}). "
-                    "Correct the value, or train without --numeric."
-                ) from error
-        return Census(rows.classes, rows.outcomes.totals(), columns, len(rows.outcomes.labels), rows.unlabelled)
+    def _settled(self, census: Census, waiting: Mapping[str, Sequence[Summary]]) -> Census:
+        return replace(census, columns={name: self.counters[name].merge(parts) for name, parts in waiting.items()})
 
 
 def _with_classes(census: Census, classes: pa.Array) -> Census:

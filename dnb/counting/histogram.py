@@ -20,7 +20,6 @@ from dnb.counting.labels import Outcomes
 Keys = NDArray[np.uint64]
 
 _SIGN = np.uint64(1 << 63)
-_INFINITY = np.uint64(0x7FF << 52)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +31,11 @@ class Histogram:
     counts: Floats
     missing: Floats
     shift: int
+
+    @classmethod
+    def empty(cls, class_count: int) -> "Histogram":
+        """The histogram of no rows."""
+        return cls(np.zeros(0), np.zeros(0), np.zeros((0, class_count)), np.zeros(class_count), 0)
 
     def crowded(self, share: float) -> NDArray[np.bool_]:
         """Which buckets mix several values and hold more than `share` of the weight."""
@@ -51,29 +55,29 @@ class Histogram:
 class HistogramCounter:
     """Counts a column's numbers, or only those `within` some ascending closed ranges (lows, highs)."""
 
-    cap: int
+    cap: int  # below 2**15, since buckets are numbered in 16 bits
     within: tuple[Floats, Floats] | None = None
 
-    def count(self, column: pa.Array, outcomes: Outcomes) -> Histogram:
-        """Summarise one batch of a column."""
+    def add(self, parts: Sequence[Histogram], column: pa.Array, outcomes: Outcomes) -> list[Histogram]:
+        """Count one more batch into the last part, which is unsorted and may be over the cap until merged."""
         values = numbers(column)
         if self.within is not None:
             lows, highs = self.within
             inside = np.searchsorted(lows, values, "right") > np.searchsorted(highs, values, "left")
             values = numbers(pa.array(np.where(inside, values, np.nan)))
 
-        room, shift = 2 * self.cap, 0
+        so_far, row = parts[-1] if parts else Histogram.empty(outcomes.class_count), 0
         while True:
-            bounds = np.empty((min(room, len(values)) + 1, 2), np.uint64)
+            used = len(so_far.low) + 1
+            bounds = np.empty((min(2 * self.cap, used + len(values)) + 1, 2))
             counts = np.zeros((len(bounds), outcomes.class_count))
-            slot_bits = (8 * len(bounds) - 9).bit_length()
-            used = _count_buckets(
-                values.view(np.uint64), outcomes.labels, outcomes.weights, shift, slot_bits, bounds, counts
-            )
-            if used > 0:
-                low, high = _values(bounds[1:used]).T
-                return self.merge([Histogram(low, high, counts[1:used], counts[0], shift)])
-            shift = self._least_shift(np.sort(bounds[1:, 0]))
+            bounds[0], bounds[1:used, 0], bounds[1:used, 1] = np.nan, so_far.low, so_far.high
+            counts[0], counts[1:used] = so_far.missing, so_far.counts
+            row, used = _count(values, outcomes.labels, outcomes.weights, row, so_far.shift, bounds, counts, used)
+            so_far = Histogram(bounds[1:used, 0], bounds[1:used, 1], counts[1:used], counts[0], so_far.shift)
+            if row == len(values):
+                return [*parts[:-1], so_far]
+            so_far = self.merge([so_far])
 
     def merge(self, parts: Sequence[Histogram]) -> Histogram:
         """Add histograms. They must share one class axis."""
@@ -99,40 +103,60 @@ class HistogramCounter:
         return int(gaps[-self.cap]).bit_length()
 
 
-def _keys(values: Floats) -> Keys:
-    bits = values.view(np.uint64)
-    return np.where(bits & _SIGN, ~bits, bits | _SIGN)
-
-
-def _values(keys: Keys) -> Floats:
-    return np.where(keys & _SIGN, keys ^ _SIGN, ~keys).view(np.float64)
+@kernel
+def _key(value: float) -> np.uint64:
+    bits = np.float64(value + 0.0).view(np.int64)  # -0.0 and 0.0 are one value
+    return np.uint64(bits) ^ (np.uint64(bits >> 63) | _SIGN)
 
 
 @kernel
-def _count_buckets(
-    floats: Keys, labels: Integers, weights: Floats | None, shift: int, slot_bits: int, bounds: Keys, counts: Floats
-) -> int:
-    """Fill buckets 1 and up as they appear, and bucket 0 with NaN. Returns how many, or 0 if out of room."""
-    slots = np.zeros(1 << slot_bits, np.uint32)
-    last_slot, drop, used = np.uint64(len(slots) - 1), np.uint64(shift), 1
-    for row in range(len(floats)):
-        bits, bucket = floats[row], np.uint32(0)
-        magnitude = bits & ~_SIGN
-        if magnitude <= _INFINITY:
-            key = bits ^ (np.uint64(np.int64(bits) >> 63) | _SIGN) if magnitude else _SIGN
-            slot = home_slot(key >> drop, slot_bits)
-            while slots[slot] and (bounds[slots[slot], 0] ^ key) >> drop:
-                slot = (slot + np.uint64(1)) & last_slot
-            bucket = slots[slot]
-            if not bucket:
-                if used == len(bounds):
-                    return 0
-                bucket = slots[slot] = np.uint32(used)
-                bounds[bucket, 0] = bounds[bucket, 1] = key
-                used += 1
-            elif key < bounds[bucket, 0]:
-                bounds[bucket, 0] = key
-            elif key > bounds[bucket, 1]:
-                bounds[bucket, 1] = key
+def _keys(values: Floats) -> Keys:
+    keys = np.empty(len(values), np.uint64)
+    for row in range(len(values)):
+        keys[row] = _key(values[row])
+    return keys
+
+
+@kernel
+def _count(
+    values: Floats,
+    labels: Integers,
+    weights: Floats | None,
+    start: int,
+    shift: int,
+    bounds: Floats,
+    counts: Floats,
+    used: int,
+) -> tuple[int, int]:
+    """Count from row `start` until the rows or the room run out. Returns the next row, and the buckets in use.
+
+    Buckets are numbered from 1 as they appear, and found through a hash table. Bucket 0 is for NaN.
+    """
+    slot_bits = int(np.log2(len(bounds))) + 3
+    slots, last_slot, drop = np.zeros(1 << slot_bits, np.uint16), np.uint64((1 << slot_bits) - 1), np.uint64(shift)
+    for known in range(1, used):
+        slot = home_slot(_key(bounds[known, 0]) >> drop, slot_bits)
+        while slots[slot]:
+            slot = (slot + np.uint64(1)) & last_slot
+        slots[slot] = known
+
+    for row in range(np.uint64(start), np.uint64(len(values))):
+        value = values[row]
+        name = _key(value) >> drop
+        slot = home_slot(name, slot_bits)
+        bucket = slots[slot]
+        if not ((bounds[bucket, 0] <= value) & (value <= bounds[bucket, 1])):  # Rare, once buckets have filled out.
+            bucket = np.uint16(0)
+            if not np.isnan(value):
+                while slots[slot] and _key(bounds[slots[slot], 0]) >> drop != name:
+                    slot = (slot + np.uint64(1)) & last_slot
+                if not slots[slot]:
+                    if used == len(bounds):
+                        return int(np.int64(row)), used
+                    slots[slot], bounds[used, 0], bounds[used, 1] = used, np.inf, -np.inf
+                    used += 1
+                bucket = slots[slot]
+                bounds[bucket, 0] = min(bounds[bucket, 0], value + 0.0)
+                bounds[bucket, 1] = max(bounds[bucket, 1], value + 0.0)
         counts[bucket, labels[row]] += 1.0 if weights is None else weights[row]
-    return used
+    return len(values), used

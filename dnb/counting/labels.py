@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.counting.arrays import indexed, numbers, positions_in
+from dnb.counting.arrays import indexed, numbers, positions_in, same_kind, union
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.reduction import Batch
 from dnb.errors import DnbError
@@ -31,7 +31,7 @@ class Outcomes:
 
     def totals(self) -> Floats:
         """The weight of each class."""
-        return self.without_classes().count(self.labels.astype(np.uint32), self.class_count)[:, 0]
+        return self.count(self.labels, self.class_count).diagonal().copy()
 
     def without_classes(self) -> "Outcomes":
         """The same rows, all in one class."""
@@ -61,10 +61,10 @@ class Target:
         """What must be read to label a batch."""
         return [self.name] if self.weight is None else [self.name, self.weight]
 
-    def label(self, batch: Batch, classes: pa.Array | None = None) -> LabelledRows:
-        """Code a batch's labels by `classes`, or else by those that it holds, in sorted order.
+    def label(self, batch: Batch, classes: pa.Array, *, learn: bool = False) -> LabelledRows:
+        """Code a batch's labels by the sorted `classes`.
 
-        A label that is not among `classes` gets the code `len(classes)`, beyond `class_count`.
+        With `learn`, a new label joins them. Without, it gets the code `len(classes)`, beyond `class_count`.
         """
         positions, values = indexed(batch.columns[self.name])
         counted = positions < len(values)
@@ -79,16 +79,16 @@ class Target:
             mask = pa.array(counted)
             columns = {name: column.filter(mask) for name, column in columns.items()}
             positions = positions[kept]
+            positions.flags.writeable = False
             weights = None if weights is None else weights[kept]
 
-        if classes is None:
-            seen = np.zeros(len(values), np.bool_)
-            _mark(positions, seen)
-            classes = pc.unique(values.filter(pa.array(seen)))
-            self.check_class_count(classes)
-            classes = classes.sort()
+        with same_kind(self.name):
+            codes = positions_in(classes, values, len(classes))
+        if learn and (codes == len(classes)).any():
+            classes = self.joined([classes, values.take(pc.unique(positions))])
+            codes = positions_in(classes, values, len(classes))
         labels = np.empty(len(positions), np.uint16)
-        translate(positions, positions_in(classes, values, len(classes)).astype(np.uint16), labels)
+        translate(positions, codes.astype(np.uint16), labels)
         return LabelledRows(columns, Outcomes(labels, weights, len(classes)), classes, unlabelled, kept)
 
     def label_again(self, batch: Batch, classes: pa.Array) -> LabelledRows:
@@ -98,13 +98,15 @@ class Target:
             raise DnbError(f"{batch.file or 'The table'} changed during training. Run the job again.")
         return rows
 
-    def check_class_count(self, classes: pa.Array) -> None:
-        """Refuse a label with too many values, as soon as any part of the data shows them."""
+    def joined(self, class_lists: list[pa.Array]) -> pa.Array:
+        """The sorted union of some classes. Too many are refused as soon as any part of the data shows them."""
+        classes, _ = union(class_lists)
         if len(classes) > MAX_CLASSES:
             raise DnbError(
                 f"The target {self.name!r} has over {MAX_CLASSES:,} distinct values, so it looks continuous "
                 "or like an ID. dnb predicts classes: group the values, or choose another --target."
             )
+        return classes.sort()
 
     @staticmethod
     def _weights(batch: Batch, name: str, labelled: np.ndarray) -> Floats:
@@ -132,9 +134,3 @@ def translate(codes: Integers, table: Integers, out: Integers) -> None:
     """Set `out` to `table[codes]`, without the index conversion that makes NumPy several times slower."""
     for row in range(len(codes)):
         out[row] = table[codes[row]]
-
-
-@kernel
-def _mark(positions: Integers, seen: np.ndarray) -> None:
-    for position in positions:
-        seen[position] = True

@@ -6,13 +6,17 @@ kept, as a Misra–Gries summary, to be recounted in a further pass.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import indexed, positions_in, union
-from dnb.counting.jit import Floats
+from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.labels import Outcomes
+
+_WAITING_PARTS = 16
+_WAITING_VALUES = 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,9 @@ class Candidates:
     credit: Floats  # a lower bound on each value's weight
 
 
+Part = ValueCounts | Candidates
+
+
 @dataclass(frozen=True)
 class ValueCounter:
     """Counts a column's values, or only those in `listed`."""
@@ -40,8 +47,30 @@ class ValueCounter:
     cap: int
     listed: pa.Array | None = None
 
-    def count(self, column: pa.Array, outcomes: Outcomes) -> ValueCounts | Candidates:
-        """Summarise one batch of a column."""
+    def add(self, parts: Sequence[Part], column: pa.Array, outcomes: Outcomes) -> list[Part]:
+        """Count one more batch. Small summaries wait, since merging many costs little more than merging two."""
+        parts = [*parts, self._count(column, outcomes)]
+        large = sum(len(part.values) for part in parts[1:]) > _WAITING_VALUES
+        return [self.merge(parts)] if large or len(parts) > _WAITING_PARTS else parts
+
+    def merge(self, parts: Sequence[Part]) -> Part:
+        """Add summaries by value. They must share one class axis."""
+        values, places = union([part.values for part in parts])
+        exact = [part for part in parts if isinstance(part, ValueCounts)]
+        if len(exact) < len(parts) or len(values) > self.cap:
+            credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
+            totals = np.bincount(np.concatenate(places), np.concatenate(credits))
+            return self._frequent(values, np.asarray(totals, np.float64))
+        counts = np.zeros((len(values), len(exact[0].missing)))
+        for part, place in zip(exact, places, strict=True):
+            _add_rows(part.counts, place, counts)
+        missing, pooled = (
+            reduce(np.add, (part.missing for part in exact)),
+            reduce(np.add, (part.pooled for part in exact)),
+        )
+        return ValueCounts(values, counts, missing, pooled)
+
+    def _count(self, column: pa.Array, outcomes: Outcomes) -> Part:
         positions, values = indexed(column)
         if self.listed is not None:
             pool = len(self.listed)
@@ -55,19 +84,6 @@ class ValueCounter:
         counts = outcomes.count(positions, len(values) + 1)
         return _occurring(values, counts[:-1], counts[-1], np.zeros(outcomes.class_count))
 
-    def merge(self, parts: Sequence[ValueCounts | Candidates]) -> ValueCounts | Candidates:
-        """Add summaries by value. They must share one class axis."""
-        values, places = union([part.values for part in parts])
-        exact = [part for part in parts if isinstance(part, ValueCounts)]
-        if len(exact) < len(parts) or len(values) > self.cap:
-            credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
-            totals = np.bincount(np.concatenate(places), np.concatenate(credits))
-            return self._frequent(values, np.asarray(totals, np.float64))
-        counts = np.zeros((len(values), len(exact[0].missing)))
-        np.add.at(counts, np.concatenate(places), np.concatenate([part.counts for part in exact]))
-        missing = np.sum([part.missing for part in exact], axis=0)
-        return ValueCounts(values, counts, missing, np.sum([part.pooled for part in exact], axis=0))
-
     def _frequent(self, values: pa.Array, totals: Floats) -> Candidates:
         if len(values) > self.cap:
             totals = totals - np.sort(totals)[-self.cap - 1]
@@ -80,3 +96,10 @@ def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats
     if not keep.all():
         values, counts = values.filter(pa.array(keep)), counts[keep]
     return ValueCounts(values, counts, missing, pooled)
+
+
+@kernel
+def _add_rows(rows: Floats, places: Integers, out: Floats) -> None:
+    for row in range(len(rows)):
+        for label in range(rows.shape[1]):
+            out[places[row], label] += rows[row, label]

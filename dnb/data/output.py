@@ -79,13 +79,17 @@ class Staging:
                 raise DnbError(f"Another job replaced {shown(self.url)} meanwhile. Run one at a time.")
 
     def _writer(self, sink: Any, schema: pa.Schema) -> pq.ParquetWriter:
-        varied = {field.name for field in schema if pa.types.is_floating(field.type)} | set(self.counters)
-        repetitive = [name for name in schema.names if name not in varied]
+        """Writing costs as much as scoring, so no effort goes where it gains little."""
+        floats = [field.name for field in schema if pa.types.is_floating(field.type)]
         return pq.ParquetWriter(
             sink,
             schema,
-            use_dictionary=repetitive,
+            use_dictionary=[name for name in schema.names if name not in (*floats, *self.counters)],
             column_encoding=dict.fromkeys(self.counters, "DELTA_BINARY_PACKED"),
+            compression={name: "none" if name in floats else "snappy" for name in schema.names},
+            write_statistics=[field.name for field in schema if not pa.types.is_dictionary(field.type)],
+            write_batch_size=1 << 14,
+            max_rows_per_page=1 << 16,
             write_page_checksum=True,
             store_schema=False,
         )

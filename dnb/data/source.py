@@ -9,7 +9,7 @@ import pyarrow as pa
 from dnb.counting.reduction import Scan
 from dnb.errors import DnbError, suggestion
 
-_BATCH_CELLS = 1 << 22
+_BATCH_CELLS = 1 << 23
 _PIECE_ROWS = 1 << 22
 
 

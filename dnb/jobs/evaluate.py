@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes, Target
@@ -18,8 +17,6 @@ from dnb.jobs.predict import model_columns
 from dnb.jobs.survey import check_target
 from dnb.jobs.tally import Tally
 from dnb.network.network import Network, Predictor
-
-_BATCHES_PER_MERGE = 8
 
 
 class Evaluation(Mapping[str, Any]):
@@ -81,7 +78,8 @@ def _constant(prior: Floats, actual: Floats, positive: int | None) -> Tally:
     present = np.flatnonzero(actual)
     outcomes = Outcomes(present.astype(np.uint16), actual[present], len(prior))
     majority = np.full(len(present), prior.argmax(), np.int32)
-    return Tally.of(np.repeat(prior[:, None], len(present), axis=1), majority, outcomes, positive)
+    probabilities = np.repeat(prior[:, None], len(present), axis=1)
+    return Tally.merged([Tally.empty(len(prior)).add(probabilities, majority, outcomes, positive)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,23 +106,12 @@ class _Judge:
     positive: int | None
 
     def fold(self, batches: Iterable[Batch]) -> _Seen:
-        nothing = np.zeros(len(self.predictor.classes))
-        parts = [_Seen(_constant(nothing, nothing, self.positive), 0, 0, Counter())]
+        classes = self.predictor.classes
+        tally, unlabelled, unknown, unseen = Tally.empty(len(classes)), 0, 0, Counter[str]()
         for batch in batches:
-            parts.append(self._judge(batch))
-            if len(parts) > _BATCHES_PER_MERGE:
-                parts = [_Seen.merged(parts)]
-        return _Seen.merged(parts)
-
-    def _judge(self, batch: Batch) -> _Seen:
-        classes, unseen = self.predictor.classes, Counter[str]()
-        try:
             rows = self.target.label(batch, classes)
-        except (pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-            raise DnbError(
-                f"The target {self.target.name!r} holds another kind of value than in training ({error}). "
-                "Give it the type that it had then."
-            ) from error
-        labels = rows.outcomes.labels
-        tally = Tally.of(*self.predictor.predict(rows.columns, len(labels), unseen), rows.outcomes, self.positive)
-        return _Seen(tally, rows.unlabelled, int(np.count_nonzero(labels == len(classes))), unseen)
+            labels = rows.outcomes.labels
+            tally = tally.add(*self.predictor.predict(rows.columns, len(labels), unseen), rows.outcomes, self.positive)
+            unlabelled += rows.unlabelled
+            unknown += int(np.count_nonzero(labels == len(classes)))
+        return _Seen(Tally.merged([tally]), unlabelled, unknown, unseen)

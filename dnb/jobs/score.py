@@ -87,7 +87,7 @@ def _schema(network: Network, kept: dict[str, pa.DataType], in_folders: Sequence
     for name in (*kept, *in_folders):
         if name.lower() in ours:
             raise DnbError(f"The scores have a column {name!r} of their own. Rename the one in the input.")
-    return pa.schema(before | kept | after)
+    return pa.schema(pa.field(name, type_, name in kept) for name, type_ in (before | kept | after).items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,13 +115,14 @@ class _Writer:
             prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
             columns = [
                 pa.DictionaryArray.from_arrays(first, [batch.file], safe=False),
-                np.arange(batch.first_row, batch.first_row + batch.rows),
+                pa.array(np.arange(batch.first_row, batch.first_row + batch.rows)),
                 *(_decoded(batch.columns[name]) for name in self.kept),
                 pa.DictionaryArray.from_arrays(first, [self.version], safe=False),
                 prediction if pa.types.is_string(classes.type) else _decoded(prediction),
-                *probabilities,
+                *map(pa.array, probabilities),
             ]
-            return pa.table(columns, names=self.staging.schema.names)
+            fields = (field.with_type(column.type) for field, column in zip(self.staging.schema, columns, strict=True))
+            return pa.table(columns, pa.schema(fields))
 
         return _Written(self.staging.write((batch, scores(batch)) for batch in batches), predicted, unseen)
 

@@ -26,22 +26,27 @@ class Tally:
     rankings: Sequence[Histogram]  # per class: the odds given to it, counted by (other class, this class)
 
     @classmethod
-    def of(cls, probabilities: Floats, likeliest: Integers, outcomes: Outcomes, positive: int | None) -> "Tally":
-        """Tally probabilities (class, row).
+    def empty(cls, classes: int) -> "Tally":
+        """The tally of no rows."""
+        confusion, calibration = np.zeros((classes + 1, classes)), np.zeros((CALIBRATION_BINS, 3))
+        return cls(0, confusion, 0.0, 0.0, calibration, [Histogram.empty(2)] * classes)
+
+    def add(self, probabilities: Floats, likeliest: Integers, outcomes: Outcomes, positive: int | None) -> "Tally":
+        """This tally and probabilities (class, row) for more rows. Merge it, if only with nothing, before use.
 
         Calibration is that of the `positive` class or, without one, of each row's likeliest.
         """
-        classes, labels = len(probabilities), outcomes.labels
-        confusion, calibration = np.zeros((classes + 1, classes)), np.zeros((CALIBRATION_BINS, 3))
+        labels, confusion, calibration = outcomes.labels, self.confusion.copy(), self.calibration.copy()
         watched = likeliest if positive is None else np.full_like(likeliest, positive)
-        losses = _add_up(probabilities, likeliest, watched, labels, outcomes.weights, confusion, calibration)
+        log_loss, error = _add_up(probabilities, likeliest, watched, labels, outcomes.weights, confusion, calibration)
         rankings = []
         for label, chance in enumerate(probabilities):
-            with np.errstate(divide="ignore"):  # A float's top bits are its logarithm, so buckets are even in log-odds.
-                odds = pa.array(chance / (1 - chance))
+            with np.errstate(divide="ignore"):
+                odds = pa.array(chance / (1 - chance))  # A float's top bits are its logarithm: even in log-odds.
             hits = Outcomes((labels == label).astype(np.uint16), outcomes.weights, 2)
-            rankings.append(_ranker(classes).count(odds, hits))
-        return cls(len(labels), confusion, *losses, calibration, rankings)
+            rankings += _ranker(len(probabilities)).add([self.rankings[label]], odds, hits)
+        rows = self.rows + len(labels)
+        return Tally(rows, confusion, self.log_loss + log_loss, self.squared_error + error, calibration, rankings)
 
     @classmethod
     def merged(cls, parts: Sequence["Tally"]) -> "Tally":

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.arrays import same_kind
 from dnb.counting.coded import CodedRows
 from dnb.counting.jit import Integers
 from dnb.counting.labels import Target, translate
 from dnb.counting.reduction import Batch
-from dnb.errors import DnbError
 from dnb.network.columns import Column, Feature
 
 
@@ -33,13 +33,8 @@ class Encoder:
         """The codes (feature, row). Cells with a value that training never saw are added up in `unseen`."""
         codes = np.empty((self._height, rows), self._dtype)
         for name, coding in self._codings.items():
-            try:
+            with same_kind(name):
                 positions, table = coding.locate(cells[name])
-            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-                raise DnbError(
-                    f"Column {name!r} holds another kind of value than in training ({error}). "
-                    "Give it the type that it had then."
-                ) from error
             for index, view in self._views[name]:
                 translate(positions, view[table], codes[index])
             if unseen is not None and table.max() > coding.size:

@@ -1,5 +1,6 @@
 """The one form that every term of every structure takes: a table from codes to a log-factor per class."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
@@ -9,6 +10,8 @@ import numpy as np
 from dnb.counting.jit import Floats, Integers
 
 _DENSE_FACTORS = 1 << 18
+_JOINED = 1 << 13
+_HOSTS_TRIED = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,21 +42,36 @@ def fits_dense(shape: Sequence[int], class_count: int) -> bool:
     return prod(shape) * class_count <= _DENSE_FACTORS
 
 
-def absorbed(lookups: Sequence[Lookup]) -> list[Lookup]:
-    """Fewer lookups with the same sum: a dense one is added into any other that has all of its features."""
+def joined(lookups: Sequence[Lookup]) -> list[Lookup]:
+    """Fewer lookups with the same sum.
+
+    A dense one is added into another that has all of its features, or failing that, into one whose table
+    over the features of both would still fit the fastest cache.
+    """
     rest = [lookup for lookup in lookups if lookup.cells is not None or lookup.gates]
     dense = [lookup for lookup in lookups if lookup.cells is None and not lookup.gates]
     hosts: list[Lookup] = []
-    hosts_with: dict[int, list[Lookup]] = {}
-    for lookup in sorted(dense, key=lambda lookup: -len(lookup.features)):
-        wanted = set(lookup.features)
-        host = next((host for host in hosts_with.get(lookup.features[0], []) if wanted <= set(host.features)), None)
-        if host is None:
-            hosts.append(replace(lookup, factors=lookup.factors.copy()))
-            for feature in lookup.features:
-                hosts_with.setdefault(feature, []).append(hosts[-1])
-        else:
-            table = host.factors.reshape(*host.shape, -1)
-            axes = [host.features.index(feature) for feature in lookup.features]
-            np.moveaxis(table, axes, range(-len(axes) - 1, -1))[...] += lookup.factors.reshape(*lookup.shape, -1)
+    hosts_with: dict[int, list[int]] = defaultdict(list)
+    for lookup in sorted(dense, key=lambda lookup: (-len(lookup.features), -len(lookup.factors))):
+        recent = range(max(len(hosts) - _HOSTS_TRIED, 0), len(hosts))
+        near = sorted({*recent, *(host for feature in lookup.features for host in hosts_with[feature])})
+        growth = {host: prod(_axes(hosts[host], lookup).values()) // len(hosts[host].factors) for host in near}
+        fitting = [host for host in near if growth[host] == 1 or growth[host] * hosts[host].factors.size <= _JOINED]
+        host = min(fitting, key=growth.__getitem__, default=len(hosts))
+        hosts[host : host + 1] = [_sum(hosts[host], lookup) if fitting else lookup]
+        for feature in lookup.features:
+            hosts_with[feature].append(host)
     return hosts + rest
+
+
+def _axes(*lookups: Lookup) -> dict[int, int]:
+    return {feature: size for lookup in lookups for feature, size in zip(lookup.features, lookup.shape, strict=True)}
+
+
+def _sum(*lookups: Lookup) -> Lookup:
+    axes = _axes(*lookups)
+    table = np.zeros((*axes.values(), lookups[0].factors.shape[1]))
+    for lookup in lookups:
+        own = [list(axes).index(feature) for feature in lookup.features]
+        np.moveaxis(table, own, range(-len(own) - 1, -1))[...] += lookup.factors.reshape(*lookup.shape, -1)
+    return Lookup(tuple(axes), tuple(axes.values()), None, table.reshape(-1, table.shape[-1]))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dnb.counting.hashing import KeyIndex, find_slot
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.network.lookup import Lookup, absorbed
+from dnb.network.lookup import Lookup, joined
 
 _BLOCK_ROWS = 2048
 
@@ -33,22 +33,22 @@ class Scorer:
         self._sums = len(sums)
         steps: list[tuple[int, ...]] = []
         axes: list[tuple[int, int]] = []
-        factors, cells, slots = ([np.zeros((1, class_count - 1))], [np.zeros(1, np.int64)], [np.zeros(1, np.uint32)])
-        rows = slot_count = 1
+        factors, cells, slots = [np.zeros((0, class_count - 1))], [np.zeros(0, np.int64)], [np.zeros(0, np.uint32)]
+        rows = slot_count = 0
         for index, lookups in enumerate(sums):
-            for lookup in absorbed(lookups):
+            for lookup in joined(lookups):
                 start, slot_start, bits = len(axes), slot_count, 0
                 axes += [(feature, sizes[feature] + 1) for feature in lookup.features + lookup.gates]
-                factors.append(lookup.factors[:, 1:] - lookup.factors[:, :1])
-                cells.append(np.zeros(len(lookup.factors), np.int64))
+                factors += [np.zeros((1, class_count - 1)), lookup.factors[:, 1:] - lookup.factors[:, :1]]
+                cells.append(np.zeros(len(lookup.factors) + 1, np.int64))
                 if lookup.cells is not None:
-                    cells[-1][:] = lookup.cells
+                    cells[-1][1:] = lookup.cells
                     table = KeyIndex()
-                    table.add(cells[-1])
+                    table.add(cells[-1][1:])
                     slots.append(table.slots)
                     slot_count, bits = slot_count + len(table.slots), table.slot_bits
-                steps.append((index, start, start + len(lookup.features), len(axes), rows, slot_start, bits))
-                rows += len(lookup.factors)
+                steps.append((index, start, start + len(lookup.features), len(axes), rows + 1, slot_start, bits))
+                rows += len(cells[-1])
         self._program = _Program(
             np.array(steps, np.int64).reshape(-1, 7),
             np.array(axes, np.int64).reshape(-1, 2),
@@ -68,43 +68,43 @@ class Scorer:
 def _add_lookups(
     codes: Integers, steps: Integers, axes: Integers, factors: Floats, slots: Integers, cells: Integers, out: Floats
 ) -> None:
-    buffer, width = np.empty(_BLOCK_ROWS, np.uint64), factors.shape[1]
-    flat = factors.reshape(-1)
+    narrow, wide = np.empty(_BLOCK_ROWS, np.uint32), np.empty(_BLOCK_ROWS, np.int64)
     for begin in range(0, codes.shape[1], _BLOCK_ROWS):
         end = min(begin + _BLOCK_ROWS, codes.shape[1])
-        place = buffer[: end - begin]
+        places, width = narrow[: end - begin], factors.shape[1]
         for step in range(len(steps)):
             which, first_axis, first_gate, last_gate, first_row, first_slot, slot_bits = steps[step]
-            column = codes[axes[first_axis, 0], begin:end]
-            for row in range(len(place)):
-                place[row] = column[row]
-            for axis in range(first_axis + 1, first_gate):
-                column, size = codes[axes[axis, 0], begin:end], np.uint64(axes[axis, 1])
-                for row in range(len(place)):
-                    place[row] = place[row] * size + column[row]
-
             if slot_bits:
+                _find_cells(codes, begin, axes[first_axis:first_gate], wide[: end - begin])
                 table, keys = slots[first_slot : first_slot + (1 << slot_bits)], cells[first_row:]
-                for row in range(len(place)):
-                    found = table[find_slot(np.int64(place[row]), table, slot_bits, keys)]
-                    place[row] = first_row + found - 1 if found else 0
+                for row in range(len(places)):
+                    places[row] = table[find_slot(wide[row], table, slot_bits, keys)]
             else:
-                for row in range(len(place)):
-                    place[row] += np.uint64(first_row)
+                _find_cells(codes, begin, axes[first_axis:first_gate], places)
+                places += np.uint32(1)
             for axis in range(first_gate, last_gate):
                 column, void = codes[axes[axis, 0], begin:end], axes[axis, 1] - 1
-                for row in range(len(place)):
-                    place[row] *= np.uint64(column[row] != void)
+                for row in range(len(places)):
+                    places[row] = places[row] if column[row] != void else 0
 
-            sums = out[which, begin:end].reshape(-1)
+            sums, own = out[which, begin:end].reshape(-1), factors[first_row - 1 :].reshape(-1)
             if width == 1:
-                for row in range(len(place)):
-                    sums[row] += flat[place[row]]
+                for row in range(len(places)):
+                    sums[row] += own[places[row]]
             else:
-                for row in range(len(place)):
-                    to, source = np.uint64(row * width), place[row] * np.uint64(width)
+                for row in range(len(places)):
+                    to, source = np.uint64(row * width), places[row] * np.uint64(width)
                     for label in range(np.uint64(width)):
-                        sums[to + label] += flat[source + label]
+                        sums[to + label] += own[source + label]
+
+
+@kernel
+def _find_cells(codes: Integers, begin: int, axes: Integers, out: Integers) -> None:
+    out[:] = 0
+    for feature, size in axes:
+        column = codes[feature, begin:]
+        for row in range(len(out)):
+            out[row] = out[row] * size + column[row]
 
 
 @kernel
@@ -112,6 +112,14 @@ def posteriors(log_odds: Floats, bias: Floats) -> tuple[Floats, Integers]:
     """Probabilities (class, row) and the likeliest class, from log-odds (row, class) against the first class."""
     rows, others = log_odds.shape
     probabilities, likeliest = np.empty((others + 1, rows)), np.zeros(rows, np.int32)
+    if others == 1:  # One exponential a row, not two.
+        for row in range(rows):
+            score = log_odds[row, 0] + bias[1] - bias[0]
+            odds, best = np.exp(-abs(score)), int(score > 0)
+            probabilities[best, row], probabilities[1 - best, row] = 1 / (1 + odds), odds / (1 + odds)
+            likeliest[row] = best
+        return probabilities, likeliest
+
     shares = np.empty(others + 1)
     for row in range(rows):
         top, best = 0.0, 0
