@@ -37,17 +37,17 @@ class ShufflingEngine:
 
 def assert_any_layout_gives_the_same_model(table, data, folder, **options):
     expected = dnb.train(table, "y", **options)
-    seed = data.draw(seeds, "seed")
+    seed = data.draw(seeds, label="seed")
     table = table.take(np.random.default_rng(seed).permutation(len(table)))
-    if order := data.draw(st.sampled_from([None, *table.column_names]), "sorted by"):
+    if order := data.draw(st.sampled_from([None, *table.column_names]), label="sorted by"):
         table = table.sort_by(order)
-    cuts = data.draw(st.lists(st.integers(0, 40), min_size=1, max_size=6), "cuts, in fortieths")
+    cuts = data.draw(st.lists(st.integers(0, 40), min_size=1, max_size=6), label="cuts, in fortieths")
     write_split(
         folder,
         table,
         [len(table) * cut // 40 for cut in cuts],
-        row_group_size=max(1, len(table) // data.draw(st.integers(1, 12), "row groups")),
-        use_dictionary=data.draw(st.booleans(), "dictionaries"),
+        row_group_size=max(1, len(table) // data.draw(st.integers(1, 12), label="row groups")),
+        use_dictionary=data.draw(st.booleans(), label="dictionaries"),
     )
     assert_same_model(dnb.train(folder, "y", **options), expected)
     assert_same_model(
