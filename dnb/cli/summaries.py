@@ -29,8 +29,7 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
         f"Model {description['model_version']} ({description['structure']}) predicts {description['target']!r} "
         f"from {len(columns):,} columns and {len(edges):,} edges. It was trained on {description['rows']:,} rows."
     )
-    if description["unlabelled_rows"]:
-        yield f"{description['unlabelled_rows']:,} rows had no label, and were left out."
+    yield from _left_out(description)
     for name, why in description["left_out"].items():
         yield f"Column {name!r} was left out: {why}."
     shares = zip(description["classes"], description["class_counts"], strict=True)
@@ -63,8 +62,7 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
     baseline, labels = result["baseline"], result["classes"]
     positive = "" if result["positive"] is None else f" The positive class is {result['positive']!r}."
     yield f"Evaluated on {result['rows']:,} rows.{positive}"
-    if result["unlabelled_rows"]:
-        yield f"{result['unlabelled_rows']:,} rows had no label, and were left out."
+    yield from _left_out(result)
     if result["unknown_label_rows"]:
         yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
     yield from _unseen(result["unseen"], result["rows"])
@@ -110,6 +108,12 @@ def _coding(column: Mapping[str, Any]) -> str:
     return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + (
         ", the rest pooled" if column["pooled"] else ""
     )
+
+
+def _left_out(figures: Mapping[str, Any]) -> Iterator[str]:
+    for key, why in (("unlabelled_rows", "no label"), ("zero_weight_rows", "a weight of 0")):
+        if figures[key]:
+            yield f"{figures[key]:,} rows had {why}, and were left out."
 
 
 def _unseen(unseen: Mapping[str, int], rows: int) -> Iterator[str]:

@@ -70,11 +70,13 @@ class HistogramCounter:
         while True:
             used = len(so_far.low) + 1
             bounds = np.empty((min(2 * self.cap, used + len(values)) + 1, 2))
-            counts = np.zeros((len(bounds), outcomes.class_count))
             bounds[0], bounds[1:used, 0], bounds[1:used, 1] = np.nan, so_far.low, so_far.high
-            counts[0], counts[1:used] = so_far.missing, so_far.counts
-            row, used = _count(values, outcomes.labels, outcomes.weights, row, so_far.shift, bounds, counts, used)
-            so_far = Histogram(bounds[1:used, 0], bounds[1:used, 1], counts[1:used], counts[0], so_far.shift)
+            buckets, now_used = _place(values[row:], so_far.shift, bounds, used)
+            counts = outcomes[row : row + len(buckets)].count(buckets, now_used)
+            counts[0] += so_far.missing
+            counts[1:used] += so_far.counts
+            so_far = Histogram(bounds[1:now_used, 0], bounds[1:now_used, 1], counts[1:], counts[0], so_far.shift)
+            row += len(buckets)
             if row == len(values):
                 return [*parts[:-1], so_far]
             so_far = self.merge([so_far])
@@ -118,17 +120,8 @@ def _keys(values: Floats) -> Keys:
 
 
 @kernel
-def _count(
-    values: Floats,
-    labels: Integers,
-    weights: Floats | None,
-    start: int,
-    shift: int,
-    bounds: Floats,
-    counts: Floats,
-    used: int,
-) -> tuple[int, int]:
-    """Count from row `start` until the rows or the room run out. Returns the next row, and the buckets in use.
+def _place(values: Floats, shift: int, bounds: Floats, used: int) -> tuple[Integers, int]:
+    """Each value's bucket, until `bounds` has no room for another; and how many buckets are then in use.
 
     Buckets are numbered from 1 as they appear, and found through a hash table. Bucket 0 is for NaN.
     """
@@ -140,7 +133,8 @@ def _count(
             slot = (slot + np.uint64(1)) & last_slot
         slots[slot] = known
 
-    for row in range(np.uint64(start), np.uint64(len(values))):
+    buckets = np.empty(len(values), np.uint16)
+    for row in range(len(values)):
         value = values[row]
         name = _key(value) >> drop
         slot = home_slot(name, slot_bits)
@@ -152,11 +146,11 @@ def _count(
                     slot = (slot + np.uint64(1)) & last_slot
                 if not slots[slot]:
                     if used == len(bounds):
-                        return int(np.int64(row)), used
+                        return buckets[:row], used
                     slots[slot], bounds[used, 0], bounds[used, 1] = used, np.inf, -np.inf
                     used += 1
                 bucket = slots[slot]
                 bounds[bucket, 0] = min(bounds[bucket, 0], value + 0.0)
                 bounds[bucket, 1] = max(bounds[bucket, 1], value + 0.0)
-        counts[bucket, labels[row]] += 1.0 if weights is None else weights[row]
-    return len(values), used
+        buckets[row] = bucket
+    return buckets, used

@@ -23,6 +23,9 @@ class Outcomes:
     weights: Floats | None
     class_count: int
 
+    def __getitem__(self, rows: slice | Integers) -> "Outcomes":
+        return Outcomes(self.labels[rows], None if self.weights is None else self.weights[rows], self.class_count)
+
     def count(self, codes: Integers, size: int) -> Floats:
         """The table (code, class) of these rows, given each one's code below `size`."""
         counts = np.zeros((size, self.class_count), np.int64 if self.weights is None else np.float64)
@@ -67,7 +70,7 @@ class Target:
         With `learn`, a new label joins them. Without, it gets the code `len(classes)`, beyond `class_count`.
         """
         positions, values = indexed(batch.columns[self.name])
-        counted = positions < len(values)
+        counted = positions != len(values)
         unlabelled = batch.rows - int(np.count_nonzero(counted))
         weights = None if self.weight is None else self._weights(batch, self.weight, counted)
         if weights is not None:

@@ -14,7 +14,7 @@ from dnb.data.listing import list_files
 from dnb.data.parquet import RowGroups, read_batches, read_footer
 from dnb.data.source import Source, piece_count
 from dnb.data.storage import Location, is_local, locate, portable, shown
-from dnb.data.types import common_type, plain
+from dnb.data.types import common_type, pandas_categoricals, plain
 from dnb.errors import DnbError
 
 _FOOTERS_AT_ONCE = 32
@@ -40,10 +40,11 @@ class FileSource(Source):
         self._stored: dict[str, dict[pa.DataType, str]] = {}  # column: type: the first file to have it
         self._partitions: dict[str, set[str | None]] = {}
         self._expected: Mapping[str, pa.DataType] = {}
-        self.rows, previous = 0, pa.schema([])
+        self.rows, self.categoricals, previous = 0, set(), pa.schema([])
         for file, footer in zip(self.files, footers, strict=True):
-            if footer.schema != previous:
+            if not footer.schema.equals(previous, check_metadata=True):
                 previous = footer.schema
+                self.categoricals |= pandas_categoricals(footer.schema)
                 for field in footer.schema:
                     self._stored.setdefault(field.name, {}).setdefault(plain(field.type), file.name)
             for name, text in partition_values(file.path).items():

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dnb.counting.reduction import Batch
 from dnb.data.source import Source, batch_rows, check_unique, piece_count
-from dnb.data.types import conform, plain
+from dnb.data.types import conform, pandas_categoricals, plain
 from dnb.errors import DnbError
 
 
@@ -23,10 +23,11 @@ class MemorySource(Source):
         self._fetch: Callable[[int], Any]
         if is_pandas(table):
             self.columns = [str(name) for name in table.columns]
-            self._fetch = lambda index: pa.array(table.iloc[:, index], from_pandas=True)
+            self.categoricals = {str(name) for name, dtype in table.dtypes.items() if dtype.name == "category"}
+            self._fetch = lambda index: _from_pandas(table.iloc[:, index])
         else:
             table = _as_arrow(table)
-            self.columns = table.column_names
+            self.columns, self.categoricals = table.column_names, pandas_categoricals(table.schema)
             self._fetch = table.column
         check_unique(self.columns, self.name)
         self.rows = len(table)
@@ -56,6 +57,12 @@ class MemorySource(Source):
 def is_pandas(table: Any) -> bool:
     """Whether this is a pandas DataFrame, without importing pandas to find out."""
     return "pandas" in sys.modules and isinstance(table, sys.modules["pandas"].DataFrame)
+
+
+def _from_pandas(series: Any) -> pa.Array:
+    if series.dtype.name == "category" and series.cat.categories.dtype.name == "interval":  # from `pd.cut`
+        series = series.cat.rename_categories(str)
+    return pa.array(series, from_pandas=True)
 
 
 def _as_arrow(table: Any) -> pa.Table:

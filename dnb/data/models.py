@@ -12,7 +12,7 @@ def load_network(location: Location) -> Network:
     with accessing(location):
         if filesystem.info(path)["type"] == "directory":
             raise DnbError(f"{shown(location)} is a folder. Give the file that `dnb train --out` wrote.")
-        content = filesystem.cat_file(path, 0, 64)
+        content = filesystem.cat_file(path, start=0, end=64)
         if serial.starts_a_model(content):  # A table given by mistake could be huge.
             content = filesystem.cat_file(path)
     return serial.from_bytes(content, shown(location))
@@ -28,7 +28,7 @@ def check_model_destination(location: Location) -> None:
         info = filesystem.info(path)
         if info["type"] == "directory":
             raise DnbError(f"{shown(location)} is a folder. A model is one file: name one, such as model.dnb.")
-        if info["size"] and not serial.starts_a_model(filesystem.cat_file(path, 0, 64)):
+        if info["size"] and not serial.starts_a_model(filesystem.cat_file(path, start=0, end=64)):
             raise DnbError(f"{shown(location)} exists and is not a dnb model, so it is kept. Choose another name.")
 
 

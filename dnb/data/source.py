@@ -10,7 +10,8 @@ from dnb.counting.reduction import Scan
 from dnb.errors import DnbError, suggestion
 
 _BATCH_CELLS = 1 << 23
-_PIECE_ROWS = 1 << 22
+_PIECE_CELLS = 1 << 28  # about a second of work
+_PIECE_ROWS = 1 << 23
 
 
 class Source(ABC):
@@ -19,6 +20,7 @@ class Source(ABC):
     name: str  # for messages
     rows: int
     columns: list[str]
+    categoricals: set[str]  # columns that their author marked as categories, whatever their type
 
     @abstractmethod
     def type_of(self, column: str) -> pa.DataType:
@@ -52,7 +54,7 @@ def batch_rows(columns: int) -> int:
 
 def piece_count(rows: int, columns: int, threads: int) -> int:
     """How many pieces to cut: at least a batch each, and in whole rounds of the threads."""
-    rounds = max(2, ceil(rows / (threads * _PIECE_ROWS)))
+    rounds = ceil(max(rows / _PIECE_ROWS, rows * columns / _PIECE_CELLS) / threads)
     return max(1, min(threads * rounds, rows // batch_rows(columns)))
 
 

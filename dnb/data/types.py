@@ -49,6 +49,12 @@ def plain(type_: pa.DataType) -> pa.DataType:
     return pa.float32() if types.is_float16(type_) else type_
 
 
+def pandas_categoricals(schema: pa.Schema) -> set[str]:
+    """The columns that were categoricals in the pandas frame behind a schema, if there was one."""
+    columns = (schema.pandas_metadata or {}).get("columns", [])
+    return {column.get("field_name") for column in columns if column.get("pandas_type") == "categorical"}
+
+
 def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     """The plain type that holds the values of two others, if there is one."""
     try:

@@ -29,7 +29,7 @@ def local_cluster() -> Iterator["Client"]:
     with (
         LocalCluster(
             n_workers=workers,
-            threads_per_worker=CPU_COUNT // workers,
+            threads_per_worker=ceil(CPU_COUNT / workers),
             processes=workers > 1,
             host="127.0.0.1",
             protocol="tcp://",

@@ -24,6 +24,7 @@ def describe(network: Network) -> dict[str, Any]:
         "sample_weight": network.target.weight,
         "rows": network.facts.rows,
         "unlabelled_rows": network.facts.unlabelled,
+        "zero_weight_rows": network.facts.weightless,
         "classes": labels,
         "class_counts": network.class_counts.tolist(),
         "positive": None if network.positive is None else labels[network.positive],

@@ -63,6 +63,7 @@ def evaluate(network: Network, source: Source, sample_weight: str | None, engine
         {
             "rows": seen.tally.rows,
             "unlabelled_rows": seen.unlabelled,
+            "zero_weight_rows": source.rows - seen.tally.rows - seen.unlabelled,
             "unknown_label_rows": seen.unknown,
             "classes": labels,
             "positive": None if network.positive is None else labels[network.positive],

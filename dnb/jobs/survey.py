@@ -75,7 +75,9 @@ def survey(source: Source, options: TrainOptions, engine: Engine) -> Survey:
         else:
             columns[name] = summary
     _check_some_left(columns, left_out, source.name)
-    facts = TrainingFacts(census.rows, census.unlabelled, dict(sorted(left_out.items())))
+    facts = TrainingFacts(
+        census.rows, census.unlabelled, source.rows - census.rows - census.unlabelled, dict(sorted(left_out.items()))
+    )
     return Survey(target, census.classes, census.class_counts, positive, columns, facts)
 
 
@@ -107,7 +109,10 @@ def _counters(source: Source, options: TrainOptions) -> tuple[dict[str, Counter]
         elif name in options.categorical:
             usable, numeric = kind is not Kind.NESTED, False
         else:
-            usable, numeric = kind not in (Kind.TIME, Kind.NESTED), kind is Kind.NUMBER
+            usable, numeric = (
+                kind not in (Kind.TIME, Kind.NESTED),
+                kind is Kind.NUMBER and name not in source.categoricals,
+            )
         if usable:
             counters[name] = HistogramCounter(_BUCKETS) if numeric else ValueCounter(options.max_values)
         elif name in (*options.feature, *options.numeric, *options.categorical):

@@ -21,6 +21,7 @@ class TrainingFacts:
 
     rows: int
     unlabelled: int
+    weightless: int
     left_out: Mapping[str, str]  # column: why
 
 

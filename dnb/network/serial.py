@@ -168,6 +168,8 @@ def _check(network: Network) -> None:
     classes, columns = len(network.classes), network.columns
     consistent = (
         network.class_counts.shape == (classes,)
+        and 0 <= network.alpha < np.inf
+        and network.positive in (None, *range(classes))
         and all(column.counts.shape == (column.coding.size + 1, classes) for column in columns)
         and all(
             feature.codes.shape == (columns[feature.column].coding.size + 2,)

@@ -121,3 +121,23 @@ def test_another_kind_of_value_than_in_training_is_refused(trained, given):
     model = dnb.train({"x": trained, "y": ["a", "b"]}, "y", structure="nb")
     with pytest.raises(dnb.DnbError, match="'x' holds another kind of value"):
         model.predict({"x": given})
+
+
+@pytest.mark.parametrize("stored", [False, True], ids=["in memory", "in Parquet"])
+def test_a_pandas_categorical_of_numbers_is_categories(tmp_path, stored):
+    data = pd.DataFrame({"shop": pd.Categorical(list(range(30)) * 2), "y": [0, 1, 1] * 20})
+    if stored:
+        data.to_parquet(data := tmp_path / "shops.parquet")
+    assert column_of(dnb.train(data, "y", structure="nb"), "shop")["values"] == 30
+
+
+def test_intervals_from_pandas_are_categories():
+    frame = pd.DataFrame({"age": pd.cut([5, 6, 50, 60], [0, 18, 99]), "y": list("aabb")})
+    assert dnb.train(frame, "y", structure="nb").predict(frame).tolist() == list("aabb")
+
+
+def test_rows_of_no_weight_are_reported():
+    table = pa.table({"x": list("pqpq"), "y": ["a", "b", "a", None], "w": [1, 1, 0, 1]})
+    model = dnb.train(table, "y", structure="nb", sample_weight="w")
+    for figures in (model.inspect(), dnb.evaluate(model, table, sample_weight="w")):
+        assert [figures[key] for key in ("rows", "unlabelled_rows", "zero_weight_rows")] == [2, 1, 1]
