@@ -82,7 +82,8 @@ def column_of(model, name):
 
 
 def assert_same_model(actual, expected):
-    assert actual.inspect() | {"model_version": None} == expected.inspect() | {"model_version": None}
+    aside = {"model_version": None, "absent": None}
+    assert actual.inspect() | aside == expected.inspect() | aside
     assert actual.version == expected.version  # a hash of every count
 
 

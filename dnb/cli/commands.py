@@ -1,6 +1,6 @@
 """Arguments in, summaries out."""
 
-import os
+import signal
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,6 +15,8 @@ _Command = TypeVar("_Command", bound=Callable[..., None])
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+        context.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
         try:
             return super().invoke(context)
         except DnbError as error:
@@ -42,7 +44,6 @@ def main() -> None:
 
     DATA is a Parquet file, folder or glob, local or at a URL such as s3://bucket/table.
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Every core already has a task.
 
 
 @main.command()

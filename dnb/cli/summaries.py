@@ -52,6 +52,7 @@ def scores(summary: ScoreSummary) -> Iterator[Block]:
         for label, count in summary.predicted.items()
     ]
     yield f"Scored {summary.rows:,} rows with model {summary.model_version}."
+    yield from _absent(summary.absent)
     yield from _unseen(summary.unseen, summary.rows)
     yield table(["prediction", "probability in", "rows", "share"], rows, _MOST_CLASSES, words=2)
     yield f"Wrote {summary.out}"
@@ -114,6 +115,12 @@ def _left_out(figures: Mapping[str, Any]) -> Iterator[str]:
     for key, why in (("unlabelled_rows", "no label"), ("zero_weight_rows", "a weight of 0")):
         if figures[key]:
             yield f"{figures[key]:,} rows had {why}, and were left out."
+    yield from _absent(figures["absent"])
+
+
+def _absent(absent: Mapping[str, int]) -> Iterator[str]:
+    for name, rows in absent.items():
+        yield f"Column {name!r} is not in the files that hold {rows:,} of the rows, and counts as missing there."
 
 
 def _unseen(unseen: Mapping[str, int], rows: int) -> Iterator[str]:

@@ -19,7 +19,16 @@ def kernel(function: _Function) -> _Function:
 
     Kernels check no bounds: whoever calls one vouches for its indices.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return _compiled(function)
+
+
+def fast_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered so that they vectorise. It must meet no NaN or infinity."""
+    return _compiled(function, fastmath=True)
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # A locked-down container has nowhere to write: each process compiles.
         compiled.enable_caching()
     return cast(_Function, compiled)

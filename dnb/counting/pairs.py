@@ -135,7 +135,8 @@ class _PairCounter:
         pack_sizes = np.array([self.radices[pack].prod() for pack in packs])
         digits = np.zeros((len(members), pack_sizes.max()), np.int64)
         for pack, size in zip(packs, pack_sizes, strict=True):
-            digits[pack, :size] = np.unravel_index(np.arange(size), tuple(self.radices[pack]))
+            radices = self.radices[pack, None]
+            digits[pack, :size] = np.arange(size) // (size // radices.cumprod(axis=0)) % radices
 
         joint = np.empty(pack_sizes.max() ** 2, np.uint32 if weights is None else np.float64)
         layout = (members, starts, pack_sizes, digits, self.tile.sizes, offsets)

@@ -1,6 +1,7 @@
 """A file, folder or glob of Parquet as one table."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from dnb.data.listing import list_files
 from dnb.data.parquet import RowGroups, read_batches, read_footer
 from dnb.data.source import Source, piece_count
 from dnb.data.storage import Location, is_local, locate, portable, shown
-from dnb.data.types import common_type, pandas_categoricals, plain
+from dnb.data.types import common_type, plain
 from dnb.errors import DnbError
 
 _FOOTERS_AT_ONCE = 32
@@ -39,15 +40,18 @@ class FileSource(Source):
         self._groups: list[RowGroups] = []
         self._stored: dict[str, dict[pa.DataType, str]] = {}  # column: type: the first file to have it
         self._partitions: dict[str, set[str | None]] = {}
+        self._rows_with: Counter[str] = Counter()
         self._expected: Mapping[str, pa.DataType] = {}
         self.rows, self.categoricals, previous = 0, set(), pa.schema([])
         for file, footer in zip(self.files, footers, strict=True):
-            if not footer.schema.equals(previous, check_metadata=True):
+            self.categoricals |= footer.categoricals
+            if footer.schema != previous:
                 previous = footer.schema
-                self.categoricals |= pandas_categoricals(footer.schema)
                 for field in footer.schema:
-                    self._stored.setdefault(field.name, {}).setdefault(plain(field.type), file.name)
-            for name, text in partition_values(file.path).items():
+                    self._stored.setdefault(field.name, {}).setdefault(field.type, file.name)
+            folders = partition_values(file.path)
+            self._rows_with.update(dict.fromkeys({*footer.schema.names, *folders}, sum(footer.group_rows)))
+            for name, text in folders.items():
                 self._partitions.setdefault(name, set()).add(text)
             start = self.rows
             for group, rows in enumerate(footer.group_rows):
@@ -73,14 +77,23 @@ class FileSource(Source):
             return self._expected.get(column) or partition_type(self._partitions[column])
         agreed, origin = pa.null(), ""
         for type_, file in self._stored[column].items():
-            common = common_type(agreed, type_)
+            common = common_type(agreed, plain(type_))
             if common is None:
                 raise DnbError(
-                    f"Column {column!r} is {agreed} in {origin} but {type_} in {file}. "
+                    f"Column {column!r} is {agreed} in {origin} but {plain(type_)} in {file}. "
                     "Store it in one type, or --ignore it."
                 )
             agreed, origin = common, origin if common == agreed else file
         return agreed
+
+    def own_type_of(self, column: str) -> pa.DataType:
+        """The extension type, such as UUID, that every file gives a column; else its plain type."""
+        first, *others = self._stored.get(column, [None])
+        return first if isinstance(first, pa.BaseExtensionType) and not others else self.type_of(column)
+
+    def absent(self, columns: Iterable[str]) -> dict[str, int]:
+        """For each column that some files lack, how many rows those hold."""
+        return {name: rows for name in columns if (rows := self.rows - self._rows_with[name])}
 
     def scan(self, columns: Iterable[str]) -> "_FileRows":
         """Some of the columns, ready for an engine."""

@@ -3,13 +3,18 @@
 import os
 import posixpath
 import re
+from collections import deque
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dnb.data.storage import Location, accessing, locate, shown, stamp
+from fsspec import AbstractFileSystem
+
+from dnb.data.storage import Location, accessing, is_local, locate, shown, stamp
 from dnb.errors import DnbError
 
 _WILDCARD = re.compile(r"[*?\[]")
+_ICEBERG_FILE = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json$")
 _NOT_DATA = re.compile(r"(\.(tmp|crc|md|inprogress)|_\$folder\$|\._COPYING_|~|^(README|LICENSE)(\.txt)?)$")
 
 
@@ -27,38 +32,89 @@ def list_files(location: Location) -> tuple[str, list[PinnedFile]]:
     if not os.fspath(location):
         raise DnbError("The path of the data is empty. Give a Parquet file, a folder or a glob.")
     filesystem, path = locate(location)
-    found: dict[str, dict[str, Any]] = {}
     with accessing(location):
         wildcard = _WILDCARD.search(path)
         if wildcard and not filesystem.exists(path):
             root = posixpath.dirname(path[: wildcard.start()])
-            for match, info in filesystem.glob(path, detail=True).items():
-                found |= filesystem.find(match, detail=True) if info["type"] == "directory" else {match: info}
+            matches = _glob(filesystem, path, root)
         elif (info := filesystem.info(path))["type"] == "directory":
-            root, found = path, filesystem.find(path, detail=True)
+            root, matches = path, {path: info}
         else:
-            return posixpath.dirname(path), [PinnedFile(path, posixpath.basename(path), stamp(info))]
+            return posixpath.dirname(path), [_pinned(path, posixpath.basename(path), info)]
+        _check_plain_files(filesystem, root, location)
+        found = dict(_files_among(filesystem, matches, root))
 
-    files = []
-    for path, info in sorted(found.items()):
-        name = path.removeprefix(root).lstrip("/")
-        if "_delta_log/" in name or (name.endswith(".metadata.json") and "metadata/" in name):
-            raise DnbError(
-                f"{shown(location)} is a Delta or Iceberg table, whose files can hold deleted rows. "
-                "Read it with that format's own library, and give dnb the DataFrame."
-            )
-        if info["type"] != "directory" and _is_data(name):
-            files.append(PinnedFile(path, name, stamp(info)))
+    files = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
     if not files:
         raise DnbError(f"There are no data files at {shown(location)}. Give a Parquet file, a folder or a glob.")
     return root, files
 
 
+def _files_among(
+    filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The data files among some paths and under them, through any symbolic links."""
+    waiting, reached = deque(matches.items()), dict[str, str]()
+    while waiting:
+        path, info = waiting.popleft()
+        name = _relative(path, root)
+        if "_delta_log/" in name or ".hoodie/" in name or _ICEBERG_FILE.search(name):
+            raise _table_format(root)
+        if is_hidden(name):
+            continue
+        if info.get("islink"):
+            info = filesystem.info(path)
+        if is_local(filesystem) and reached.setdefault(os.path.realpath(path), path) != path:
+            raise DnbError(
+                f"{name} leads to the same place as {_relative(reached[os.path.realpath(path)], root) or root}, "
+                "so its rows would count twice. Remove the link, or leave it out with a glob."
+            )
+        if info["type"] == "directory":
+            waiting.extend(item for item in _inside(filesystem, path).items() if item[0] != path)
+        elif not path.endswith("/") and not _NOT_DATA.search(posixpath.basename(name)):
+            yield path, info
+
+
+def _inside(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
+    if is_local(filesystem):  # `find` would pass over a folder that it may not read, and its rows with it.
+        return {info["name"]: info for info in filesystem.ls(folder, detail=True)}
+    return dict(filesystem.find(folder, detail=True))
+
+
+def _glob(filesystem: AbstractFileSystem, pattern: str, root: str) -> dict[str, dict[str, Any]]:
+    above = pattern
+    while is_local(filesystem) and len(above := posixpath.dirname(above)) >= len(root) > 1:
+        for folder in filter(filesystem.isdir, filesystem.glob(above)):
+            if not is_hidden(_relative(folder, root)):
+                filesystem.ls(folder)  # `glob` too passes over what it may not read.
+    return dict(filesystem.glob(pattern, detail=True))
+
+
+def _check_plain_files(filesystem: AbstractFileSystem, root: str, location: Location) -> None:
+    """Look for a table format's own folder beside the data, where a glob or a partition's path would miss it."""
+    table = re.sub(r"(/[^/]+=[^/]*)+$", "", root.rstrip("/"))
+    iceberg = table.endswith("/data") and filesystem.glob(f"{posixpath.dirname(table)}/metadata/*.metadata.json")
+    if iceberg or any(filesystem.exists(f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")):
+        raise _table_format(shown(location))
+
+
+def _table_format(where: str) -> DnbError:
+    return DnbError(
+        f"{where} is in a Delta, Iceberg or Hudi table, whose files can hold deleted rows. "
+        "Read it with that format's own library, and give dnb the DataFrame."
+    )
+
+
+def _pinned(path: str, name: str, info: Mapping[str, Any]) -> PinnedFile:
+    if path.encode(errors="replace").decode() != path:
+        raise DnbError(f"The name of {name!a} is not UTF-8. Rename it.")
+    return PinnedFile(path, name, stamp(info))
+
+
+def _relative(path: str, root: str) -> str:
+    return path.removeprefix(root).lstrip("/")
+
+
 def is_hidden(name: str) -> bool:
     """Whether readers of a folder pass over this relative path, as Spark and Arrow do."""
     return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))
-
-
-def _is_data(name: str) -> bool:
-    file_name = posixpath.basename(name)
-    return bool(file_name) and not is_hidden(name) and not _NOT_DATA.search(file_name)

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fsspec.utils import glob_translate
 
 from dnb.counting.reduction import Batch
 from dnb.data.files import FileSource
@@ -139,7 +140,11 @@ class ScoreFolder:
                     folder.rmdir()
 
     def commit(self, files: Sequence[StagedFile], summary: Mapping[str, Any]) -> None:
-        """Make the staged files the folder's content."""
+        """Make the staged files the folder's content. Once begun, Ctrl-C waits for it to finish."""
+        with ThreadPoolExecutor(1) as out_of_reach:
+            out_of_reach.submit(self._commit, files, summary).result()
+
+    def _commit(self, files: Sequence[StagedFile], summary: Mapping[str, Any]) -> None:
         with accessing(self._location):
             earlier = self._earlier_scores()
             self._remove([name for name in self._contents() if name == _MARKER])
@@ -159,8 +164,11 @@ class ScoreFolder:
         if filesystem.protocol != self._filesystem.protocol:
             return
         resolve = (lambda path: str(Path(path).resolve())) if is_local(filesystem) else str
-        out, read = resolve(self._root) + "/", resolve(read) + "/"
-        if (out.startswith(read) and not is_hidden(out.removeprefix(read))) or read.startswith(out):
+        out, read, root = (resolve(path) + "/" for path in (self._root, read, source.root))
+        globbed = any(
+            re.match(glob_translate(pattern), f"{out}scores-0.parquet") for pattern in (read[:-1], read + "**")
+        )
+        if read.startswith(out) or ((out.startswith(read) or globbed) and not is_hidden(out[len(root) :])):
             raise DnbError(f"{shown(self._location)} overlaps the input. Write the scores to a folder of their own.")
 
     def _earlier_scores(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from json import JSONDecodeError
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dnb.data.hive import partition_values
 from dnb.data.listing import PinnedFile
 from dnb.data.source import batch_rows, check_unique
 from dnb.data.storage import accessing, is_local, stamp
-from dnb.data.types import conform, plain
+from dnb.data.types import conform, pandas_categoricals, plain
 from dnb.errors import DnbError
 
 _PREFETCH_BYTES = 1 << 27
@@ -27,6 +28,7 @@ class Footer:
     """What a file says of itself."""
 
     schema: pa.Schema
+    categoricals: set[str]
     group_rows: list[int]
 
 
@@ -46,8 +48,11 @@ def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
     with _opened(filesystem, file) as handle:
         reader = pq.ParquetFile(handle)
         schema, metadata = reader.schema_arrow, reader.metadata
+        categoricals = pandas_categoricals(schema)
     check_unique(schema.names, file.name)
-    return Footer(schema, [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)])
+    return Footer(
+        schema, categoricals, [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    )
 
 
 def read_batches(
@@ -168,7 +173,11 @@ def _opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
             raise DnbError(f"{file.name} changed while the job was reading it. Run again once it is complete.")
         try:
             yield handle
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        except pa.ArrowNotImplementedError as error:
+            raise DnbError(
+                f"{file.name} uses what Arrow cannot read ({error}). Write it with plainer types."
+            ) from error
+        except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
             if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError | MemoryError):
                 raise  # Arrow reports bad content as an OSError too, but without a number.
             raise DnbError(

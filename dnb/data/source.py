@@ -33,6 +33,14 @@ class Source(ABC):
     def expect(self, types: Mapping[str, pa.DataType]) -> None:  # noqa: B027
         """Take these types for columns that have none of their own, such as those named by folders."""
 
+    def own_type_of(self, column: str) -> pa.DataType:
+        """The type in which to copy a column to an output."""
+        return self.type_of(column)
+
+    def absent(self, columns: Iterable[str]) -> dict[str, int]:
+        """For each column that parts of the source lack, how many rows read it as null."""
+        return {}
+
     def has(self, column: str) -> bool:
         """Whether the column can be read."""
         return column in self.columns

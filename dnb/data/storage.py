@@ -56,11 +56,14 @@ def accessing(location: Location) -> Iterator[None]:
         what = "its bucket does not exist" if "bucket" in str(error).lower() else "it does not exist"
         raise DnbError(f"Cannot open {name}: {what}. Check the path.") from error
     except PermissionError as error:
-        raise DnbError(f"Access to {name} was denied. Check its permissions and your credentials.") from error
+        raise DnbError(
+            f"Access to {error.filename or name} was denied. Check its permissions and your credentials."
+        ) from error
     except OSError as error:
         raise DnbError(f"Cannot use {name}: {error.strerror or error}. Check the path and the storage.") from error
     except Exception as error:
-        if not type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp")):
+        bad_setting = type(error) is ValueError and "://" in name
+        if not (bad_setting or type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))):
             raise
         raise DnbError(
             f"Cannot reach {name}: {shown(str(error)).splitlines()[0].rstrip('.')}. Check the bucket's name, "

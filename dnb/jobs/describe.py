@@ -29,6 +29,7 @@ def describe(network: Network) -> dict[str, Any]:
         "class_counts": network.class_counts.tolist(),
         "positive": None if network.positive is None else labels[network.positive],
         "columns": sorted(map(_column, network.columns), key=lambda column: -column["mutual_information"]),
+        "absent": dict(network.facts.absent),
         "left_out": dict(network.facts.left_out),
         "edges": sorted(edges, key=lambda edge: -edge["cmi"]),
     }

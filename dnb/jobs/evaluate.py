@@ -69,6 +69,7 @@ def evaluate(network: Network, source: Source, sample_weight: str | None, engine
             "positive": None if network.positive is None else labels[network.positive],
             **metrics(seen.tally, labels, network.positive),
             "baseline": metrics(_constant(network.prior, actual, network.positive), labels, network.positive),
+            "absent": source.absent(features),
             "unseen": dict(seen.unseen),
         }
     )

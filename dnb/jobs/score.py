@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from dnb.counting.reduction import Batch, Engine
 from dnb.data.files import FileSource
+from dnb.data.hive import partition_values
 from dnb.data.output import ScoreFolder, StagedFile, Staging
 from dnb.data.source import Source
 from dnb.data.storage import Location, shown
@@ -32,6 +33,7 @@ class ScoreSummary:
     model_version: str
     predicted: dict[Any, int]  # rows, by class
     probability_columns: dict[Any, str]  # by class
+    absent: dict[str, int]  # rows in files that lack a column, by column
     unseen: dict[str, int]  # cells with a value that training never saw, by column
 
 
@@ -45,8 +47,13 @@ def score(
         raise DnbError(f"There are no rows in {source.name}. Check the path, and the job that writes it.")
     labels, version = network.classes.to_pylist(), fingerprint(network)
     in_folders = source.partition_columns if isinstance(source, FileSource) else []
+    for name in set(keep) & set(in_folders):
+        if isinstance(source, FileSource) and not all(name in partition_values(file.name) for file in source.files):
+            raise DnbError(
+                f"--keep {name} names a partition that some files lie outside of. Score the two kinds apart."
+            )
     kept = [name for name in dict.fromkeys(keep) if name not in in_folders]
-    schema = _schema(network, {name: source.type_of(name) for name in kept}, in_folders)
+    schema = _schema(network, {name: source.own_type_of(name) for name in kept}, in_folders)
 
     folder = ScoreFolder(out, source, overwrite)
     with folder.staging(schema, ["source_row"]) as staging:
@@ -58,6 +65,7 @@ def score(
             model_version=version,
             predicted=dict(zip(labels, np.sum([part.predicted for part in written], axis=0).tolist(), strict=True)),
             probability_columns=dict(zip(labels, schema.names[-len(labels) :], strict=True)),
+            absent=source.absent([*features, *kept]),
             unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
         )
         marker = {key: asdict(summary)[key] for key in ("rows", "model_version")}
@@ -116,7 +124,7 @@ class _Writer:
             columns = [
                 pa.DictionaryArray.from_arrays(first, [batch.file], safe=False),
                 pa.array(np.arange(batch.first_row, batch.first_row + batch.rows)),
-                *(_decoded(batch.columns[name]) for name in self.kept),
+                *(_decoded(batch.columns[name]).cast(self.staging.schema.field(name).type) for name in self.kept),
                 pa.DictionaryArray.from_arrays(first, [self.version], safe=False),
                 prediction if pa.types.is_string(classes.type) else _decoded(prediction),
                 *map(pa.array, probabilities),

@@ -76,7 +76,11 @@ def survey(source: Source, options: TrainOptions, engine: Engine) -> Survey:
             columns[name] = summary
     _check_some_left(columns, left_out, source.name)
     facts = TrainingFacts(
-        census.rows, census.unlabelled, source.rows - census.rows - census.unlabelled, dict(sorted(left_out.items()))
+        census.rows,
+        census.unlabelled,
+        source.rows - census.rows - census.unlabelled,
+        source.absent(columns),
+        dict(sorted(left_out.items())),
     )
     return Survey(target, census.classes, census.class_counts, positive, columns, facts)
 

@@ -19,7 +19,7 @@ def train(source: Source, options: TrainOptions, engine: Engine) -> Network:
     """Count the columns, then whatever else the structure needs."""
     found = survey(source, options, engine)
     columns = tuple(
-        seen if isinstance(seen, Column) else Column.of_numbers(name, seen, supervised_cuts(seen))
+        seen if isinstance(seen, Column) else Column.of_numbers(name, seen, sorted(supervised_cuts(seen)))
         for name, seen in found.columns.items()
     )
     naive = Network(

@@ -91,6 +91,13 @@ class Feature:
     codes: Integers
     size: int
 
+    @classmethod
+    def grouping(cls, column: int, groups: Integers, *, missing_counts: bool) -> "Feature":
+        """The view that puts each of a column's values in a group. Missing cells are one more, or else void."""
+        missing = int(groups.max()) + 1
+        size = missing + missing_counts
+        return cls(column, np.append(groups, [missing, size]), size)
+
     def counts(self, columns: Sequence[Column]) -> Floats:
         """The training counts (code, class), the last row for the void."""
         counts = np.zeros((self.size + 1, columns[self.column].counts.shape[1]))
@@ -100,8 +107,8 @@ class Feature:
 
 def plain_features(columns: Sequence[Column]) -> tuple[Feature, ...]:
     """Each column as it is coded, with missing cells and unseen values void."""
-    sizes = [column.coding.size for column in columns]
-    return tuple(Feature(index, np.arange(size + 2).clip(max=size), size) for index, size in enumerate(sizes))
+    own = (np.arange(column.coding.size) for column in columns)
+    return tuple(Feature.grouping(index, groups, missing_counts=False) for index, groups in enumerate(own))
 
 
 @kernel

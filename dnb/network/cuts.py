@@ -33,7 +33,18 @@ def supervised_cuts(histogram: Histogram) -> list[int]:
         _, cut, start, end = heapq.heappop(queue)
         cuts.append(cut)
         spans = [(start, cut), (cut, end)]
-    return sorted(cuts)
+    return cuts
+
+
+def even_cuts(histogram: Histogram, bins: int) -> list[int]:
+    """Cuts into about `bins` bins of equal weight. A value heavier than a bin counts as just one."""
+    weight = histogram.counts.sum(axis=1)
+    if len(weight) <= bins:
+        return list(range(1, len(weight)))
+    for _ in range(4):
+        weight = np.minimum(weight, weight.sum() / bins)
+    middles = (np.cumsum(weight) - weight / 2) * (bins / weight.sum())
+    return (np.flatnonzero(np.diff(middles.astype(np.int64))) + 1).tolist()
 
 
 def thresholds(histogram: Histogram, cuts: list[int]) -> Floats:

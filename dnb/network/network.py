@@ -1,7 +1,7 @@
 """A trained model as data: counts and structure, from which every probability is derived."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +19,11 @@ from dnb.network.scorer import Scorer, posteriors
 class TrainingFacts:
     """What training met, for reports."""
 
-    rows: int
-    unlabelled: int
-    weightless: int
-    left_out: Mapping[str, str]  # column: why
+    rows: int = 0
+    unlabelled: int = 0
+    weightless: int = 0
+    absent: Mapping[str, int] = field(default_factory=dict)  # column: rows in the files that lack it
+    left_out: Mapping[str, str] = field(default_factory=dict)  # column: why
 
 
 @dataclass(frozen=True, eq=False)

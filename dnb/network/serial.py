@@ -6,7 +6,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import prod
 from typing import Any
 
@@ -35,9 +35,9 @@ def to_bytes(network: Network) -> bytes:
 
 
 def fingerprint(network: Network) -> str:
-    """A short hash of everything in the model."""
+    """A short hash of everything that decides the model's answers."""
     digest = hashlib.sha256()
-    for content in _members(network).values():
+    for content in _members(replace(network, facts=TrainingFacts())).values():
         digest.update(content)
     return digest.hexdigest()[:12]
 
