@@ -49,7 +49,7 @@ def show_json(values: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def _bar(title: str, rows: int) -> Iterator[Advance]:
+def _bar(title: str, rows: int | None) -> Iterator[Advance]:
     columns = (
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),

@@ -49,6 +49,32 @@ def numbers(column: pa.Array) -> Floats:
     return _filled(column, np.float64, np.nan)
 
 
+def instants(column: pa.Array, name: str) -> Floats:
+    """A time column as seconds since 1970 in UTC, or as it is if it holds numbers. NaN where it is missing."""
+    if isinstance(column, pa.DictionaryArray) or is_text(column.type):
+        positions, values = indexed(column)
+        return np.append(instants(_parsed_times(values, name), name), np.nan)[positions]
+    if not (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
+        with same_kind(name):
+            return numbers(column)
+    unit = column.type.unit if pa.types.is_timestamp(column.type) else "ms"
+    ticks = column.cast(pa.timestamp(unit)).cast(pa.int64())
+    return numbers(ticks) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[unit]
+
+
+def _parsed_times(values: pa.Array, name: str) -> pa.Array:
+    if not is_text(values.type):
+        return values
+    whole_dates = pc.replace_substring_regex(values.cast(pa.string()), r"^(\d{4}-\d\d)$", r"\1-01")
+    zoned = pc.any(pc.match_substring_regex(whole_dates, r":\d\d(\.\d+)?(Z|[+-]\d\d:?\d*)$")).as_py()
+    try:
+        return whole_dates.cast(pa.timestamp("us", "UTC" if zoned else None))
+    except pa.ArrowInvalid as error:
+        raise DnbError(
+            f"The time column {name!r} holds text that is not a date ({error}). Write dates as 2013-01-31."
+        ) from error
+
+
 def positions_in(known: pa.Array, values: pa.Array, absent: int) -> Integers:
     """Where each value stands in `known`, or `absent`. Numbers match by value, whatever their type."""
     if not len(known) or not len(values):

@@ -34,12 +34,18 @@ class Census:
 
     classes: pa.Array
     class_counts: Floats
+    class_rows: Floats  # the same, unweighted
     columns: Mapping[str, Summary]
-    rows: int  # with a label and some weight
     unlabelled: int
+    weightless: int
+
+    @property
+    def rows(self) -> int:
+        """How many have a label and some weight."""
+        return int(self.class_rows.sum())
 
 
-_NOTHING = Census(pa.array([], pa.string()), np.zeros(0), {}, 0, 0)
+_NOTHING = Census(pa.array([], pa.string()), np.zeros(0), np.zeros(0), {}, 0, 0)
 
 
 def take_census(target: Target, counters: Mapping[str, Counter]) -> Reduction[Census, Census]:
@@ -71,24 +77,26 @@ class _CensusTaker:
             census = replace(
                 census,
                 class_counts=census.class_counts + rows.outcomes.totals(),
-                rows=census.rows + len(rows.outcomes.labels),
+                class_rows=census.class_rows + replace(rows.outcomes, weights=None).totals(),
                 unlabelled=census.unlabelled + rows.unlabelled,
+                weightless=census.weightless + rows.weightless,
             )
         return self._settled(census, waiting)
 
     def combine(self, parts: Sequence[Census]) -> Census:
-        unlabelled = sum(part.unlabelled for part in parts)
+        unlabelled, weightless = sum(part.unlabelled for part in parts), sum(part.weightless for part in parts)
         parts = [part for part in parts if part.rows]
         if not parts:
-            return replace(_NOTHING, unlabelled=unlabelled)
+            return replace(_NOTHING, unlabelled=unlabelled, weightless=weightless)
         classes = self.target.joined([part.classes for part in parts])
         parts = [_with_classes(part, classes) for part in parts]
         return Census(
             classes,
             np.sum([part.class_counts for part in parts], axis=0),
+            np.sum([part.class_rows for part in parts], axis=0),
             {name: counter.merge([part.columns[name] for part in parts]) for name, counter in self.counters.items()},
-            sum(part.rows for part in parts),
             unlabelled,
+            weightless,
         )
 
     def _settled(self, census: Census, waiting: Mapping[str, Sequence[Summary]]) -> Census:
@@ -114,4 +122,6 @@ def _with_classes(census: Census, classes: pa.Array) -> Census:
         return replace(summary, counts=widen(summary.counts), missing=widen(summary.missing))
 
     columns = {name: widen_summary(summary) for name, summary in census.columns.items()}
-    return replace(census, classes=classes, class_counts=widen(census.class_counts), columns=columns)
+    return Census(
+        classes, widen(census.class_counts), widen(census.class_rows), columns, census.unlabelled, census.weightless
+    )

@@ -46,6 +46,14 @@ class GroupCounts:
         """For each feature, its code in every cell."""
         return np.unravel_index(self.cells, self.shape)
 
+    def at(self, codes: Sequence[Integers]) -> Floats:
+        """The counts (row, class) of some rows' cells, given their codes for each feature."""
+        cells = np.ravel_multi_index(codes, self.shape)
+        if not len(self.cells):
+            return np.zeros((len(cells), self.counts.shape[1]))
+        places = np.searchsorted(self.cells, cells).clip(max=len(self.cells) - 1)
+        return np.asarray(self.counts.take(places, axis=0) * (self.cells[places] == cells)[:, None])
+
     def margin(self, axes: Sequence[int]) -> "GroupCounts":
         """The counts of just some of the features, in the order given."""
         codes, shape = self.codes(), tuple(self.shape[axis] for axis in axes)

@@ -1,10 +1,52 @@
-"""Open addressing for integer keys, usable from inside kernels."""
+"""Hashes that are the same on every machine and night, and open addressing for use inside kernels."""
+
+import hashlib
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
+from dnb.counting.arrays import indexed, is_text
 from dnb.counting.jit import Integers, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+Hashes = NDArray[np.uint64]
+
+
+def mixed(values: Hashes) -> Hashes:
+    """The SplitMix64 scramble, in which every bit of a value reaches every bit of its hash."""
+    values = values + _GOLDEN_RATIO
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values ^= values >> np.uint64(shift)
+        values *= np.uint64(factor)
+    values ^= values >> np.uint64(31)
+    return values
+
+
+def row_hashes(file: str, rows: Integers, purpose: str) -> Hashes:
+    """Hashes of where some rows stand. Those for different purposes are independent."""
+    seed = int.from_bytes(hashlib.sha256(f"{purpose}/{file}".encode()).digest()[:8])
+    return mixed(rows.astype(np.uint64) + np.uint64(seed))
+
+
+def value_hashes(column: pa.Array) -> Hashes:
+    """Hashes of a column's cells, by their text, so that 7 in any type of number is one value. Null gets 0."""
+    positions, values = indexed(column)
+    text = (values if is_text(values.type) else values.cast(pa.string())).cast(pa.binary())
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets or bytes(4), np.int32)[text.offset : text.offset + len(text) + 1].copy()
+    return np.append(mixed(_hash_bytes(np.frombuffer(data or b"", np.uint8).copy(), ends)), np.uint64(0))[positions]
+
+
+@kernel
+def _hash_bytes(data: Integers, ends: Integers) -> Hashes:
+    hashes = np.full(len(ends) - 1, 0xCBF29CE484222325, np.uint64)
+    for value in range(len(hashes)):
+        for byte in data[ends[value] : ends[value + 1]]:
+            hashes[value] = (hashes[value] ^ byte) * np.uint64(0x100000001B3)  # FNV-1a
+    return hashes
 
 
 @kernel

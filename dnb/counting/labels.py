@@ -49,6 +49,7 @@ class LabelledRows:
     outcomes: Outcomes
     classes: pa.Array
     unlabelled: int
+    weightless: int
     kept: Integers | None  # which rows of the batch these are; None for all
 
 
@@ -71,7 +72,10 @@ class Target:
         """
         positions, values = indexed(batch.columns[self.name])
         counted = positions != len(values)
-        unlabelled = batch.rows - int(np.count_nonzero(counted))
+        offered = batch.rows
+        if batch.selected is not None:
+            counted, offered = counted & batch.selected, int(np.count_nonzero(batch.selected))
+        labelled = int(np.count_nonzero(counted))
         weights = None if self.weight is None else self._weights(batch, self.weight, counted)
         if weights is not None:
             counted &= weights > 0
@@ -92,7 +96,8 @@ class Target:
             codes = positions_in(classes, values, len(classes))
         labels = np.empty(len(positions), np.uint16)
         translate(positions, codes.astype(np.uint16), labels)
-        return LabelledRows(columns, Outcomes(labels, weights, len(classes)), classes, unlabelled, kept)
+        outcomes = Outcomes(labels, weights, len(classes))
+        return LabelledRows(columns, outcomes, classes, offered - labelled, labelled - len(labels), kept)
 
     def label_again(self, batch: Batch, classes: pa.Array) -> LabelledRows:
         """Label a batch in a later pass, when the first has already found every class."""

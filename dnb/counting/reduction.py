@@ -1,10 +1,13 @@
 """The contract between a pass over the data and the engine that runs it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 Partial = TypeVar("Partial")
 Result = TypeVar("Result")
@@ -19,6 +22,7 @@ class Batch:
     file: str = ""  # relative to the source
     first_row: int = 0  # within the file
     position: int = 0  # of the first row, within the whole source
+    selected: NDArray[np.bool_] | None = None  # the rows to train or evaluate on; None for all
 
 
 @dataclass(frozen=True)
@@ -70,3 +74,6 @@ class Engine(Protocol):
 
     def reduce(self, scan: Scan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
+
+    def working(self, title: str) -> AbstractContextManager[object]:
+        """Show that the driver is at work between passes."""

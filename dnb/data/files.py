@@ -1,5 +1,6 @@
 """A file, folder or glob of Parquet as one table."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -57,6 +58,11 @@ class FileSource(Source):
             for group, rows in enumerate(footer.group_rows):
                 self._groups.append(RowGroups(file, range(group, group + 1), rows, self.rows - start, self.rows))
                 self.rows += rows
+
+        listed = [
+            (file.name, file.stamp[0], footer.group_rows) for file, footer in zip(self.files, footers, strict=True)
+        ]
+        self.fingerprint = hashlib.sha256(repr(listed).encode()).hexdigest()[:16]
 
         # Folders above the source can be asked for, to score one partition, but are not columns unasked.
         self.partition_columns = list({name: None for file in self.files for name in partition_values(file.name)})

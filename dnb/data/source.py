@@ -20,6 +20,7 @@ class Source(ABC):
     name: str  # for messages
     rows: int
     columns: list[str]
+    fingerprint: str | None = None  # the same for the same files, wherever they are
     categoricals: set[str]  # columns that their author marked as categories, whatever their type
 
     @abstractmethod

@@ -5,11 +5,12 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 import dask.threaded
-from dask.system import CPU_COUNT
+from dask.system import CPU_COUNT as CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dnb.counting.reduction import Batch, Partial, Piece, Reduction, Result, Scan
@@ -35,6 +36,10 @@ class DaskEngine:
     def map(self, scan: Scan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
         """Apply `function` to disjoint streams of batches that cover the scan."""
         return self.reduce(scan, tasks.collecting(function), title)
+
+    def working(self, title: str) -> AbstractContextManager[object]:
+        """Show that the driver is at work between passes."""
+        return self.progress(title, None)
 
     def reduce(self, scan: Scan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""

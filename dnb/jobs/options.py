@@ -1,17 +1,18 @@
 """The options of training, checked before any row is read."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
 from dnb.errors import DnbError, listing, suggestion
 
-STRUCTURES = ("nb", "tan", "kdb")
+STRUCTURES = ("auto", "nb", "tan", "kdb")
 MAX_K = 6  # A family's cells are numbered in 63 bits.
 
-_APPLIES_TO = {"k": ("kdb",), "root": ("tan",)}
+_APPLIES_TO = {"k": ("kdb",), "root": ("tan",), "alpha": ("nb", "tan", "kdb")}
 _COLUMN_LISTS = ("feature", "ignore", "categorical", "numeric")
 
 
@@ -20,7 +21,7 @@ class TrainOptions:
     """See `dnb.train`. None stands for a default that depends on the structure or the data."""
 
     target: str
-    structure: str = "tan"
+    structure: str = "auto"
     k: int | None = None
     alpha: float | None = None
     root: str | None = None
@@ -29,6 +30,8 @@ class TrainOptions:
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
     sample_weight: str | None = None
+    time: str | None = None
+    key: str | None = None
     positive: object = None
     max_values: int = 100_000
 
@@ -42,7 +45,7 @@ class TrainOptions:
                 raise DnbError(f"There is no option {name!r}. {suggestion(name, known)}")
             if name in _COLUMN_LISTS:
                 given[name] = (value,) if isinstance(value, str) else tuple(map(str, value))
-            elif name in ("target", "root", "sample_weight"):
+            elif name in ("target", "root", "sample_weight", "time", "key"):
                 if not isinstance(value, str | Integral):
                     raise DnbError(f"{name} is the name of a column, such as {name}='y', not its values.")
                 given[name] = str(value)
@@ -68,6 +71,19 @@ class TrainOptions:
         self._check_apart("categorical", "numeric")
         self._check_apart("target", "numeric")
         self._check_apart("root", "ignore")
+        self._check_apart("target", "time", "key")
+
+    def given(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON holds them."""
+        given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
+        return dict(
+            json.loads(json.dumps(given, default=lambda value: value.item() if hasattr(value, "item") else str(value)))
+        )
+
+    def with_structure(self, structure: str) -> "TrainOptions":
+        """The same options for another structure, less those that do not apply to it."""
+        dropped: dict[str, Any] = {name: None for name, to in _APPLIES_TO.items() if structure not in to}
+        return replace(self, structure=structure, **dropped)
 
     def named(self, option: str) -> Sequence[str]:
         """The columns that an option names."""

@@ -29,22 +29,25 @@ class Survey:
     """The classes, and in name order each usable column: ready, or as a histogram still to be cut."""
 
     target: Target
+    time: str | None
+    key: str | None
     classes: pa.Array
     class_counts: np.ndarray
+    class_rows: np.ndarray
     positive: int | None
     columns: Mapping[str, Column | Histogram]
     facts: TrainingFacts
 
 
-def survey(source: Source, options: TrainOptions, engine: Engine) -> Survey:
-    """Take the census in one pass, and count again only the columns that it could not settle."""
+def survey(source: Source, options: TrainOptions, engine: Engine, census: Census | None = None) -> Survey:
+    """Take the census in one pass, unless it is given, and count again only the columns that it cannot settle."""
     target = Target(options.target, options.sample_weight)
-    counters, left_out = _counters(source, options)
+    counters, left_out = choose_counters(source, options)
 
     def count(counters: Mapping[str, Counter], title: str) -> Census:
         return engine.reduce(source.scan([*counters, *target.columns]), take_census(target, counters), title)
 
-    census = count(counters, "Counting values")
+    census = census or count(counters, "Counting values")
     _check_classes(census, options, source.name)
     positive = _positive(census, options.positive)
 
@@ -76,13 +79,15 @@ def survey(source: Source, options: TrainOptions, engine: Engine) -> Survey:
             columns[name] = summary
     _check_some_left(columns, left_out, source.name)
     facts = TrainingFacts(
-        census.rows,
-        census.unlabelled,
-        source.rows - census.rows - census.unlabelled,
-        source.absent(columns),
-        dict(sorted(left_out.items())),
+        rows=census.rows,
+        unlabelled=census.unlabelled,
+        weightless=census.weightless,
+        absent=source.absent(columns),
+        left_out=dict(sorted(left_out.items())),
+        data=source.fingerprint,
     )
-    return Survey(target, census.classes, census.class_counts, positive, columns, facts)
+    classes = census.classes, census.class_counts, census.class_rows
+    return Survey(target, options.time, options.key, *classes, positive, columns, facts)
 
 
 def check_target(source: Source, target: Target) -> None:
@@ -97,16 +102,18 @@ def check_target(source: Source, target: Target) -> None:
         raise DnbError(f"The weight {target.weight!r} holds {kind.value}. Name a column of numbers.")
 
 
-def _counters(source: Source, options: TrainOptions) -> tuple[dict[str, Counter], dict[str, str]]:
+def choose_counters(source: Source, options: TrainOptions) -> tuple[dict[str, Counter], dict[str, str]]:
     """A counter for each column to use, in name order, and the reason for each that cannot be."""
     target = Target(options.target, options.sample_weight)
     check_target(source, target)
-    for option in ("feature", "ignore", "categorical", "numeric", "root"):
+    for option in ("feature", "ignore", "categorical", "numeric", "root", "time", "key"):
         source.require(options.named(option), flag(option))
 
     counters: dict[str, Counter] = {}
     left_out = {}
-    for name in sorted(set(options.feature or source.columns) - {*options.ignore, *target.columns}):
+    named = {*options.feature, *options.categorical, *options.numeric}
+    aside = {*options.ignore, *target.columns} | ({options.time, options.key} - named)
+    for name in sorted(set(options.feature or source.columns) - aside):
         kind = kind_of(source.type_of(name))
         if name in options.numeric:
             usable, numeric = kind not in (Kind.TIME, Kind.NESTED), True

@@ -1,13 +1,17 @@
 """Training: from a source to a network."""
 
 from dataclasses import replace
+from functools import cached_property
 
 from dnb.counting.reduction import Engine
 from dnb.data.source import Source
-from dnb.jobs.dependence import Dependence
+from dnb.jobs.auto import fit_auto
+from dnb.jobs.edges import Edges
 from dnb.jobs.options import TrainOptions
-from dnb.jobs.survey import survey
-from dnb.network.columns import Column, plain_features
+from dnb.jobs.passes import Passes
+from dnb.jobs.survey import Survey, survey
+from dnb.network.auto.views import columns_and_features
+from dnb.network.columns import Column, Feature, plain_features
 from dnb.network.cuts import supervised_cuts
 from dnb.network.network import Network
 
@@ -17,26 +21,57 @@ DEFAULT_K = 2
 
 def train(source: Source, options: TrainOptions, engine: Engine) -> Network:
     """Count the columns, then whatever else the structure needs."""
-    found = survey(source, options, engine)
-    columns = tuple(
-        seen if isinstance(seen, Column) else Column.of_numbers(name, seen, sorted(supervised_cuts(seen)))
-        for name, seen in found.columns.items()
-    )
-    naive = Network(
-        structure=options.structure,
-        alpha=DEFAULT_ALPHA if options.alpha is None else float(options.alpha),
-        target=found.target,
-        classes=found.classes,
-        class_counts=found.class_counts,
-        positive=found.positive,
-        columns=columns,
-        features=plain_features(columns),
-        families=(),
-        facts=found.facts,
-    )
-    dependence = Dependence(naive, source, engine)
-    if options.structure == "tan":
-        return replace(naive, families=tuple(dependence.tree(options.root)))
-    if options.structure == "kdb":
-        return replace(naive, families=tuple(dependence.k_dependent(DEFAULT_K if options.k is None else options.k)))
-    return naive
+    return Trainer(survey(source, options, engine), source, engine).train(options)
+
+
+class Trainer:
+    """Trains any structure from one survey, and repeats no pass that two of them have in common."""
+
+    def __init__(self, found: Survey, source: Source, engine: Engine) -> None:
+        self._found, self._source, self._engine = found, source, engine
+
+    def train(self, options: TrainOptions) -> Network:
+        """The network of `options.structure`."""
+        found = self._found
+        if options.structure == "auto":
+            naive = self._naive(*columns_and_features(found.columns, found.class_counts.sum() / found.facts.rows))
+            network = fit_auto(Passes(naive, self._source, self._engine), found.class_rows)
+        elif options.structure == "tan":
+            network = replace(self._plain, families=self._edges.tree(options.root))
+        elif options.structure == "kdb":
+            families = self._edges.k_dependent(DEFAULT_K if options.k is None else options.k)
+            network = replace(self._plain, families=families)
+        else:
+            network = self._plain
+        alpha = DEFAULT_ALPHA if options.alpha is None else float(options.alpha)
+        return replace(
+            network, structure=options.structure, alpha=alpha, facts=replace(found.facts, options=options.given())
+        )
+
+    @cached_property
+    def _plain(self) -> Network:
+        columns = tuple(
+            seen if isinstance(seen, Column) else Column.of_numbers(name, seen, supervised_cuts(seen))
+            for name, seen in self._found.columns.items()
+        )
+        return self._naive(columns, plain_features(columns))
+
+    @cached_property
+    def _edges(self) -> Edges:
+        return Edges(Passes(self._plain, self._source, self._engine))
+
+    def _naive(self, columns: tuple[Column, ...], features: tuple[Feature, ...]) -> Network:
+        found = self._found
+        return Network(
+            structure="nb",
+            alpha=DEFAULT_ALPHA,
+            target=found.target,
+            time=found.time,
+            key=found.key,
+            classes=found.classes,
+            class_counts=found.class_counts,
+            positive=found.positive,
+            columns=columns,
+            features=features,
+            facts=found.facts,
+        )

@@ -64,6 +64,11 @@ class Column:
     coding: Vocabulary | Bins
     counts: Floats
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether its codes are bins."""
+        return isinstance(self.coding, Bins)
+
     @classmethod
     def of_values(cls, name: str, seen: ValueCounts, pool_up_to: float | None = None) -> "Column":
         """A categorical column. With `pool_up_to`, values of no more than that weight share a code."""
@@ -97,12 +102,6 @@ class Feature:
         missing = int(groups.max()) + 1
         size = missing + missing_counts
         return cls(column, np.append(groups, [missing, size]), size)
-
-    def counts(self, columns: Sequence[Column]) -> Floats:
-        """The training counts (code, class), the last row for the void."""
-        counts = np.zeros((self.size + 1, columns[self.column].counts.shape[1]))
-        np.add.at(counts, self.codes[:-1], columns[self.column].counts)
-        return counts
 
 
 def plain_features(columns: Sequence[Column]) -> tuple[Feature, ...]:

@@ -33,7 +33,7 @@ def supervised_cuts(histogram: Histogram) -> list[int]:
         _, cut, start, end = heapq.heappop(queue)
         cuts.append(cut)
         spans = [(start, cut), (cut, end)]
-    return cuts
+    return sorted(cuts)
 
 
 def even_cuts(histogram: Histogram, bins: int) -> list[int]:

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from dnb.counting.groups import GroupCounts
 from dnb.counting.jit import Floats, Integers
 
 _DENSE_FACTORS = 1 << 18
@@ -28,6 +29,10 @@ class Lookup:
     factors: Floats
     gates: tuple[int, ...] = ()
 
+    def scaled(self, factor: float) -> "Lookup":
+        """The lookup times a number."""
+        return replace(self, factors=self.factors * factor)
+
     def densified(self) -> "Lookup":
         """The same lookup with a row for every cell, which is faster, if that is not too many."""
         if self.cells is None or not fits_dense(self.shape, self.factors.shape[1]):
@@ -35,6 +40,16 @@ class Lookup:
         factors = np.zeros((prod(self.shape), self.factors.shape[1]))
         factors[self.cells] = self.factors
         return replace(self, cells=None, factors=factors)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A part of the score that depends on a few features, the last of which is its node."""
+
+    features: tuple[int, ...]
+    weight: float
+    counts: GroupCounts
+    lookups: Sequence[Lookup]  # whose sum it is, the weight included
 
 
 def fits_dense(shape: Sequence[int], class_count: int) -> bool:

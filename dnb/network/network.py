@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.groups import GroupCounts
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Target
 from dnb.network.columns import Column, Feature
 from dnb.network.encoder import Encoder
 from dnb.network.families import Family, naive_factors
-from dnb.network.lookup import Lookup
+from dnb.network.groups import Fitted
+from dnb.network.lookup import Lookup, Term
 from dnb.network.scorer import Scorer, posteriors
 
 
@@ -24,6 +28,8 @@ class TrainingFacts:
     weightless: int = 0
     absent: Mapping[str, int] = field(default_factory=dict)  # column: rows in the files that lack it
     left_out: Mapping[str, str] = field(default_factory=dict)  # column: why
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
+    data: str | None = None  # a hash of the files' names and sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +39,16 @@ class Network:
     structure: str
     alpha: float
     target: Target
+    time: str | None
+    key: str | None
     classes: pa.Array
     class_counts: Floats
     positive: int | None
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
-    families: tuple[Family, ...]
     facts: TrainingFacts
+    families: tuple[Family, ...] = ()  # of `tan` and `kdb`
+    fitted: Fitted | None = None  # of `auto`
 
     @property
     def prior(self) -> Floats:
@@ -47,6 +56,11 @@ class Network:
         return np.asarray(self.class_counts / self.class_counts.sum())
 
     @property
+    def bias(self) -> Floats:
+        """Each class's score before any evidence."""
+        return np.log(self.prior) + (0 if self.fitted is None else self.fitted.bias)
+
+    @cached_property
     def sizes(self) -> list[int]:
         """Each feature's size."""
         return [feature.size for feature in self.features]
@@ -55,17 +69,37 @@ class Network:
         """The name of the column that a feature views."""
         return self.columns[self.features[feature].column].name
 
-    def naive_factors(self, feature: int) -> Floats:
-        """log P(x | c) as (code, class), and 0 for the void."""
-        return naive_factors(self.features[feature].counts(self.columns), self.alpha)
+    def feature_counts(self, feature: int) -> Floats:
+        """A feature's training counts (code, class), the last row for its void."""
+        view = self.features[feature]
+        counts = np.zeros((view.size + 1, len(self.classes)))
+        np.add.at(counts, view.codes[:-1], self.columns[view.column].counts)
+        return counts
 
-    def lookups(self) -> list[Lookup]:
-        """Every term of the score."""
-        naive = [self.naive_factors(feature) for feature in range(len(self.columns))]
-        lookups = [Lookup((feature,), (len(table),), None, table) for feature, table in enumerate(naive)]
-        for family in self.families:
-            lookups += family.lookups(naive[family.child], self.alpha)
-        return lookups
+    def naive_lookup(self, column: int) -> Lookup:
+        """A column's evidence in plain naive Bayes: log P(x | c)."""
+        factors = naive_factors(self.feature_counts(column), self.alpha)
+        return Lookup((column,), (len(factors),), None, factors)
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """With the bias, the whole score."""
+        if self.fitted is not None:
+            return self.fitted.terms(self.feature_counts, self.prior)
+        naive = [self.naive_lookup(column) for column in range(len(self.columns))]
+        terms = [
+            Term((column,), 1.0, GroupCounts.from_dense(self.feature_counts(column)[:-1]), [lookup])
+            for column, lookup in enumerate(naive)
+        ]
+        return terms + [
+            Term(family.features, 1.0, family.counts, family.lookups(naive[family.child].factors, self.alpha))
+            for family in self.families
+        ]
+
+    def columns_of(self, term: Term) -> tuple[int, ...]:
+        """The different columns that a term reads: its node's parents, then the node."""
+        *earlier, node = (self.features[feature].column for feature in term.features)
+        return (*dict.fromkeys(column for column in earlier if column != node), node)
 
 
 class Predictor:
@@ -74,8 +108,10 @@ class Predictor:
     def __init__(self, network: Network) -> None:
         self.classes = network.classes
         self.encoder = Encoder(network.columns, network.features)
-        self._bias = np.log(network.prior)
-        self._scorer = Scorer([network.lookups()], network.sizes, len(network.classes))
+        self._bias = network.bias
+        self._scorer = Scorer(
+            [[lookup for term in network.terms for lookup in term.lookups]], network.sizes, len(network.classes)
+        )
 
     def predict(
         self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None

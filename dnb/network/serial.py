@@ -18,7 +18,9 @@ from dnb.counting.labels import Target
 from dnb.errors import DnbError
 from dnb.network.columns import Bins, Column, Feature, Vocabulary
 from dnb.network.families import Family
+from dnb.network.groups import Fitted, longest
 from dnb.network.network import Network, TrainingFacts
+from dnb.network.shares import Level
 
 FORMAT_VERSION = 1
 _DOCUMENT = "dnb-model.json"
@@ -89,11 +91,24 @@ def _members(network: Network) -> dict[str, bytes]:
             return {"cuts": put(coding.cuts)}
         return {"values": put(coding.values), "pooled": coding.pooled}
 
+    def table(counts: GroupCounts) -> dict[str, str]:
+        return {"cells": put(counts.cells), "counts": put(counts.counts)}
+
+    def fitted(fitted: Fitted) -> dict[str, Any]:
+        return {
+            "bias": fitted.bias.tolist(),
+            "row_weight": fitted.row_weight,
+            "chains": [{"levels": chain, "weight": weight} for chain, weight in fitted.weights.items()],
+            "groups": [{"features": group, **table(counts)} for group, counts in fitted.counts.items()],
+        }
+
     document = {
         "format_version": FORMAT_VERSION,
         "structure": network.structure,
         "alpha": network.alpha,
         "target": asdict(network.target),
+        "time": network.time,
+        "key": network.key,
         "classes": put(network.classes),
         "class_counts": network.class_counts.tolist(),
         "positive": network.positive,
@@ -110,11 +125,11 @@ def _members(network: Network) -> dict[str, bytes]:
                 "parents": family.parents,
                 "child": family.child,
                 "cmi": family.cmi,
-                "cells": put(family.counts.cells),
-                "counts": put(family.counts.counts),
+                **table(family.counts),
             }
             for family in network.families
         ],
+        "fitted": network.fitted and fitted(network.fitted),
     }
     return {_DOCUMENT: json.dumps(document, indent=1).encode(), **arrays}
 
@@ -136,11 +151,18 @@ def _network(document: dict[str, Any], get: Callable[[str], Any]) -> Network:
         shape = tuple(features[feature].size + 1 for feature in group)
         return GroupCounts(shape, get(entry["cells"]), get(entry["counts"]))
 
+    def fitted(entry: dict[str, Any]) -> Fitted:
+        weights = {tuple(Level(*level) for level in chain["levels"]): chain["weight"] for chain in entry["chains"]}
+        groups = {tuple(group["features"]): counts(group, group["features"]) for group in entry["groups"]}
+        return Fitted(np.array(entry["bias"], np.float64), entry["row_weight"], weights, groups)
+
     features = tuple(Feature(entry["column"], get(entry["codes"]), entry["size"]) for entry in document["features"])
     return Network(
         structure=document["structure"],
         alpha=document["alpha"],
         target=Target(**document["target"]),
+        time=document["time"],
+        key=document["key"],
         classes=get(document["classes"]),
         class_counts=np.array(document["class_counts"], np.float64),
         positive=document["positive"],
@@ -155,6 +177,7 @@ def _network(document: dict[str, Any], get: Callable[[str], Any]) -> Network:
             )
             for entry in document["families"]
         ),
+        fitted=document["fitted"] and fitted(document["fitted"]),
         facts=TrainingFacts(**document["facts"]),
     )
 
@@ -166,8 +189,10 @@ def _check(network: Network) -> None:
         return bool(np.all((np.asarray(indices) >= 0) & (np.asarray(indices) < limit)))
 
     classes, columns = len(network.classes), network.columns
+    fitted = network.fitted or Fitted(np.zeros(classes), 1.0, {}, {})
+    tables = {**{family.features: family.counts for family in network.families}, **fitted.counts}
     consistent = (
-        network.class_counts.shape == (classes,)
+        network.class_counts.shape == fitted.bias.shape == (classes,)
         and 0 <= network.alpha < np.inf
         and network.positive in (None, *range(classes))
         and all(column.counts.shape == (column.coding.size + 1, classes) for column in columns)
@@ -177,11 +202,13 @@ def _check(network: Network) -> None:
             for feature in network.features
         )
         and all(
-            within(term.features, len(network.features))
-            and within(term.counts.cells, prod(term.counts.shape))
-            and term.counts.counts.shape == (len(term.counts.cells), classes)
-            for term in network.families
+            within(group, len(network.features))
+            and within(table.cells, prod(table.shape))
+            and table.counts.shape == (len(table.cells), classes)
+            for group, table in tables.items()
         )
+        and within([level.feature for chain in fitted.weights for level in chain], len(network.features))
+        and set(longest(fitted.weights)) <= set(tables)
     )
     if not consistent:
         raise ValueError("its tables do not fit together")

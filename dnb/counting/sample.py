@@ -1,0 +1,77 @@
+"""A reproducible sample: each row is in or out by a hash of where it stands, at a rate set by its class."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.hashing import row_hashes
+from dnb.counting.jit import Floats, Integers
+from dnb.counting.labels import Outcomes, Target
+from dnb.counting.reduction import Batch, Reduction
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in the source's order: their codes (feature, row), outcomes, and a mark such as their time."""
+
+    positions: Integers
+    codes: Integers
+    outcomes: Outcomes
+    marks: np.ndarray
+
+
+Encode = Callable[[Mapping[str, pa.Array], int], Integers]
+Mark = Callable[[Mapping[str, pa.Array]], np.ndarray]
+
+
+def rates_for(class_rows: Floats, size: int) -> Floats:
+    """Rates that give about `size` rows: all of each rare class, and equally many of the others."""
+    ascending = np.sort(class_rows)
+    left = size - (np.cumsum(ascending) - ascending)
+    return np.asarray(np.minimum(np.max(left / np.arange(len(ascending), 0, -1)) / class_rows, 1))
+
+
+def draw_sample(
+    target: Target, classes: pa.Array, rates: Floats, encode: Encode, mark: Mark | None
+) -> Reduction[list[Sample], Sample]:
+    """The pass that draws the sample."""
+    return Reduction(_Sampler(target, classes, rates, encode, mark).fold, _chained, _in_order)
+
+
+@dataclass(frozen=True, eq=False)
+class _Sampler:
+    target: Target
+    classes: pa.Array
+    rates: Floats
+    encode: Encode
+    mark: Mark | None
+
+    def fold(self, batches: Iterable[Batch]) -> list[Sample]:
+        return [self._draw(batch) for batch in batches]
+
+    def _draw(self, batch: Batch) -> Sample:
+        rows = self.target.label_again(batch, self.classes)
+        places = np.arange(batch.rows) if rows.kept is None else rows.kept
+        hashes = row_hashes(batch.file, batch.first_row + places, purpose="sample")
+        drawn = np.flatnonzero(hashes >> np.uint64(11) < (self.rates * 2**53).take(rows.outcomes.labels))
+        cells = {name: column.take(drawn) for name, column in rows.columns.items()}
+        marks = np.zeros(len(drawn)) if self.mark is None else self.mark(cells)
+        return Sample(batch.position + places[drawn], self.encode(cells, len(drawn)), rows.outcomes[drawn], marks)
+
+
+def _chained(parts: Sequence[list[Sample]]) -> list[Sample]:
+    return [sample for part in parts for sample in part]
+
+
+def _in_order(parts: list[Sample]) -> Sample:
+    parts = sorted(parts, key=lambda part: part.positions[:1].sum())
+    weights = [part.outcomes.weights for part in parts if part.outcomes.weights is not None]
+    labels = np.concatenate([part.outcomes.labels for part in parts])
+    return Sample(
+        np.concatenate([part.positions for part in parts]),
+        np.concatenate([part.codes for part in parts], axis=1),
+        Outcomes(labels, np.concatenate(weights) if weights else None, parts[0].outcomes.class_count),
+        np.concatenate([part.marks for part in parts]),
+    )

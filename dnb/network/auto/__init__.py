@@ -1,0 +1,1 @@
+"""Learning the `auto` structure: which groups to count, and how far to trust each one's table."""

@@ -1,0 +1,120 @@
+"""A chain's term on the sample, as each row would get it had it been left out of the counts.
+
+Without that, a large table would memorise the labels and earn a large weight for it. Rows are left out by
+*stratum*: each alone, when the stratum is its label, or with its whole fold. Either way the rows of one cell and
+stratum, a *slot*, get the same term, so it is computed once for them all.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from dnb.counting.hashing import KeyIndex
+from dnb.counting.jit import Floats, Integers
+from dnb.counting.labels import Outcomes
+from dnb.network.columns import Feature
+from dnb.network.shares import Chain, alone, base_shares, pseudo_rows, shrunk_shares
+
+_CACHED_BYTES = 1 << 29
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A chain on the sample."""
+
+    slots: Integers  # by row
+    cells: Integers  # by slot, numbered from 0
+    strata: Integers  # by slot
+    shares: np.ndarray  # (slot, class)
+    term: np.ndarray  # (class, slot): log-odds of each class but the first, against it
+
+    def values(self) -> np.ndarray:
+        """The term (class, row)."""
+        return self.term.take(self.slots, axis=1)
+
+
+class SampleCodes:
+    """Any feature's codes on the sample, derived from those of the columns (column, row) when first needed."""
+
+    def __init__(self, columns: Integers, features: Sequence[Feature]) -> None:
+        self._columns, self._features = columns, features
+        self.sizes = [feature.size for feature in features]
+        self._known: dict[int, Integers] = {}
+
+    def __getitem__(self, index: int) -> Integers:
+        if index not in self._known:
+            feature = self._features[index]
+            self._known[index] = feature.codes.astype(self._columns.dtype)[self._columns[feature.column]]
+        return self._known[index]
+
+    def pattern(self, index: int) -> bytes:
+        """A digest that two features share if they group the rows alike, whatever they call the groups."""
+        return hashlib.sha1(KeyIndex().add(self[index].astype(np.int64)).data).digest()
+
+
+AllCounts = Callable[[Chain, Integers], Floats]
+"""Gives the counts (row, class), over all the data, of a chain's cells at some rows of the sample."""
+
+
+class HeldOut:
+    """Builds tables, and remembers the latest. They count the sample itself, unless `all_counts` is given."""
+
+    def __init__(
+        self,
+        codes: SampleCodes,
+        outcomes: Outcomes,
+        folds: Integers | None,
+        prior: Floats,
+        all_counts: AllCounts | None = None,
+    ) -> None:
+        self.codes, self.sizes, self.outcomes, self.prior = codes, codes.sizes, outcomes, prior
+        self.by_label, self.pseudo_rows = folds is None, pseudo_rows(prior)
+        self._all_counts = all_counts
+        slots = (outcomes.labels if folds is None else folds).astype(np.uint32)
+        self.stratum_count = outcomes.class_count if folds is None else int(folds.max()) + 1
+        strata = np.arange(self.stratum_count)
+        shares = np.tile(prior, (len(strata), 1)).astype(np.float32)
+        self._root = Table(slots, np.zeros_like(strata), strata, shares, np.zeros(0))
+        self.table = lru_cache(max(8, _CACHED_BYTES // (4 * len(slots) * (1 + outcomes.class_count))))(self._table)
+        self.lift = lru_cache(None)(self._lift)
+
+    def _lift(self, feature: int) -> np.ndarray:
+        """Q(c | code) / P(c) as (code × strata + stratum, class)."""
+        table = self._table(alone(feature))
+        lift = np.ones((self.sizes[feature] * self.stratum_count, len(self.prior)), np.float32)
+        lift[self.codes[feature][_one_of_each(table.slots)] * np.int64(self.stratum_count) + table.strata] = (
+            table.shares / self.prior
+        )
+        return lift
+
+    def _table(self, chain: Chain) -> Table:
+        if not chain:
+            return self._root
+        before, level = self.table(chain[:-1]), chain[-1]
+        codes, size = self.codes[level.feature], np.int64(self.sizes[level.feature])
+        index = KeyIndex()
+        slots = index.add(before.slots * size + codes)
+        earlier, code = np.divmod(index.keys, size)
+        strata, cells = before.strata[earlier], KeyIndex().add(before.cells[earlier] * size + code).astype(np.int64)
+
+        own = self.outcomes.count(slots, len(code))
+        if self._all_counts is None:
+            counts = self.outcomes.count(cells[slots], cells.max() + 1).take(cells, axis=0)
+        else:
+            counts = self._all_counts(chain, _one_of_each(slots))
+        others = np.maximum(counts - (own > 0 if self.by_label else own), 0)
+
+        lift = self.lift(level.feature).take(code * self.stratum_count + strata, axis=0) if level.naive else None
+        base = base_shares(before.shares.take(earlier, axis=0), lift)
+        shares = shrunk_shares(others, base, level.strength * self.pseudo_rows)
+        term = np.log((shares / base).T, dtype=np.float32)
+        return Table(slots, cells, strata, shares.astype(np.float32), term[1:] - term[:1])
+
+
+def _one_of_each(slots: Integers) -> Integers:
+    rows = np.empty(slots.max() + 1, np.int64)
+    rows[slots] = np.arange(len(slots))
+    return rows

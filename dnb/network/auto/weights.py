@@ -1,0 +1,169 @@
+"""One weight per term, and a bias per class, by Newton's method on the log loss.
+
+Weights may not be negative: a left-out term is slightly lower for the row's own class, and a negative weight
+would read the label from that.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.optimize import nnls
+
+from dnb.counting.jit import Floats
+from dnb.counting.labels import Outcomes
+
+Name = TypeVar("Name", bound=Hashable)
+Part = TypeVar("Part")
+
+_CHUNK_VALUES = 1 << 19
+_BIAS_PENALTY = 1e-2
+
+
+@dataclass(eq=False)
+class Regressor:
+    """A term's log-odds (class, row), and how it is to be weighed."""
+
+    values: np.ndarray
+    penalty: float  # on the square of the weight's distance from `centre`
+    doubt: float = 0.0  # the standard errors by which the weight is drawn toward 0, as in the lasso
+    rent: float = 0.0  # the nats that it must save to be kept
+    centre: float = 0.0
+    weight: float = 0.0
+    worth: float = 0.0  # the nats that it saves, as of the last step
+
+
+class Regression(Generic[Name]):
+    """Terms may come and go between steps. Rows are summed in fixed chunks, so threads do not change the result."""
+
+    def __init__(self, outcomes: Outcomes, offset: Floats, pool: Executor) -> None:
+        self.terms: dict[Name, Regressor] = {}
+        self.bias = np.zeros(outcomes.class_count - 1)
+        self._pool = pool
+        self._hits = np.arange(1, outcomes.class_count)[:, None] == outcomes.labels
+        self._weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
+        self._offset = offset[1:] - offset[0]
+        self._scores = np.repeat(self._offset[:, None], len(outcomes.labels), axis=1)
+        self.probabilities, self.loss = self._evaluate(self._scores)
+
+    def step(self) -> float:
+        """Move every weight, and drop the terms that do not pay their rent. Returns the nats saved."""
+        terms = list(self.terms.values())
+        weights, penalty, centre = (
+            np.array([getattr(t, name) for t in terms]) for name in ("weight", "penalty", "centre")
+        )
+        slope, curvature = self._derivatives(terms)
+        start = np.concatenate([self.bias, weights])
+        penalty = np.concatenate([np.full(len(self.bias), _BIAS_PENALTY), penalty])
+        centre = np.concatenate([np.zeros(len(self.bias)), centre])
+        price = np.concatenate([np.zeros(len(self.bias)), [t.doubt for t in terms]]) * np.sqrt(curvature.diagonal())
+        slope -= penalty * (start - centre) + price
+        curvature[np.diag_indices_from(curvature)] *= 1 + 1e-5  # The sums were in single precision.
+        curvature += np.diag(penalty)
+
+        rents = np.array([term.rent for term in terms])
+        goal, worth = _best_subset(curvature, slope + curvature @ start, len(self.bias), rents)
+        change = self._combine(terms, goal - start)
+
+        def cost(loss: float, point: Floats) -> float:
+            return float(
+                loss + price @ point + penalty @ (point - centre) ** 2 / 2 + rents @ (point[len(self.bias) :] > 0)
+            )
+
+        before, stride = cost(self.loss, start) + rents @ ((weights == 0) & (goal[len(self.bias) :] > 0)), 1.0
+        while True:
+            point, scores = start + stride * (goal - start), self._scores + stride * change
+            probabilities, loss = self._evaluate(scores)
+            if cost(loss, point) <= before + 1e-6 or stride < 1e-3:
+                break
+            stride /= 2
+        saved = before - cost(loss, point)
+        self._scores, self.probabilities, self.loss, self.bias = scores, probabilities, loss, point[: len(self.bias)]
+        for term, weight, saves in zip(terms, point[len(self.bias) :], worth, strict=True):
+            term.weight, term.worth = float(weight), float(saves)
+        self.terms = {name: term for name, term in self.terms.items() if term.weight > 0}
+        return float(saved)
+
+    def settle(self, tolerance: float, most_steps: int) -> None:
+        """Step until one saves less than `tolerance` nats."""
+        for _ in range(most_steps):
+            if self.step() < tolerance:
+                break
+
+    def _evaluate(self, scores: Floats) -> tuple[np.ndarray, float]:
+        top = np.maximum(scores.max(axis=0), 0)
+        odds = np.exp(np.vstack([-top, scores - top]), dtype=np.float32)
+        total = odds.sum(axis=0)
+        return odds / total, float(self._weights @ (top + np.log(total) - (scores * self._hits).sum(axis=0)))
+
+    def _over_chunks(self, terms: list[Regressor], work: Callable[[slice, np.ndarray], Part]) -> Iterable[Part]:
+        classes, rows = self._hits.shape
+        size = max(_CHUNK_VALUES // (classes * max(len(terms), 1)), 2048 // classes, 1)
+
+        def chunk(start: int) -> Part:
+            part = slice(start, min(start + size, rows))
+            values = np.array([term.values[:, part] for term in terms], np.float32)
+            return work(part, values.reshape(len(terms), classes, part.stop - start))
+
+        return self._pool.map(chunk, range(0, rows, size))
+
+    def _combine(self, terms: list[Regressor], point: Floats) -> Floats:
+        bias, weights = point[: len(self.bias)], point[len(self.bias) :].astype(np.float32)
+        parts = self._over_chunks(terms, lambda _, values: np.tensordot(weights, values, 1))
+        return np.asarray(np.concatenate(list(parts), axis=1) + bias[:, None])
+
+    def _derivatives(self, terms: list[Regressor]) -> tuple[Floats, Floats]:
+        """The slope of the log-likelihood and its curvature, over the biases and then the weights."""
+
+        def work(part: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            weight, (first, *_) = self._weights[part].astype(np.float32), self.probabilities[:, part]
+            chance = self.probabilities[1:, part]
+            residual, mass = (self._hits[:, part] - chance) * weight, chance * weight
+            flat = values.reshape(len(values), chance.size)
+            slope = np.concatenate([residual.sum(axis=1), flat @ residual.ravel()])
+            mean = np.einsum("tcr,cr->tr", values, chance)
+            across = np.einsum("tcr,cr->tc", values, mass) - mean @ mass.T
+            # These rows times their transpose are each row's covariance over the classes, with no cancellation.
+            values -= (mean / (1 + np.sqrt(first)))[:, None]
+            values *= np.sqrt(mass)
+            return slope, np.block([[np.diag(mass.sum(axis=1)) - mass @ chance.T, across.T], [across, flat @ flat.T]])
+
+        size = len(self.bias) + len(terms)
+        slope, curvature = np.zeros(size), np.zeros((size, size))
+        for some_slope, some_curvature in self._over_chunks(terms, work):
+            slope += some_slope
+            curvature += some_curvature
+        return slope, curvature
+
+
+def _best_subset(curvature: Floats, pull: Floats, free: int, rents: Floats) -> tuple[Floats, Floats]:
+    """Minimise x·curvature·x / 2 − pull·x, with all but the first `free` of x either 0 or positive and worth its rent.
+
+    Also gives how much the minimum would rise without each of those.
+    """
+    through_free = cho_solve(
+        cho_factor(curvature[:free, :free]), np.column_stack([curvature[:free, free:], pull[:free]])
+    )
+    reduced = curvature[free:, free:] - curvature[free:, :free] @ through_free[:, :-1]
+    reduced_pull = pull[free:] - curvature[free:, :free] @ through_free[:, -1]
+
+    weights, worth, kept = np.zeros(len(rents)), np.zeros(len(rents)), np.arange(len(rents))
+    if len(kept):
+        root = np.linalg.cholesky(reduced)
+        weights = nnls(root.T, solve_triangular(root, reduced_pull, lower=True), maxiter=50 * len(kept))[0]
+        kept = np.flatnonzero(weights)
+        inverse, some = np.linalg.inv(reduced[np.ix_(kept, kept)]), weights[kept]
+        alive = np.ones(len(kept), bool)
+        while alive.any():
+            worth[kept] = np.where(alive, some * np.abs(some) / (2 * np.maximum(inverse.diagonal(), 1e-300)), 0)
+            spare = np.where(alive, worth[kept] - rents[kept], np.inf)
+            if spare[worst := spare.argmin()] >= 0:
+                break
+            column = inverse[:, worst] / inverse[worst, worst]
+            some, inverse = some - some[worst] * column, inverse - np.outer(column, inverse[worst])
+            alive[worst] = False
+        weights[kept] = some * alive
+    return np.concatenate([through_free[:, -1] - through_free[:, :-1] @ weights, weights]), worth
