@@ -52,8 +52,8 @@ class Model:
     @property
     def edges(self) -> list[tuple[str, str]]:
         """The dependences between columns, as (parent, child)."""
-        name = self.network.name_of
-        return [(name(parent), name(family.child)) for family in self.network.families for parent in family.parents]
+        names, groups = self.features, map(self.network.columns_of, self.network.terms)
+        return list(dict.fromkeys((names[parent], names[node]) for *parents, node in groups for parent in parents))
 
     @cached_property
     def version(self) -> str:
@@ -101,7 +101,8 @@ def train(data: Data, target: str, *, cluster: "str | Client | None" = None, **o
         target: The column of labels. Rows without one are counted and left out.
         cluster: A Dask client or a scheduler's address. By default the active client, else threads.
         **options: Those of `dnb train`, with lists for the repeatable ones: `structure`, `k`, `alpha`,
-            `root`, `feature`, `ignore`, `categorical`, `numeric`, `sample_weight`, `positive`, `max_values`.
+            `root`, `feature`, `ignore`, `categorical`, `numeric`, `sample_weight`, `time`, `key`, `positive`,
+            `max_values`.
 
     Example:
         >>> table = pa.table({"sky": ["sun", "sun", "rain"], "walk": [True, True, False]})

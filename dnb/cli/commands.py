@@ -52,13 +52,15 @@ def main() -> None:
 @click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 @click.option("--structure", type=click.Choice(STRUCTURES), default=TrainOptions.structure, show_default=True)
 @click.option("--k", type=int, help="For kdb: the most parents that a column has.  [default: 2]")
-@click.option("--alpha", type=float, help="Added to every count.  [default: 1]")
+@click.option("--alpha", type=float, help="For nb, tan and kdb: added to every count.  [default: 1]")
 @click.option("--root", metavar="COL", help="For tan: the root of the tree.  [default: the first by name]")
 @_columns("--feature", "Use only the columns named.")
 @_columns("--ignore", "Do not use this column.")
 @_columns("--categorical", "Take this column's values as categories.")
 @_columns("--numeric", "Take this column's values as numbers.")
 @_sample_weight
+@click.option("--time", metavar="COL", help="When each row happened. Terms must hold up in other periods.")
+@click.option("--key", metavar="COL", help="Whom each row is about. Terms must hold up for other entities.")
 @click.option("--positive", metavar="LABEL", help="The class of interest.  [default: the rarer of two]")
 @click.option(
     "--max-values",

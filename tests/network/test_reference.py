@@ -7,7 +7,8 @@ import pytest
 import dnb
 from dnb.data.files import FileSource
 from dnb.engines.dask import DaskEngine
-from dnb.jobs.dependence import Dependence
+from dnb.jobs.edges import Edges
+from dnb.jobs.passes import Passes
 from tests.support import assert_close, matrix, proba, shared
 
 COMPLETE = ["contact-lenses", "car", "nursery", "kr-vs-kp", "splice"]

@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from dnb.counting.hashing import KeyIndex
-from dnb.counting.jit import Floats, Integers
+from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.labels import Outcomes
 from dnb.network.columns import Feature
 from dnb.network.shares import Chain, alone, base_shares, pseudo_rows, shrunk_shares
@@ -114,7 +114,9 @@ class HeldOut:
         return Table(slots, cells, strata, shares.astype(np.float32), term[1:] - term[:1])
 
 
+@kernel
 def _one_of_each(slots: Integers) -> Integers:
     rows = np.empty(slots.max() + 1, np.int64)
-    rows[slots] = np.arange(len(slots))
+    for row in range(len(slots)):
+        rows[slots[row]] = row
     return rows

@@ -4,10 +4,12 @@ This estimates what `held_out` computes exactly, in single precision, for every 
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dnb.counting.jit import Floats, Integers, fast_kernel
+from dnb.counting.jit import Floats, Integers, fast_kernel, kernel
+from dnb.counting.labels import Outcomes, add_counts
 from dnb.network.auto.held_out import HeldOut
 from dnb.network.shares import Chain, Level
 
@@ -16,19 +18,25 @@ _LARGEST_INDEX = 1 << 20
 _LEAST_SHARE = np.float32(1e-9)
 
 
-def row_statistics(held: HeldOut, probabilities: np.ndarray, judges: np.ndarray) -> np.ndarray:
-    """For each row (row, 3 × class): its count in each class and, if it is a judge, the loss's slope and curvature."""
-    outcomes = held.outcomes
-    hits = np.arange(outcomes.class_count)[:, None] == outcomes.labels
-    slope, curvature = (hits - probabilities) * judges, probabilities * (1 - probabilities) * judges
-    statistics = np.concatenate([hits, slope, curvature], dtype=np.float32)
-    if outcomes.weights is not None:
-        statistics *= outcomes.weights.astype(np.float32)
-    return np.ascontiguousarray(statistics.T)
+class Residuals(NamedTuple):
+    """The rows that candidates are judged on, and for each (row, 2 × class) the loss's slope, then its curvature."""
+
+    rows: Integers
+    derivatives: np.ndarray
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, probabilities: np.ndarray, rows: Integers) -> "Residuals":
+        """From the probabilities (class, row) of the whole sample."""
+        chance, judges = probabilities.take(rows, axis=1), outcomes[rows]
+        hits = np.arange(len(chance))[:, None] == judges.labels
+        derivatives = np.concatenate([hits - chance, chance * (1 - chance)], dtype=np.float32)
+        if judges.weights is not None:
+            derivatives *= judges.weights.astype(np.float32)
+        return cls(rows.astype(np.uint32), np.ascontiguousarray(derivatives.T))
 
 
 def screen(
-    held: HeldOut, statistics: np.ndarray, chain: Chain, features: Sequence[int], *, penalty: float
+    held: HeldOut, residuals: Residuals, chain: Chain, features: Sequence[int], *, penalty: float
 ) -> list[tuple[float, Chain]]:
     """For each feature, the gain in nats of the best level that it can add to the chain, and the longer chain."""
     table, found = held.table(chain), []
@@ -37,11 +45,12 @@ def screen(
         size = held.sizes[feature]
         if chain and len(table.cells) * size > _LARGEST_INDEX:
             continue
-        slope, curvature = _slopes(
+        slope, curvature = _trial(
             (table.slots, table.cells, table.strata, table.shares),
-            (held.codes[feature], size, held.lift(feature), held.stratum_count),
-            held.by_label,
-            statistics,
+            (held.codes[feature], size, held.lift(feature)),
+            (held.outcomes.labels, held.stratum_count, held.by_label),
+            held.outcomes.weights,
+            *residuals,
             m,
         )
         gains = np.maximum(slope, 0) ** 2 / (2 * (curvature + penalty))
@@ -50,48 +59,119 @@ def screen(
     return found
 
 
-@fast_kernel
-def _slopes(
+@kernel
+def _trial(
     table: tuple[Integers, Integers, Integers, np.ndarray],
-    feature: tuple[Integers, int, np.ndarray, int],
-    by_label: bool,
-    statistics: np.ndarray,
+    feature: tuple[Integers, int, np.ndarray],
+    sample: tuple[Integers, int, bool],
+    weights: Floats | None,
+    rows: Integers,
+    derivatives: np.ndarray,
     m: np.ndarray,
 ) -> tuple[Floats, Floats]:
-    """The loss's slope and curvature (naive, strength) along each kind of level."""
     earlier_slots, earlier_cells, earlier_strata, shares = table
-    codes, size, lift, stratum_count = feature
-    keys, sums = _sum_by_slot(earlier_slots, len(earlier_cells), codes, size, statistics)
-    slots, classes = len(keys), shares.shape[1]
+    (codes, size, lift), (labels, stratum_count, by_label) = feature, sample
+    slots, keys = _slots(earlier_slots, len(earlier_cells), codes, size)
+    own = np.zeros((len(keys), shares.shape[1]))
+    add_counts(slots, labels, weights, own)
+    judged, sums = _sum_by_slot(slots, len(keys), rows, derivatives)
+    earlier, places = np.empty_like(judged), np.empty_like(judged)
+    for at, slot in enumerate(judged):
+        earlier[at], places[at] = keys[slot, 0], keys[slot, 1] * stratum_count + earlier_strata[keys[slot, 0]]
+        for column in range(sums.shape[1]):
+            sums[at, column] = sums[slot, column]
+    return _slopes(_left_out(keys, earlier_cells, size, own, judged, by_label), shares, earlier, lift, places, sums, m)
 
-    numbers, cells, used = np.zeros((earlier_cells.max() + 1) * size, np.uint32), np.empty(slots, np.uint32), 0
-    counts = np.zeros((slots, classes), np.float32)
-    for slot in range(slots):
+
+@kernel
+def _slots(earlier: Integers, earlier_count: int, codes: Integers, size: int) -> tuple[Integers, Integers]:
+    """Each row's slot, and each slot's key (earlier slot, code)."""
+    numbers, used = np.zeros(earlier_count * size, np.uint32), np.uint32(0)
+    slots, keys = np.empty(len(codes), np.uint32), np.empty((min(len(numbers), len(codes)), 2), np.uint32)
+    for row in range(len(codes)):
+        slots[row] = earlier[row] * np.uint32(size) + codes[row]
+    for row in range(len(codes)):
+        if not numbers[slots[row]]:
+            keys[used, 0], keys[used, 1] = earlier[row], codes[row]
+            used = numbers[slots[row]] = np.uint32(used + 1)
+        slots[row] = numbers[slots[row]] - np.uint32(1)
+    return slots, keys[:used]
+
+
+@fast_kernel
+def _sum_by_slot(slots: Integers, count: int, rows: Integers, derivatives: np.ndarray) -> tuple[Integers, np.ndarray]:
+    """The slots that hold any of the rows, and the sums (slot, 2 × class) of their derivatives."""
+    width = np.uint64(derivatives.shape[1])
+    sums, flat, met = (
+        np.zeros(count * derivatives.shape[1], np.float32),
+        derivatives.reshape(-1),
+        np.zeros(count, np.bool_),
+    )
+    for at in range(len(rows)):
+        slot = slots[rows[at]]
+        to, source, met[slot] = slot * width, np.uint64(at) * width, True
+        if width == 4:  # Two classes: a fixed length lets the compiler unroll the loop.
+            for column in range(np.uint64(4)):
+                sums[to + column] += flat[source + column]
+        else:
+            for column in range(width):
+                sums[to + column] += flat[source + column]
+    return np.nonzero(met)[0], sums.reshape(count, -1)
+
+
+@kernel
+def _left_out(
+    keys: Integers, earlier_cells: Integers, size: int, own: Floats, judged: Integers, by_label: bool
+) -> Floats:
+    """For some slots, the counts (slot, class) of their cell without the row or fold that is left out."""
+    numbers, cells, used = np.zeros((earlier_cells.max() + 1) * size, np.uint32), np.empty(len(keys), np.uint32), 0
+    counts = np.zeros_like(own)
+    for slot in range(len(keys)):
         key = earlier_cells[keys[slot, 0]] * size + keys[slot, 1]
         if not numbers[key]:
             used += 1
             numbers[key] = used
         cells[slot] = numbers[key] - 1
-        for label in range(classes):
-            counts[cells[slot], label] += sums[slot, label]
+        for label in range(own.shape[1]):
+            counts[cells[slot], label] += own[slot, label]
+    others = np.empty((len(judged), own.shape[1]))
+    for at, slot in enumerate(judged):
+        for label in range(own.shape[1]):
+            others[at, label] = counts[cells[slot], label] - (
+                min(own[slot, label], 1) if by_label else own[slot, label]
+            )
+    return others
 
+
+@fast_kernel
+def _slopes(
+    others: Floats,
+    shares: np.ndarray,
+    earlier: Integers,
+    lift: np.ndarray,
+    places: Integers,
+    sums: np.ndarray,
+    m: np.ndarray,
+) -> tuple[Floats, Floats]:
+    """The loss's slope and curvature (naive, strength) along each kind of level.
+
+    A slot's base comes from row `earlier` of `shares` and row `places` of `lift`.
+    """
     # From here on the slots lie along the last axis, so that the logarithms vectorise.
+    slots, classes = others.shape
     surprise = np.empty((2, classes, slots), np.float32)  # n(cell, c) / base(c)
     slope_at, curvature_at = np.empty((classes, slots), np.float32), np.empty((classes, slots), np.float32)
     rows = np.zeros(slots, np.float32)
     for slot in range(slots):
-        earlier, cell = keys[slot, 0], cells[slot]
-        place, total = np.uint64(keys[slot, 1] * stratum_count + earlier_strata[earlier]), np.float32(0)
+        before, place, total = earlier[slot], places[slot], np.float32(0)
         for label in range(classes):
-            total += shares[earlier, label] * lift[place, label]
+            total += shares[before, label] * lift[place, label]
         for label in range(classes):
-            own = min(sums[slot, label], np.float32(1)) if by_label else sums[slot, label]
-            others = max(counts[cell, label] - own, np.float32(0))
-            rows[slot] += others
-            surprise[0, label, slot] = others / max(shares[earlier, label], _LEAST_SHARE)
-            surprise[1, label, slot] = others / max(shares[earlier, label] * lift[place, label] / total, _LEAST_SHARE)
-            slope_at[label, slot] = sums[slot, classes + label]
-            curvature_at[label, slot] = sums[slot, 2 * classes + label]
+            count = np.float32(max(others[slot, label], 0))
+            rows[slot] += count
+            surprise[0, label, slot] = count / max(shares[before, label], _LEAST_SHARE)
+            surprise[1, label, slot] = count / max(shares[before, label] * lift[place, label] / total, _LEAST_SHARE)
+            slope_at[label, slot], curvature_at[label, slot] = sums[slot, label], sums[slot, classes + label]
 
     slopes, curvatures = np.zeros((2, len(m))), np.zeros((2, len(m)))
     moments = np.empty((3, slots), np.float32)
@@ -113,32 +193,6 @@ def _slopes(
             # Twice the spread of the term is exact for two classes, and close where a row is torn between two.
             slopes[naive, strength], curvatures[naive, strength] = slope, 2 * np.maximum(curvature, 0)
     return slopes, curvatures
-
-
-@fast_kernel
-def _sum_by_slot(
-    earlier: Integers, earlier_count: int, codes: Integers, size: int, statistics: np.ndarray
-) -> tuple[Integers, np.ndarray]:
-    """The slots that occur, as (earlier slot, code), and the sum of the statistics in each."""
-    most, width = min(earlier_count * size, len(codes)), statistics.shape[1]
-    numbers, keys = np.zeros(earlier_count * size, np.uint32), np.empty((most, 2), np.uint32)
-    sums, used, stride = np.empty((most + 1, width), np.float32), 0, np.uint32(size)
-    for row in range(len(codes)):
-        key = earlier[row] * stride + codes[row]
-        slot = numbers[key]
-        if not slot:
-            keys[used, 0], keys[used, 1] = earlier[row], codes[row]
-            used += 1
-            slot = numbers[key] = np.uint32(used)
-            for column in range(width):
-                sums[slot, column] = 0
-        if width == 6:  # Two classes: a fixed length lets the compiler unroll the loop.
-            for column in range(6):
-                sums[slot, column] += statistics[row, column]
-        else:
-            for column in range(width):
-                sums[slot, column] += statistics[row, column]
-    return keys[:used], sums[1 : used + 1]
 
 
 @fast_kernel

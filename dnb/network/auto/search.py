@@ -12,14 +12,14 @@ import numpy as np
 
 from dnb.counting.jit import Floats
 from dnb.network.auto.held_out import HeldOut
-from dnb.network.auto.screen import row_statistics, screen
+from dnb.network.auto.screen import Residuals, screen
 from dnb.network.auto.weights import Regression, Regressor
 from dnb.network.shares import Chain, alone
 
 TRIALS = 500  # a round
 
 _ROUNDS = 16
-_IDLE_ROUNDS = 3
+_IDLE_ROUNDS = 2
 _ADMITTED = 32  # a round
 _LEAST_GAIN = 3.0  # nats, to be admitted
 _RETRIED = TRIALS // 4
@@ -67,13 +67,13 @@ class Search:
         for _ in range(_ROUNDS):
             before = self.fit.loss
             self._admit(self._best(self._screen(trials, half=True)))
-            self.fit.settle(tolerance=max(5, before / 100), most_steps=3)
+            self.fit.settle(tolerance=max(5, before / 20), most_steps=3)
             self._set_noise(min(self.fit.loss / naive_loss, 1))
-            idle = idle + 1 if before - self.fit.loss < max(_RENT, before / 10_000) else 0
+            idle = idle + 1 if before - self.fit.loss < max(_RENT, before / 1_500) else 0
             if idle == _IDLE_ROUNDS:
                 break
             trials = self._propose()
-        self.fit.settle(tolerance=0.1, most_steps=8)
+        self.fit.settle(tolerance=0.5, most_steps=6)
 
     def reweigh(self, held: HeldOut, more: Iterable[Chain], pool: Executor) -> None:
         """Weigh the terms again, and some more, as other counts give them."""
@@ -121,9 +121,9 @@ class Search:
             term.penalty, term.doubt = term.penalty * change, term.doubt * change**0.5
 
     def _screen(self, trials: Iterable[Trial], *, half: bool) -> list[tuple[float, Chain]]:
-        rows = self.fit.probabilities.shape[1]
-        judges = np.asarray(self._random.random(rows) < (0.5 if half else 1))
-        statistics, penalty = row_statistics(self._held, self.fit.probabilities, judges), _PENALTY * self._noise
+        rows = self.fit.unsettled
+        judges = rows[self._random.random(len(rows)) < 0.5] if half else rows
+        residuals, penalty = Residuals.of(self._held.outcomes, self.fit.probabilities, judges), _PENALTY * self._noise
         features_of = defaultdict(list)
         for chain, feature in trials:
             features_of[chain].append(feature)
@@ -132,7 +132,7 @@ class Search:
             for chain, features in features_of.items()
             for at in range(0, len(features), _FEATURES_A_CHAIN)
         ]
-        parts = self._pool.map(lambda task: screen(self._held, statistics, *task, penalty=penalty), tasks)
+        parts = self._pool.map(lambda task: screen(self._held, residuals, *task, penalty=penalty), tasks)
         found = [candidate for part in parts for candidate in part]
         self._gains |= {(chain[:-1], chain[-1].feature): gain for gain, chain in found}
         return found

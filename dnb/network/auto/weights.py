@@ -4,22 +4,22 @@ Weights may not be negative: a left-out term is slightly lower for the row's own
 would read the label from that.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.linalg.blas import saxpy
 from scipy.optimize import nnls
 
-from dnb.counting.jit import Floats
+from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes
 
 Name = TypeVar("Name", bound=Hashable)
-Part = TypeVar("Part")
 
-_CHUNK_VALUES = 1 << 19
+_CHUNK_VALUES = 1 << 21
 _BIAS_PENALTY = 1e-2
 
 
@@ -42,12 +42,19 @@ class Regression(Generic[Name]):
     def __init__(self, outcomes: Outcomes, offset: Floats, pool: Executor) -> None:
         self.terms: dict[Name, Regressor] = {}
         self.bias = np.zeros(outcomes.class_count - 1)
-        self._pool = pool
+        self._pool, self._labels = pool, outcomes.labels
         self._hits = np.arange(1, outcomes.class_count)[:, None] == outcomes.labels
         self._weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
         self._offset = offset[1:] - offset[0]
         self._scores = np.repeat(self._offset[:, None], len(outcomes.labels), axis=1)
         self.probabilities, self.loss = self._evaluate(self._scores)
+
+    @property
+    def unsettled(self) -> Integers:
+        """The rows that can still move a weight: all but the surest, which together hold 1% of the doubt."""
+        doubt = self._weights * (1 - self.probabilities[self._labels, np.arange(len(self._labels))] + 1e-9)
+        ascending = np.sort(doubt)
+        return np.flatnonzero(doubt >= ascending[np.searchsorted(np.cumsum(ascending), ascending.sum() / 100)])
 
     def step(self) -> float:
         """Move every weight, and drop the terms that do not pay their rent. Returns the nats saved."""
@@ -99,29 +106,23 @@ class Regression(Generic[Name]):
         total = odds.sum(axis=0)
         return odds / total, float(self._weights @ (top + np.log(total) - (scores * self._hits).sum(axis=0)))
 
-    def _over_chunks(self, terms: list[Regressor], work: Callable[[slice, np.ndarray], Part]) -> Iterable[Part]:
-        classes, rows = self._hits.shape
-        size = max(_CHUNK_VALUES // (classes * max(len(terms), 1)), 2048 // classes, 1)
-
-        def chunk(start: int) -> Part:
-            part = slice(start, min(start + size, rows))
-            values = np.array([term.values[:, part] for term in terms], np.float32)
-            return work(part, values.reshape(len(terms), classes, part.stop - start))
-
-        return self._pool.map(chunk, range(0, rows, size))
-
     def _combine(self, terms: list[Regressor], point: Floats) -> Floats:
-        bias, weights = point[: len(self.bias)], point[len(self.bias) :].astype(np.float32)
-        parts = self._over_chunks(terms, lambda _, values: np.tensordot(weights, values, 1))
-        return np.asarray(np.concatenate(list(parts), axis=1) + bias[:, None])
+        """The scores that these biases and weights give."""
+        total = np.repeat(point[: len(self.bias)].astype(np.float32), len(self._labels))
+        for term, weight in zip(terms, point[len(self.bias) :], strict=True):
+            total = saxpy(term.values.ravel(), total, a=weight)
+        return total.reshape(self._scores.shape).astype(np.float64)
 
     def _derivatives(self, terms: list[Regressor]) -> tuple[Floats, Floats]:
         """The slope of the log-likelihood and its curvature, over the biases and then the weights."""
 
-        def work(part: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            weight, (first, *_) = self._weights[part].astype(np.float32), self.probabilities[:, part]
-            chance = self.probabilities[1:, part]
-            residual, mass = (self._hits[:, part] - chance) * weight, chance * weight
+        def work(rows: Integers) -> tuple[np.ndarray, np.ndarray]:
+            values = np.empty((len(terms), len(self.bias), len(rows)), np.float32)
+            for term, out in zip(terms, values, strict=True):
+                term.values.take(rows, axis=1, out=out, mode="wrap")
+            weight, probabilities = self._weights[rows].astype(np.float32), self.probabilities.take(rows, axis=1)
+            first, chance = probabilities[0], probabilities[1:]
+            residual, mass = (self._hits.take(rows, axis=1) - chance) * weight, chance * weight
             flat = values.reshape(len(values), chance.size)
             slope = np.concatenate([residual.sum(axis=1), flat @ residual.ravel()])
             mean = np.einsum("tcr,cr->tr", values, chance)
@@ -133,7 +134,9 @@ class Regression(Generic[Name]):
 
         size = len(self.bias) + len(terms)
         slope, curvature = np.zeros(size), np.zeros((size, size))
-        for some_slope, some_curvature in self._over_chunks(terms, work):
+        rows = self.unsettled
+        chunks = np.array_split(rows, max(2, len(rows) * len(self.bias) * len(terms) // _CHUNK_VALUES))
+        for some_slope, some_curvature in self._pool.map(work, chunks):
             slope += some_slope
             curvature += some_curvature
         return slope, curvature
