@@ -6,11 +6,22 @@ from typing import TYPE_CHECKING, Any
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
-    from dnb.api import Evaluation, Model, ScoreSummary, evaluate, load, score, train
+    from dnb.api import Evaluation, Model, ScoreSummary, cross_validate, evaluate, load, score, train
     from dnb.engines.clusters import local_cluster
 
 __version__ = "0.1.0"
-__all__ = ["DnbError", "Evaluation", "Model", "ScoreSummary", "evaluate", "load", "local_cluster", "score", "train"]
+__all__ = [
+    "DnbError",
+    "Evaluation",
+    "Model",
+    "ScoreSummary",
+    "cross_validate",
+    "evaluate",
+    "load",
+    "local_cluster",
+    "score",
+    "train",
+]
 
 
 def __getattr__(name: str) -> Any:

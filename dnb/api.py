@@ -15,14 +15,19 @@ from dnb.data.source import Source
 from dnb.data.storage import Location
 from dnb.engines.clusters import connect
 from dnb.engines.dask import DaskEngine, active_client
+from dnb.errors import DnbError
+from dnb.jobs import cross_validate as validating
 from dnb.jobs import evaluate as evaluating
 from dnb.jobs import score as scoring
 from dnb.jobs import train as training
 from dnb.jobs.describe import describe
 from dnb.jobs.evaluate import Evaluation as Evaluation
 from dnb.jobs.options import TrainOptions
-from dnb.jobs.predict import predict
+from dnb.jobs.predict import Answer, collect
 from dnb.jobs.score import ScoreSummary as ScoreSummary
+from dnb.jobs.survey import class_index
+from dnb.network.explain import Explainer
+from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
 from dnb.network.serial import fingerprint
 
@@ -62,17 +67,32 @@ class Model:
 
     def predict(self, data: Data) -> Any:
         """Each row's likeliest class: a Series for a pandas or Polars table, else an Arrow array."""
-        _, likeliest = predict(self.network, self._predictor, _source(data), DaskEngine(active_client()))
-        return _like(data, pa.table({"prediction": self.network.classes.take(likeliest)}))["prediction"]
+        return _like(data, self._collect(self._predictor.labels, data))["prediction"]
 
     def predict_proba(self, data: Data) -> Any:
         """Each row's probabilities, a column per class: a table of the kind given, or Arrow for a path.
 
         With pandas the index is kept, and the columns are the labels themselves.
         """
-        probabilities, _ = predict(self.network, self._predictor, _source(data), DaskEngine(active_client()))
-        table = _like(data, pa.table(list(probabilities), names=[str(label) for label in self.classes]))
-        return table.set_axis(self.classes, axis="columns") if is_pandas(data) else table
+        table = self._collect(self._predictor.probabilities, data).rename_columns(list(map(text_of, self.classes)))
+        return _like(data, table).set_axis(self.classes, axis="columns") if is_pandas(data) else _like(data, table)
+
+    def dependence(self, data: Data, between: Sequence[Any] | None = None) -> Any:
+        """For each row, the log-odds of class `plus` against `minus`: `log_f_b` = `log_f_nb` + `log_df`.
+
+        That is the model's, naive Bayes's, and Zhang's dependence factor. `between` names the two classes. By
+        default they are the positive and the other or, with over two, each row's likeliest and its runner-up.
+        """
+        return _like(data, self._collect(self._explainer(between).dependence, data))
+
+    def explain(self, data: Data, between: Sequence[Any] | None = None) -> Any:
+        """Several lines for each `row` (counted from 0), whose `log_odds` add up to its `log_f_b`.
+
+        By `kind`, they are the prior, each column's naive evidence, each dependence with its dd per class and
+        its ddr and, for `auto`, the reweighting. See `dependence` for the classes, and docs/explanations.md.
+        """
+        lines = self._collect(self._explainer(between).explain, data)
+        return _like(data, lines, lines["row"].to_numpy())
 
     def inspect(self) -> dict[str, Any]:
         """What `dnb inspect --json` prints: the classes, the columns and the edges."""
@@ -81,6 +101,21 @@ class Model:
     def save(self, uri: Location) -> None:
         """Write the model as one file, whole or not at all. It replaces a model, but no other file."""
         save_network(self.network, uri)
+
+    def _collect(self, answer: Answer, data: Data) -> pa.Table:
+        return collect(self.network, answer, _source(data), DaskEngine(active_client()))
+
+    def _explainer(self, between: Sequence[Any] | None) -> Explainer:
+        if between is None:
+            return self._default_explainer
+        pair = [class_index(self.network.classes, label, "--between") for label in between]
+        if len(pair) != 2 or pair[0] == pair[1]:
+            raise DnbError(f"--between takes two different classes, not {between!r}.")
+        return Explainer(self.network, (pair[0], pair[1]))
+
+    @cached_property
+    def _default_explainer(self) -> Explainer:
+        return Explainer(self.network)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -125,16 +160,19 @@ def score(
     out: Location,
     *,
     keep: str | Sequence[str] = (),
+    reasons: int = 0,
     overwrite: bool = False,
     cluster: "str | Client | None" = None,
 ) -> ScoreSummary:
     """Write a prediction and probabilities for every row to the folder `out`, as Parquet.
 
-    `keep` names input columns to copy beside them. `overwrite` replaces earlier scores, and nothing else.
+    `keep` names input columns to copy beside them, and `reasons` adds that many of each row's strongest reasons.
+    `overwrite` replaces earlier scores, and nothing else.
     """
     network, source = _network(model), _source(data)
     with _engine(cluster) as engine:
-        return scoring.score(network, source, out, [keep] if isinstance(keep, str) else keep, overwrite, engine)
+        kept = [keep] if isinstance(keep, str) else keep
+        return scoring.score(network, source, out, engine, keep=kept, reasons=reasons, overwrite=overwrite)
 
 
 def evaluate(
@@ -144,6 +182,25 @@ def evaluate(
     network, source = _network(model), _source(data)
     with _engine(cluster) as engine:
         return evaluating.evaluate(network, source, sample_weight, engine)
+
+
+def cross_validate(
+    data: Data,
+    target: str,
+    *,
+    folds: int = 5,
+    structure: str | Sequence[str] = "auto",
+    cluster: "str | Client | None" = None,
+    **options: Any,
+) -> dict[str, Evaluation]:
+    """Evaluate one or more structures on rows that they were not trained on, and give the results by structure.
+
+    Folds are random; with `key`, whole entities; with `time`, periods that are each predicted from those before.
+    The options are those of `train`, and each applies to the structures that take it.
+    """
+    candidates, source = TrainOptions.for_each(structure, target=target, **options), _source(data)
+    with _engine(cluster) as engine:
+        return validating.cross_validate(source, candidates, folds, engine)
 
 
 def _network(model: Model | Location) -> Network:
@@ -163,8 +220,8 @@ def _engine(cluster: "str | Client | None") -> Iterator[DaskEngine]:
         yield DaskEngine(cluster or active_client())
 
 
-def _like(data: Data, result: pa.Table) -> Any:
-    """A result in the same kind of table as the data that it is about."""
+def _like(data: Data, result: pa.Table, rows: Any = slice(None)) -> Any:
+    """A result in the same kind of table as the data that it is about. `rows` says which row each line is for."""
     if is_pandas(data):
-        return result.to_pandas().set_axis(data.index)
+        return result.to_pandas().set_axis(data.index[rows])
     return type(data)(result) if type(data).__module__.startswith("polars") else result

@@ -8,7 +8,7 @@ import click
 
 from dnb import __version__
 from dnb.errors import DnbError, printable
-from dnb.jobs.options import STRUCTURES, TrainOptions
+from dnb.jobs.options import STRUCTURES, TrainOptions, applicable, flag
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -37,6 +37,32 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print everything, 
 _sample_weight = click.option("--sample-weight", metavar="COL", help="A column that says how much each row counts.")
 
 
+_TRAINING = [
+    click.option("--k", type=int, help="For kdb: the most parents that a column has.  [default: 2]"),
+    click.option("--alpha", type=float, help="For nb, tan and kdb: added to every count.  [default: 1]"),
+    click.option("--root", metavar="COL", help="For tan: the root of the tree.  [default: the first by name]"),
+    _columns("--feature", "Use only the columns named."),
+    _columns("--ignore", "Do not use this column."),
+    _columns("--categorical", "Take this column's values as categories."),
+    _columns("--numeric", "Take this column's values as numbers."),
+    _sample_weight,
+    click.option("--time", metavar="COL", help="When each row happened. Terms must hold up in other periods."),
+    click.option("--key", metavar="COL", help="Whom each row is about. Terms must hold up for other entities."),
+    click.option("--positive", metavar="LABEL", help="The class of interest.  [default: the rarer of two]"),
+    click.option(
+        "--max-values",
+        type=int,
+        help=f"Past this many values in a column, the rare ones are pooled.  [default: {TrainOptions.max_values}]",
+    ),
+]
+
+
+def _training(command: _Command) -> _Command:
+    for option in reversed(_TRAINING):
+        command = option(command)
+    return command
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="dnb")
 def main() -> None:
@@ -51,24 +77,7 @@ def main() -> None:
 @click.option("--target", metavar="COL", required=True, help="The column to predict.")
 @click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 @click.option("--structure", type=click.Choice(STRUCTURES), default=TrainOptions.structure, show_default=True)
-@click.option("--k", type=int, help="For kdb: the most parents that a column has.  [default: 2]")
-@click.option("--alpha", type=float, help="For nb, tan and kdb: added to every count.  [default: 1]")
-@click.option("--root", metavar="COL", help="For tan: the root of the tree.  [default: the first by name]")
-@_columns("--feature", "Use only the columns named.")
-@_columns("--ignore", "Do not use this column.")
-@_columns("--categorical", "Take this column's values as categories.")
-@_columns("--numeric", "Take this column's values as numbers.")
-@_sample_weight
-@click.option("--time", metavar="COL", help="When each row happened. Terms must hold up in other periods.")
-@click.option("--key", metavar="COL", help="Whom each row is about. Terms must hold up for other entities.")
-@click.option("--positive", metavar="LABEL", help="The class of interest.  [default: the rarer of two]")
-@click.option(
-    "--max-values",
-    type=int,
-    default=TrainOptions.max_values,
-    show_default=True,
-    help="Past this many values in a column, the rare ones are pooled.",
-)
+@_training
 @_engine
 @_cluster
 def train(data: str, out: str, cluster: str | None, **options: Any) -> None:
@@ -94,10 +103,11 @@ def train(data: str, out: str, cluster: str | None, **options: Any) -> None:
 @click.argument("data")
 @click.option("--out", metavar="DIR", required=True, help="The folder to write Parquet into.")
 @_columns("--keep", "Copy this input column into the scores.")
+@click.option("--reasons", metavar="N", type=int, default=0, help="Add each row's N strongest reasons.")
 @click.option("--overwrite", is_flag=True, help="Replace earlier scores in that folder.")
 @_engine
 @_cluster
-def score(model: str, data: str, out: str, keep: tuple[str, ...], overwrite: bool, cluster: str | None) -> None:
+def score(model: str, data: str, out: str, cluster: str | None, **options: Any) -> None:
     """Write a prediction for every row."""
     from dnb.cli import summaries, terminal
     from dnb.data.files import FileSource
@@ -106,31 +116,74 @@ def score(model: str, data: str, out: str, keep: tuple[str, ...], overwrite: boo
 
     network, source = load_network(model), FileSource(data)
     with terminal.engine(cluster) as engine:
-        summary = score(network, source, out, keep, overwrite, engine)
+        summary = score(network, source, out, engine, **options)
     terminal.show(*summaries.scores(summary))
+
+
+@main.command()
+@click.argument("paths", metavar="[MODEL] DATA", nargs=-1, required=True)
+@click.option("--folds", "--cv", metavar="N", type=int, help="Cross-validate in N folds.  [default without MODEL: 5]")
+@click.option("--target", metavar="COL", help="To cross-validate without MODEL: the column to predict.")
+@click.option("--structure", type=click.Choice(STRUCTURES), multiple=True, help="To cross-validate. Repeat to compare.")
+@_training
+@_json
+@_engine
+@_cluster
+def evaluate(paths: tuple[str, ...], folds: int | None, as_json: bool, cluster: str | None, **options: Any) -> None:
+    """Measure a model on labelled rows, or cross-validate.
+
+    Cross-validation trains anew for each fold, with MODEL's options if there is one, and any given here.
+    """
+    from dnb.cli import summaries, terminal
+    from dnb.data.files import FileSource
+    from dnb.data.models import load_network
+    from dnb.jobs.cross_validate import cross_validate
+    from dnb.jobs.evaluate import evaluate
+
+    if len(paths) > 2 or (len(paths) == 1 and not options["target"]):
+        raise DnbError("Give MODEL and DATA; or to cross-validate, DATA and --target. Quote a glob.")
+    network = load_network(paths[0]) if len(paths) == 2 else None
+    source, given = FileSource(paths[-1]), {name: value for name, value in options.items() if value not in (None, ())}
+    if network is not None and folds is None and "structure" not in given:
+        if unused := sorted(set(given) - {"sample_weight"}):
+            raise DnbError(f"{flag(unused[0])} is for training. Leave it out, or add --folds to cross-validate.")
+        with terminal.engine(cluster) as engine:
+            result = evaluate(network, source, options["sample_weight"], engine)
+        return terminal.show_json(result) if as_json else terminal.show(*summaries.evaluation(result))
+
+    inherited = {} if network is None else dict(network.facts.options)
+    structures = given.pop("structure", None) or inherited.get("structure", ())
+    candidates = TrainOptions.for_each(structures, **applicable(inherited, structures) | given)
+    with terminal.engine(cluster) as engine:
+        results = cross_validate(source, candidates, 5 if folds is None else folds, engine)
+    if as_json:
+        return terminal.show_json({structure: dict(result) for structure, result in results.items()})
+    return terminal.show(*summaries.comparison(results))
 
 
 @main.command()
 @click.argument("model")
 @click.argument("data")
-@_sample_weight
+@click.option("--row", metavar="N", type=int, required=True, help="Which row, counted from 0.")
+@click.option("--between", metavar="LABEL LABEL", nargs=2, help="The two classes to compare.")
 @_json
-@_engine
-@_cluster
-def evaluate(model: str, data: str, sample_weight: str | None, as_json: bool, cluster: str | None) -> None:
-    """Measure a model on labelled rows."""
-    from dnb.cli import summaries, terminal
+def explain(model: str, data: str, row: int, between: tuple[str, str] | None, as_json: bool) -> None:
+    """Show how one row's prediction adds up."""
+    from dnb.api import load
+    from dnb.cli import explanation, terminal
     from dnb.data.files import FileSource
-    from dnb.data.models import load_network
-    from dnb.jobs.evaluate import evaluate
+    from dnb.jobs.predict import model_columns
 
-    network, source = load_network(model), FileSource(data)
-    with terminal.engine(cluster) as engine:
-        evaluation = evaluate(network, source, sample_weight, engine)
-    if as_json:
-        terminal.show_json(evaluation)
-    else:
-        terminal.show(*summaries.evaluation(evaluation))
+    loaded, source = load(model), FileSource(data)
+    cells = source.row(row, model_columns(loaded.network, source))
+    result = {
+        "row": row,
+        "prediction": loaded.predict(cells)[0].as_py(),
+        "probabilities": loaded.predict_proba(cells).to_pylist()[0],
+        **loaded.dependence(cells, between).to_pylist()[0],
+        "lines": loaded.explain(cells, between).drop_columns(["row", "plus", "minus"]).to_pylist(),
+    }
+    return terminal.show_json(result) if as_json else terminal.show(*explanation.blocks(result))
 
 
 @main.command()

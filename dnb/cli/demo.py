@@ -45,9 +45,10 @@ def run(cluster: str | None) -> None:
     """Train on the earlier flights, and evaluate on the later ones."""
     table = flights()
     held_out = pc.field("date") >= FIRST_TEST_DAY
+    split = f"the flights from {FIRST_TEST_DAY} on, all later than those in training"
     terminal.show(f"Will a flight out of New York arrive over {_LATE_MINUTES} minutes late?", "")
     with terminal.engine(cluster) as engine:
-        network = train(MemorySource(table.filter(~held_out)), TrainOptions("arrival", ignore=["date"]), engine)
-        evaluation = evaluate(network, MemorySource(table.filter(held_out)), None, engine)
+        network = train(MemorySource(table.filter(~held_out)), TrainOptions("arrival", time="date"), engine)
+        evaluation = evaluate(network, MemorySource(table.filter(held_out)), None, engine, split)
     terminal.show(f"Training: the flights of 2013 before {FIRST_TEST_DAY}.", *summaries.model(describe(network), 8))
-    terminal.show("", f"Held out: the flights from {FIRST_TEST_DAY} on.", *summaries.evaluation(evaluation))
+    terminal.show("", *summaries.evaluation(evaluation))

@@ -1,6 +1,7 @@
 """What each command says when it is done."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import pstdev
 from typing import Any
 
 from rich.table import Table
@@ -32,17 +33,22 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
     yield from _left_out(description)
     for name, why in description["left_out"].items():
         yield f"Column {name!r} was left out: {why}."
+    for name in description["giveaways"]:
+        yield f"Column {name!r} alone gives the label away. Is it known when you predict?"
     shares = zip(description["classes"], description["class_counts"], strict=True)
     yield table(["class", "share"], [(label, f"{count / total:.2%}") for label, count in shares], _MOST_CLASSES)
     yield table(
-        ["column", "read as", "missing", "information (nats)"],
-        [(one["name"], _coding(one), f"{one['missing']:.1%}", one["mutual_information"]) for one in columns],
+        ["column", "read as", "missing", "information (nats)", "effect"],
+        [
+            (one["name"], _coding(one), f"{one['missing']:.1%}", one["mutual_information"], one["effect"])
+            for one in columns
+        ],
         most,
         words=2,
     )
     if edges:
-        rows = [(edge["parent"], edge["child"], edge["cmi"]) for edge in edges]
-        yield table(["parent", "child", "CMI (nats)"], rows, most, words=2)
+        rows = [(edge["parent"], edge["child"], edge["cmi"], edge["effect"]) for edge in edges]
+        yield table(["parent", "child", "CMI (nats)", "effect"], rows, most, words=2)
 
 
 def scores(summary: ScoreSummary) -> Iterator[Block]:
@@ -62,7 +68,7 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
     """The metrics beside the baseline's, then how each class fared."""
     baseline, labels = result["baseline"], result["classes"]
     positive = "" if result["positive"] is None else f" The positive class is {result['positive']!r}."
-    yield f"Evaluated on {result['rows']:,} rows.{positive}"
+    yield f"Evaluated on {result['rows']:,} rows: {result['split']}.{positive}"
     yield from _left_out(result)
     if result["unknown_label_rows"]:
         yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
@@ -81,6 +87,37 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
         ],
         _MOST_CLASSES,
     )
+    if analysis := result.get("dependence"):
+        yield from _dependence(analysis, result["rows"])
+
+
+def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
+    """Cross-validated metrics, a column for each structure."""
+    first = next(iter(results.values()))
+    yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
+    yield from _left_out(first)
+    columns = [*results.values(), first["baseline"]]
+    rows = [(title, *(result[name] for result in columns)) for name, title in _METRICS.items()]
+    rows.append(
+        ("log loss, spread over folds", *(pstdev(result["fold_log_loss"]) for result in results.values()), None)
+    )
+    yield table(["metric", *results, "majority baseline"], rows)
+
+
+def _dependence(analysis: Mapping[str, Any], rows: int) -> Iterator[Block]:
+    sampled = f" (On {analysis['rows']:,} of the rows.)" if analysis["rows"] < rows else ""
+    yield f"Is naive Bayes good enough here? {analysis['verdict']}{sampled}"
+    low, middle, high = (analysis["log_df"][share] for share in ("0.05", "0.5", "0.95"))
+    yield (
+        f"Its accuracy is {analysis['nb_accuracy']:.4f} and its log loss {analysis['nb_log_loss']:.4f}. "
+        f"The median log DF is {middle:.2f}, and 90% of rows lie between {low:.2f} and {high:.2f}."
+    )
+    edges = [
+        (edge["child"], ", ".join(edge["parents"]), edge["cmi"], edge["mean_abs_log_ddr"], f"{edge['decides']:.2%}")
+        for edge in analysis["edges"]
+    ]
+    if edges:
+        yield table(["column", "given", "CMI (nats)", "mean |log ddr|", "rows decided"], edges, 8, words=2)
 
 
 def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int = 100, words: int = 1) -> Table:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dnb.counting.arrays import indexed, numbers, positions_in, same_kind, union
+from dnb.counting.hashing import row_hashes
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.reduction import Batch
 from dnb.errors import DnbError
@@ -51,6 +52,11 @@ class LabelledRows:
     unlabelled: int
     weightless: int
     kept: Integers | None  # which rows of the batch these are; None for all
+
+    def draws(self, batch: Batch, purpose: str) -> Floats:
+        """For each row a number in [0, 1) that looks random, but depends only on where the row stands."""
+        places = np.arange(batch.rows) if self.kept is None else self.kept
+        return np.asarray((row_hashes(batch.file, batch.first_row + places, purpose) >> np.uint64(11)) * 2.0**-53)
 
 
 @dataclass(frozen=True)

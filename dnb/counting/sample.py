@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.hashing import row_hashes
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes, Target
 from dnb.counting.reduction import Batch, Reduction
@@ -16,7 +15,7 @@ from dnb.counting.reduction import Batch, Reduction
 class Sample:
     """Rows in the source's order: their codes (feature, row), outcomes, and a mark such as their time."""
 
-    positions: Integers
+    position: int  # at or before the first row
     codes: Integers
     outcomes: Outcomes
     marks: np.ndarray
@@ -53,12 +52,10 @@ class _Sampler:
 
     def _draw(self, batch: Batch) -> Sample:
         rows = self.target.label_again(batch, self.classes)
-        places = np.arange(batch.rows) if rows.kept is None else rows.kept
-        hashes = row_hashes(batch.file, batch.first_row + places, purpose="sample")
-        drawn = np.flatnonzero(hashes >> np.uint64(11) < (self.rates * 2**53).take(rows.outcomes.labels))
+        drawn = np.flatnonzero(rows.draws(batch, purpose="sample") < self.rates.take(rows.outcomes.labels))
         cells = {name: column.take(drawn) for name, column in rows.columns.items()}
         marks = np.zeros(len(drawn)) if self.mark is None else self.mark(cells)
-        return Sample(batch.position + places[drawn], self.encode(cells, len(drawn)), rows.outcomes[drawn], marks)
+        return Sample(batch.position, self.encode(cells, len(drawn)), rows.outcomes[drawn], marks)
 
 
 def _chained(parts: Sequence[list[Sample]]) -> list[Sample]:
@@ -66,11 +63,11 @@ def _chained(parts: Sequence[list[Sample]]) -> list[Sample]:
 
 
 def _in_order(parts: list[Sample]) -> Sample:
-    parts = sorted(parts, key=lambda part: part.positions[:1].sum())
+    parts = sorted(parts, key=lambda part: part.position)
     weights = [part.outcomes.weights for part in parts if part.outcomes.weights is not None]
     labels = np.concatenate([part.outcomes.labels for part in parts])
     return Sample(
-        np.concatenate([part.positions for part in parts]),
+        parts[0].position,
         np.concatenate([part.codes for part in parts], axis=1),
         Outcomes(labels, np.concatenate(weights) if weights else None, parts[0].outcomes.class_count),
         np.concatenate([part.marks for part in parts]),

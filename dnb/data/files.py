@@ -101,6 +101,15 @@ class FileSource(Source):
         """For each column that some files lack, how many rows those hold."""
         return {name: rows for name in columns if (rows := self.rows - self._rows_with[name])}
 
+    def row(self, position: int, columns: Iterable[str]) -> pa.Table:
+        """One row, counted from 0 through the files in name order."""
+        scan = self.scan(columns)
+        spans = [span for span in scan.spans if span.position <= position < span.position + span.rows]
+        for batch in replace(scan, spans=spans).batches(use_threads=True):
+            if position < batch.position + batch.rows:
+                return pa.table(batch.columns).slice(position - batch.position, 1)
+        raise DnbError(f"There is no row {position:,} in {self.name}, whose {self.rows:,} rows count from 0.")
+
     def scan(self, columns: Iterable[str]) -> "_FileRows":
         """Some of the columns, ready for an engine."""
         return _FileRows(self.url, {name: self.type_of(name) for name in columns}, self._groups)

@@ -25,7 +25,7 @@ from dnb.jobs.passes import Passes
 from dnb.network.auto import folds
 from dnb.network.auto.held_out import HeldOut, SampleCodes
 from dnb.network.auto.search import TRIALS, Search
-from dnb.network.columns import Feature
+from dnb.network.columns import whole_features
 from dnb.network.encoder import Encoder
 from dnb.network.groups import ChainCounts, Fitted, Members, longest, members
 from dnb.network.network import Network
@@ -91,8 +91,7 @@ def _threads() -> Iterator[Executor]:
 
 def _sample(passes: Passes, rates: Floats) -> Sample:
     naive = passes.naive
-    sizes = [column.coding.size for column in naive.columns]
-    encoder = Encoder(naive.columns, [Feature(at, np.arange(size + 2), size + 1) for at, size in enumerate(sizes)])
+    encoder = Encoder(naive.columns, whole_features(naive.columns))
     marked = naive.time or naive.key
     mark = None if marked is None else partial(_mark, marked, marked == naive.time)
     scan = passes.source.scan([*encoder.columns, *naive.target.columns, *([marked] if marked else [])])

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from dnb.counting.jit import Floats
+from dnb.counting.arrays import positions_in
+from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes, Target
 from dnb.counting.reduction import Batch, Engine, Reduction, unchanged
 from dnb.data.source import Source
 from dnb.errors import DnbError, listing
+from dnb.jobs.analysis import MOST_ROWS, Analyst, DependenceTally
 from dnb.jobs.metrics import metrics
 from dnb.jobs.predict import model_columns
 from dnb.jobs.survey import check_target
@@ -44,76 +47,149 @@ class Evaluation(Mapping[str, Any]):
         return f"Evaluation(rows={self['rows']}, {', '.join(shown)})"
 
 
-def evaluate(network: Network, source: Source, sample_weight: str | None, engine: Engine) -> Evaluation:
-    """Compare the network's predictions with the source's labels, and with always giving the prior."""
-    target = Target(network.target.name, sample_weight)
-    features = model_columns(network, source)
-    check_target(source, target)
-    judge = _Judge(Predictor(network), target, network.positive)
-    scan = source.scan([*features, *target.columns])
-    seen = engine.reduce(scan, Reduction(judge.fold, _Seen.merged, unchanged), "Evaluating")
+@dataclass(frozen=True, eq=False)
+class Seen:
+    """What evaluation found of one network in some rows."""
 
-    labels, actual = network.classes.to_pylist(), seen.tally.confusion.sum(axis=1)
-    if not actual[:-1].any():
-        raise DnbError(
-            f"No row of {source.name} has one of the model's classes ({listing(labels)}) in {target.name!r}. "
-            "Evaluate on labelled rows; to predict for others, use `dnb score`."
+    tally: Tally
+    baseline: Tally
+    unlabelled: int
+    weightless: int
+    unknown: int
+    unseen: Counter[str]
+    dependence: DependenceTally | None
+
+    @classmethod
+    def merged(cls, parts: Sequence["Seen"]) -> "Seen":
+        """What it found in all the parts' rows."""
+        analysed = [part.dependence for part in parts if part.dependence is not None]
+        return cls(
+            Tally.merged([part.tally for part in parts]),
+            Tally.merged([part.baseline for part in parts]),
+            sum(part.unlabelled for part in parts),
+            sum(part.weightless for part in parts),
+            sum(part.unknown for part in parts),
+            sum((part.unseen for part in parts), Counter[str]()),
+            DependenceTally.merged(analysed) if analysed else None,
         )
+
+
+def evaluate(
+    network: Network, source: Source, sample_weight: str | None, engine: Engine, split: str | None = None
+) -> Evaluation:
+    """Compare the network's predictions with the source's labels, and with always giving the prior.
+
+    `split` says what the rows are, where the caller knows more than that they are the source's.
+    """
+    target = Target(network.target.name, sample_weight)
+    analyst = Analyst(network) if network.structure != "nb" else None
+    (seen,) = judge([network], source, target, engine, network.classes, network.positive, analyst)
+    if not seen.tally.confusion[:-1].any():
+        raise DnbError(
+            f"No row of {source.name} has one of the model's classes ({listing(network.classes.to_pylist())}) in "
+            f"{target.name!r}. Evaluate on labelled rows; to predict for others, use `dnb score`."
+        )
+    trained_on = source.fingerprint is not None and source.fingerprint == network.facts.data
+    split = split or f"all of {source.name}" + ", the model's own training data" * trained_on
+    extra = {
+        "absent": source.absent(model_columns(network, source)),
+        "dependence": analyst and seen.dependence and analyst.figures(seen.dependence),
+    }
+    return evaluation(seen, network.classes, network.positive, split, extra)
+
+
+def evaluation(seen: Seen, classes: pa.Array, positive: int | None, split: str, extra: Mapping[str, Any]) -> Evaluation:
+    """The figures of what was seen, and `extra`."""
+    labels = classes.to_pylist()
     return Evaluation(
         {
+            "split": split,
             "rows": seen.tally.rows,
             "unlabelled_rows": seen.unlabelled,
-            "zero_weight_rows": source.rows - seen.tally.rows - seen.unlabelled,
+            "zero_weight_rows": seen.weightless,
             "unknown_label_rows": seen.unknown,
             "classes": labels,
-            "positive": None if network.positive is None else labels[network.positive],
-            **metrics(seen.tally, labels, network.positive),
-            "baseline": metrics(_constant(network.prior, actual, network.positive), labels, network.positive),
-            "absent": source.absent(features),
+            "positive": None if positive is None else labels[positive],
+            **metrics(seen.tally, labels, positive),
+            "baseline": metrics(seen.baseline.unranked(), labels, positive),
             "unseen": dict(seen.unseen),
+            **extra,
         }
     )
 
 
-def _constant(prior: Floats, actual: Floats, positive: int | None) -> Tally:
-    """The tally of giving every row the prior: one row for each class, weighing as much as all of its rows."""
-    present = np.flatnonzero(actual)
-    outcomes = Outcomes(present.astype(np.uint16), actual[present], len(prior))
-    majority = np.full(len(present), prior.argmax(), np.int32)
-    probabilities = np.repeat(prior[:, None], len(present), axis=1)
-    return Tally.merged([Tally.empty(len(prior)).add(probabilities, majority, outcomes, positive)])
+def judge(
+    networks: Sequence[Network],
+    source: Source,
+    target: Target,
+    engine: Engine,
+    classes: pa.Array,
+    positive: int | None,
+    analyst: Analyst | None = None,
+) -> list[Seen]:
+    """Tally several networks in one pass, over `classes`, which include those of each. `analyst` is the first's."""
+    columns = [name for network in networks for name in model_columns(network, source)]
+    check_target(source, target)
+    models = [_Model(Predictor(one), one.prior, positions_in(classes, one.classes, 0)) for one in networks]
+    fold = _Judge(models, target, classes, positive, analyst, min(MOST_ROWS / source.rows, 1)).fold
+    return engine.reduce(source.scan([*columns, *target.columns]), Reduction(fold, _merged, unchanged), "Evaluating")
 
 
-@dataclass(frozen=True, eq=False)
-class _Seen:
-    tally: Tally
-    unlabelled: int
-    unknown: int
-    unseen: Counter[str]
+def _merged(parts: Sequence[list[Seen]]) -> list[Seen]:
+    return [Seen.merged(same) for same in zip(*parts, strict=True)]
 
-    @classmethod
-    def merged(cls, parts: Sequence["_Seen"]) -> "_Seen":
-        return cls(
-            Tally.merged([part.tally for part in parts]),
-            sum(part.unlabelled for part in parts),
-            sum(part.unknown for part in parts),
-            sum((part.unseen for part in parts), Counter[str]()),
-        )
+
+class _Model(NamedTuple):
+    predictor: Predictor
+    prior: Floats
+    places: Integers  # of its classes among all
 
 
 @dataclass(frozen=True, eq=False)
 class _Judge:
-    predictor: Predictor
+    models: Sequence[_Model]
     target: Target
+    classes: pa.Array
     positive: int | None
+    analyst: Analyst | None
+    analysed_share: float
 
-    def fold(self, batches: Iterable[Batch]) -> _Seen:
-        classes = self.predictor.classes
-        tally, unlabelled, unknown, unseen = Tally.empty(len(classes)), 0, 0, Counter[str]()
+    def fold(self, batches: Iterable[Batch]) -> list[Seen]:
+        tallies = [Tally.empty(len(self.classes)) for _ in self.models]
+        unseen, analysed = [Counter[str]() for _ in self.models], list[DependenceTally]()
+        unlabelled = weightless = unknown = 0
         for batch in batches:
-            rows = self.target.label(batch, classes)
+            rows = self.target.label(batch, self.classes)
             labels = rows.outcomes.labels
-            tally = tally.add(*self.predictor.predict(rows.columns, len(labels), unseen), rows.outcomes, self.positive)
-            unlabelled += rows.unlabelled
-            unknown += int(np.count_nonzero(labels == len(classes)))
-        return _Seen(Tally.merged([tally]), unlabelled, unknown, unseen)
+            unlabelled, weightless = unlabelled + rows.unlabelled, weightless + rows.weightless
+            unknown += int(np.count_nonzero(labels == len(self.classes)))
+            for at, model in enumerate(self.models):
+                codes = model.predictor.encoder.encode(rows.columns, len(labels), unseen[at])
+                tallies[at] = self._add(tallies[at], model, *model.predictor.posteriors(codes), rows.outcomes)
+                if self.analyst is not None and not at:
+                    drawn = np.flatnonzero(rows.draws(batch, purpose="analysis") < self.analysed_share)
+                    more = self.analyst.tally(codes.take(drawn, axis=1), rows.outcomes[drawn])
+                    analysed = [DependenceTally.merged([*analysed, more])]
+        dependence = analysed[0] if analysed else None
+        return [
+            Seen.merged([Seen(tally, self._baseline(model, tally), unlabelled, weightless, unknown, some, dependence)])
+            for model, tally, some in zip(self.models, tallies, unseen, strict=True)
+        ]
+
+    def _add(
+        self, tally: Tally, model: _Model, probabilities: Floats, likeliest: Integers, outcomes: Outcomes
+    ) -> Tally:
+        if len(model.places) < len(self.classes):
+            wide = np.zeros((len(self.classes), len(likeliest)))
+            wide[model.places] = probabilities
+            probabilities, likeliest = wide, model.places[likeliest].astype(np.int32)
+        return tally.add(probabilities, likeliest, outcomes, self.positive)
+
+    def _baseline(self, model: _Model, tally: Tally) -> Tally:
+        """The tally of giving every row the prior: one row for each class, weighing as much as all of its rows."""
+        actual = tally.confusion.sum(axis=1)
+        present = np.flatnonzero(actual)
+        outcomes = Outcomes(present.astype(np.uint16), actual[present], len(self.classes))
+        probabilities = np.repeat(model.prior[:, None], len(present), axis=1)
+        majority = np.full(len(present), model.prior.argmax(), np.int32)
+        return self._add(Tally.empty(len(self.classes)), model, probabilities, majority, outcomes)

@@ -1,8 +1,8 @@
 """The options of training, checked before any row is read."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from math import isfinite
 from numbers import Integral, Real
 from typing import Any
@@ -51,6 +51,16 @@ class TrainOptions:
                 given[name] = str(value)
         return cls(**given)
 
+    @classmethod
+    def for_each(cls, structures: str | Sequence[str], **options: Any) -> list["TrainOptions"]:
+        """The options for several structures. One that applies to any of them is left out for the others."""
+        wanted = list(dict.fromkeys([structures] if isinstance(structures, str) else structures)) or [cls.structure]
+        shared = {name: to for name, to in _APPLIES_TO.items() if set(to) & set(wanted)}
+        return [
+            cls.of(**options | {name: None for name, to in shared.items() if one not in to}, structure=one)
+            for one in wanted
+        ]
+
     def __post_init__(self) -> None:
         if self.structure not in STRUCTURES:
             raise DnbError(f"There is no structure {self.structure!r}. {suggestion(str(self.structure), STRUCTURES)}")
@@ -80,11 +90,6 @@ class TrainOptions:
             json.loads(json.dumps(given, default=lambda value: value.item() if hasattr(value, "item") else str(value)))
         )
 
-    def with_structure(self, structure: str) -> "TrainOptions":
-        """The same options for another structure, less those that do not apply to it."""
-        dropped: dict[str, Any] = {name: None for name, to in _APPLIES_TO.items() if structure not in to}
-        return replace(self, structure=structure, **dropped)
-
     def named(self, option: str) -> Sequence[str]:
         """The columns that an option names."""
         value = getattr(self, option)
@@ -100,3 +105,13 @@ class TrainOptions:
 def flag(option: str) -> str:
     """An option as the command line spells it."""
     return "--" + option.replace("_", "-")
+
+
+def applicable(options: Mapping[str, Any], structures: str | Sequence[str]) -> dict[str, Any]:
+    """Of one model's options, those that carry over to other structures."""
+    wanted = {structures} if isinstance(structures, str) else set(structures)
+    return {
+        name: value
+        for name, value in options.items()
+        if name != "structure" and (name not in _APPLIES_TO or wanted & set(_APPLIES_TO[name]))
+    }

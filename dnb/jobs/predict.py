@@ -1,41 +1,50 @@
 """Applying a network to a source, with the results kept in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from dnb.counting.jit import Floats, Integers
 from dnb.counting.reduction import Batch, Engine
 from dnb.data.source import Source
 from dnb.network.columns import Bins
-from dnb.network.network import Network, Predictor
+from dnb.network.network import Network
+
+Answer = Callable[[Mapping[str, pa.Array], int], pa.Table]
+"""A table about some rows, from their cells and their number. A column `row` counts from the first of them."""
 
 
 def model_columns(network: Network, source: Source) -> list[str]:
     """The columns that a network reads, which the source must have."""
-    types = {
-        column.name: pa.float64() if isinstance(column.coding, Bins) else column.coding.values.type
-        for column in network.columns
-    }
+    types = _types(network)
     source.require(types, "the model")
     source.expect({**types, network.target.name: network.classes.type})
     return list(types)
 
 
-def predict(network: Network, predictor: Predictor, source: Source, engine: Engine) -> tuple[Floats, Integers]:
-    """Probabilities (class, row) and each row's likeliest class, in the source's order."""
-    scan = source.scan(model_columns(network, source))
-    probabilities, likeliest = np.empty((len(network.classes), source.rows)), np.empty(source.rows, np.int32)
-    for stream in engine.map(scan, partial(_predict, predictor), "Predicting"):
-        for rows, (some_probabilities, some_likeliest) in stream:
-            probabilities[:, rows], likeliest[rows] = some_probabilities, some_likeliest
-    return probabilities, likeliest
+def collect(network: Network, answer: Answer, source: Source, engine: Engine) -> pa.Table:
+    """The answers for all rows, in the source's order."""
+    streams = engine.map(source.scan(model_columns(network, source)), partial(_answers, answer), "Predicting")
+    tables = [table for _, table in sorted((item for stream in streams for item in stream), key=lambda item: item[0])]
+    return (
+        pa.concat_tables(tables)
+        if tables
+        else answer({name: pa.array([], type_) for name, type_ in _types(network).items()}, 0)
+    )
 
 
-def _predict(predictor: Predictor, batches: Iterable[Batch]) -> list[tuple[slice, tuple[Floats, Integers]]]:
-    return [
-        (slice(batch.position, batch.position + batch.rows), predictor.predict(batch.columns, batch.rows))
-        for batch in batches
-    ]
+def _types(network: Network) -> dict[str, pa.DataType]:
+    return {
+        column.name: pa.float64() if isinstance(column.coding, Bins) else column.coding.values.type
+        for column in network.columns
+    }
+
+
+def _answers(answer: Answer, batches: Iterable[Batch]) -> list[tuple[int, pa.Table]]:
+    answers = []
+    for batch in batches:
+        table = answer(batch.columns, batch.rows)
+        if table.column_names[0] == "row":
+            table = table.set_column(0, "row", pa.array(table["row"].to_numpy() + batch.position))
+        answers.append((batch.position, table))
+    return answers

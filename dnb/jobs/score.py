@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,13 @@ from dnb.data.source import Source
 from dnb.data.storage import Location, shown
 from dnb.errors import DnbError
 from dnb.jobs.predict import model_columns
+from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
+from dnb.network.reasons import Reasons
+from dnb.network.scorer import contenders, posteriors
 from dnb.network.serial import fingerprint
+
+MAX_REASONS = 100
 
 _SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 
@@ -38,9 +44,19 @@ class ScoreSummary:
 
 
 def score(
-    network: Network, source: Source, out: Location, keep: Sequence[str], overwrite: bool, engine: Engine
+    network: Network,
+    source: Source,
+    out: Location,
+    engine: Engine,
+    *,
+    keep: Sequence[str] = (),
+    reasons: int = 0,
+    overwrite: bool = False,
 ) -> ScoreSummary:
     """Write a prediction for every row, in the source's hive partitions."""
+    if not (isinstance(reasons, Integral) and 0 <= reasons <= MAX_REASONS):
+        raise DnbError(f"--reasons is a whole number from 0 to {MAX_REASONS}, not {reasons!r}.")
+    keep = [*([network.key] if network.key and source.has(network.key) else []), *keep]
     features = model_columns(network, source)
     source.require(keep, "--keep")
     if not source.rows:
@@ -53,18 +69,19 @@ def score(
                 f"--keep {name} names a partition that some files lie outside of. Score the two kinds apart."
             )
     kept = [name for name in dict.fromkeys(keep) if name not in in_folders]
-    schema = _schema(network, {name: source.own_type_of(name) for name in kept}, in_folders)
+    finder = Reasons(network, reasons) if reasons else None
+    schema = _schema(network, {name: source.own_type_of(name) for name in kept}, finder, in_folders)
 
     folder = ScoreFolder(out, source, overwrite)
     with folder.staging(schema, ["source_row"]) as staging:
-        writer = _Writer(Predictor(network), version, kept, staging)
+        writer = _Writer(Predictor(network), finder, version, kept, staging)
         written = engine.map(source.scan([*features, *kept]), writer.write, "Scoring")
         summary = ScoreSummary(
             out=shown(out),
             rows=source.rows,
             model_version=version,
             predicted=dict(zip(labels, np.sum([part.predicted for part in written], axis=0).tolist(), strict=True)),
-            probability_columns=dict(zip(labels, schema.names[-len(labels) :], strict=True)),
+            probability_columns=dict(zip(labels, probability_columns(labels), strict=True)),
             absent=source.absent([*features, *kept]),
             unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
         )
@@ -77,8 +94,7 @@ def probability_columns(labels: Sequence[object]) -> list[str]:
     """`proba_<class>` in ASCII letters, digits and underscores, and distinct even where case is ignored."""
     names = []
     for index, label in enumerate(labels):
-        text = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
-        text = re.sub(r"^-", "minus_", text)
+        text = re.sub(r"^-", "minus_", text_of(label))
         text = re.sub(r"[<>]=?|[+%]", lambda symbol: f" {_SYMBOLS[symbol[0]]} ", text)
         text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
         names.append("proba_" + (re.sub(r"\W+", "_", text).strip("_")[:50] or str(index)))
@@ -87,15 +103,20 @@ def probability_columns(labels: Sequence[object]) -> list[str]:
     return names
 
 
-def _schema(network: Network, kept: dict[str, pa.DataType], in_folders: Sequence[str]) -> pa.Schema:
+def _schema(
+    network: Network, kept: dict[str, pa.DataType], reasons: Reasons | None, in_folders: Sequence[str]
+) -> pa.Schema:
     before = {"source_file": pa.string(), "source_row": pa.int64()}
     after = {"model_version": pa.string(), "prediction": network.classes.type}
     after |= dict.fromkeys(probability_columns(network.classes.to_pylist()), pa.float64())
-    ours = {name.lower() for name in (*before, *after)}
+    last = {} if reasons is None else reasons.types
+    ours = {name.lower() for name in (*before, *after, *last)}
     for name in (*kept, *in_folders):
         if name.lower() in ours:
             raise DnbError(f"The scores have a column {name!r} of their own. Rename the one in the input.")
-    return pa.schema(pa.field(name, type_, name in kept) for name, type_ in (before | kept | after).items())
+    return pa.schema(
+        pa.field(name, type_, name in kept | last) for name, type_ in (before | kept | after | last).items()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +129,7 @@ class _Written:
 @dataclass(frozen=True, eq=False)
 class _Writer:
     predictor: Predictor
+    reasons: Reasons | None
     version: str
     kept: Sequence[str]
     staging: Staging
@@ -117,7 +139,9 @@ class _Writer:
         predicted, unseen = np.zeros(len(classes), np.int64), dict[str, int]()
 
         def scores(batch: Batch) -> pa.Table:
-            probabilities, likeliest = self.predictor.predict(batch.columns, batch.rows, unseen)
+            codes = self.predictor.encoder.encode(batch.columns, batch.rows, unseen)
+            log_odds = self.predictor.log_odds(codes)
+            probabilities, likeliest = posteriors(log_odds, self.predictor.bias)
             predicted[:] += np.bincount(likeliest, minlength=len(classes))
             first = np.zeros(batch.rows, np.int32)
             prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
@@ -129,6 +153,8 @@ class _Writer:
                 prediction if pa.types.is_string(classes.type) else _decoded(prediction),
                 *map(pa.array, probabilities),
             ]
+            if self.reasons is not None:
+                columns += self.reasons.find(batch.columns, codes, contenders(log_odds, self.predictor.bias))
             fields = (field.with_type(column.type) for field, column in zip(self.staging.schema, columns, strict=True))
             return pa.table(columns, pa.schema(fields))
 

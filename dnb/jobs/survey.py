@@ -48,8 +48,8 @@ def survey(source: Source, options: TrainOptions, engine: Engine, census: Census
         return engine.reduce(source.scan([*counters, *target.columns]), take_census(target, counters), title)
 
     census = census or count(counters, "Counting values")
-    _check_classes(census, options, source.name)
-    positive = _positive(census, options.positive)
+    check_classes(census, options, source.name)
+    positive = positive_class(census, options.positive)
 
     seen = dict(census.columns)
     pooled = {name for name, summary in seen.items() if isinstance(summary, Candidates)}
@@ -140,7 +140,8 @@ def _check_some_left(columns: Mapping[str, object], left_out: Mapping[str, str],
         raise DnbError(f"There is no column to learn from in {where}.{reasons} Add a column of text or numbers.")
 
 
-def _check_classes(census: Census, options: TrainOptions, where: str) -> None:
+def check_classes(census: Census, options: TrainOptions, where: str) -> None:
+    """Raise unless the labels are two or more classes."""
     name, classes = options.target, census.classes
     if not census.rows:
         weight = " and a weight above 0" if options.sample_weight else ""
@@ -162,7 +163,7 @@ def _check_classes(census: Census, options: TrainOptions, where: str) -> None:
             )
 
 
-def _positive(census: Census, wanted: object) -> int | None:
+def positive_class(census: Census, wanted: object) -> int | None:
     """The class named, by value or as it is typed; else the rarer of two, and on a tie the later."""
     if wanted is None:
         return int(census.class_counts[1] <= census.class_counts[0]) if len(census.classes) == 2 else None

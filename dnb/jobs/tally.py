@@ -1,7 +1,7 @@
 """Everything that evaluation needs of some predictions, as sums that merge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +47,11 @@ class Tally:
             rankings += _ranker(len(probabilities)).add([self.rankings[label]], odds, hits)
         rows = self.rows + len(labels)
         return Tally(rows, confusion, self.log_loss + log_loss, self.squared_error + error, calibration, rankings)
+
+    def unranked(self) -> "Tally":
+        """The same with all rows tied, as they are under a prior, though each fold's differs a little."""
+        tied = [replace(one, low=np.ones(1), high=np.ones(1), counts=one.counts.sum(0)[None]) for one in self.rankings]
+        return replace(self, rankings=tied)
 
     @classmethod
     def merged(cls, parts: Sequence["Tally"]) -> "Tally":

@@ -5,7 +5,9 @@ from functools import cached_property
 
 from dnb.counting.reduction import Engine
 from dnb.data.source import Source
+from dnb.engines.progress import logger
 from dnb.jobs.auto import fit_auto
+from dnb.jobs.describe import giveaways
 from dnb.jobs.edges import Edges
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.passes import Passes
@@ -21,7 +23,12 @@ DEFAULT_K = 2
 
 def train(source: Source, options: TrainOptions, engine: Engine) -> Network:
     """Count the columns, then whatever else the structure needs."""
-    return Trainer(survey(source, options, engine), source, engine).train(options)
+    network = Trainer(survey(source, options, engine), source, engine).train(options)
+    for name in giveaways(network):
+        logger.warning(
+            "Column %r alone gives the label away. If it is not known when you predict, train with --ignore.", name
+        )
+    return network
 
 
 class Trainer:

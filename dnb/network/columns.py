@@ -110,6 +110,12 @@ def plain_features(columns: Sequence[Column]) -> tuple[Feature, ...]:
     return tuple(Feature.grouping(index, groups, missing_counts=False) for index, groups in enumerate(own))
 
 
+def whole_features(columns: Sequence[Column]) -> tuple[Feature, ...]:
+    """Each column's own codes, with missing and unseen told apart."""
+    sizes = (column.coding.size for column in columns)
+    return tuple(Feature(index, np.arange(size + 2), size + 1) for index, size in enumerate(sizes))
+
+
 @kernel
 def _bin(values: Floats, cuts: Floats, missing: int) -> Integers:
     """Binary search among 2**n - 1 cuts, a level at a time, so that no step waits for another or branches."""

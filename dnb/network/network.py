@@ -108,13 +108,24 @@ class Predictor:
     def __init__(self, network: Network) -> None:
         self.classes = network.classes
         self.encoder = Encoder(network.columns, network.features)
-        self._bias = network.bias
+        self.bias = network.bias
         self._scorer = Scorer(
             [[lookup for term in network.terms for lookup in term.lookups]], network.sizes, len(network.classes)
         )
 
-    def predict(
-        self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None
-    ) -> tuple[Floats, Integers]:
-        """Probabilities (class, row), and each row's likeliest class. See `Encoder.encode` for `unseen`."""
-        return posteriors(self._scorer.log_odds(self.encoder.encode(cells, rows, unseen))[0], self._bias)
+    def log_odds(self, codes: Integers) -> Floats:
+        """The sum of the terms (row, class) against the first class, without the bias."""
+        return np.asarray(self._scorer.log_odds(codes)[0])
+
+    def posteriors(self, codes: Integers) -> tuple[Floats, Integers]:
+        """Probabilities (class, row), and each row's likeliest class."""
+        return posteriors(self.log_odds(codes), self.bias)
+
+    def labels(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
+        """Each row's likeliest class, as `prediction`."""
+        return pa.table({"prediction": self.classes.take(self.posteriors(self.encoder.encode(cells, rows))[1])})
+
+    def probabilities(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
+        """Each row's probabilities, in columns named by the classes' positions."""
+        probabilities, _ = self.posteriors(self.encoder.encode(cells, rows))
+        return pa.table({str(label): chances for label, chances in enumerate(probabilities)})

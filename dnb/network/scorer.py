@@ -60,13 +60,28 @@ class Scorer:
     def log_odds(self, codes: Integers) -> Floats:
         """The sums (sum, row, class) for codes (feature, row), for every class but the first, against it."""
         out = np.zeros((self._sums, codes.shape[1], self._program.factors.shape[1]))
-        _add_lookups(codes, *self._program, out)
+        _add_lookups(codes, *self._program, None, out)
         return out
+
+    def contrasts(self, codes: Integers, between: Integers) -> Floats:
+        """The sums (sum, row), as log-odds of each row's class `between[0]` against its class `between[1]`."""
+        if self._program.factors.shape[1] == 1:
+            return np.asarray(self.log_odds(codes)[:, :, 0] * (between[0] - between[1]))
+        out = np.zeros((self._sums, codes.shape[1], 1))
+        _add_lookups(codes, *self._program, between, out)
+        return out[:, :, 0]
 
 
 @kernel
 def _add_lookups(
-    codes: Integers, steps: Integers, axes: Integers, factors: Floats, slots: Integers, cells: Integers, out: Floats
+    codes: Integers,
+    steps: Integers,
+    axes: Integers,
+    factors: Floats,
+    slots: Integers,
+    cells: Integers,
+    between: Integers | None,
+    out: Floats,
 ) -> None:
     narrow, wide = np.empty(_BLOCK_ROWS, np.uint32), np.empty(_BLOCK_ROWS, np.int64)
     for begin in range(0, codes.shape[1], _BLOCK_ROWS):
@@ -88,7 +103,11 @@ def _add_lookups(
                     places[row] = places[row] if column[row] != void else 0
 
             sums, own = out[which, begin:end].reshape(-1), factors[first_row - 1 :].reshape(-1)
-            if width == 1:
+            if between is not None:
+                for row in range(len(places)):
+                    first, plus, minus = places[row] * width - 1, between[0, begin + row], between[1, begin + row]
+                    sums[row] += (own[first + plus] if plus else 0.0) - (own[first + minus] if minus else 0.0)
+            elif width == 1:
                 for row in range(len(places)):
                     sums[row] += own[places[row]]
             else:
@@ -136,3 +155,18 @@ def posteriors(log_odds: Floats, bias: Floats) -> tuple[Floats, Integers]:
             probabilities[label, row] = shares[label] / total
         likeliest[row] = best
     return probabilities, likeliest
+
+
+@kernel
+def contenders(log_odds: Floats, bias: Floats) -> Integers:
+    """The likeliest class and the runner-up (2, row), from the arguments of `posteriors`."""
+    between = np.zeros((2, len(log_odds)), np.int32)
+    for row in range(len(log_odds)):
+        first, second = 0.0, -np.inf
+        for label in range(1, len(bias)):
+            score = log_odds[row, label - 1] + bias[label] - bias[0]
+            if score > first:
+                first, second, between[0, row], between[1, row] = score, first, label, between[0, row]
+            elif score > second:
+                second, between[1, row] = score, label
+    return between

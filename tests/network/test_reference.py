@@ -39,7 +39,7 @@ def test_tan_edges_and_posteriors(name):
 def test_cmi_of_every_pair(name):
     data = shared(f"data/sets/{name}.parquet")
     model = dnb.train(data, "class", structure="nb")
-    cmi = Dependence(model.network, FileSource(data), DaskEngine()).cmi_matrix()
+    cmi = Edges(Passes(model.network, FileSource(data), DaskEngine())).cmi_matrix()
     expected, index = pd.read_csv(shared(f"data/reference/{name}.cmi.csv")), model.features.index
     assert len(expected) == len(cmi) * (len(cmi) - 1) // 2
     assert_close(cmi[expected.a.map(index), expected.b.map(index)], expected.cmi)

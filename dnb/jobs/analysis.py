@@ -1,0 +1,137 @@
+"""Is naive Bayes good enough for this data, and why? Zhang's quantities, summed over rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.histogram import Histogram, HistogramCounter
+from dnb.counting.jit import Floats, Integers
+from dnb.counting.labels import Outcomes
+from dnb.jobs.describe import term_cmi
+from dnb.jobs.tally import LEAST_PROBABILITY
+from dnb.network.explain import Explainer
+from dnb.network.lookup import Term
+from dnb.network.network import Network
+from dnb.network.scorer import Scorer, posteriors
+
+MOST_ROWS = 1 << 18
+
+_ROWS_AT_ONCE = 1 << 13
+_QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+_COUNTER = HistogramCounter(1 << 12)
+_SUMS = ("weight", "same", "naive_right", "model_right", "naive_loss", "model_loss", "net", "gross")
+
+
+@dataclass(frozen=True, eq=False)
+class DependenceTally:
+    """Weighted sums over some rows."""
+
+    rows: int
+    sums: Floats  # as named in `_SUMS`
+    by_group: Floats  # (|log ddr|, decisions that hang on it; group)
+    log_df: Histogram
+
+    @classmethod
+    def merged(cls, parts: Sequence["DependenceTally"]) -> "DependenceTally":
+        """The tally of all the parts' rows."""
+        return cls(
+            sum(part.rows for part in parts),
+            np.sum([part.sums for part in parts], axis=0),
+            np.sum([part.by_group for part in parts], axis=0),
+            _COUNTER.merge([part.log_df for part in parts]),
+        )
+
+
+class Analyst:
+    """Compares a network with naive Bayes on the same counts. The terms on one set of columns are one group."""
+
+    def __init__(self, network: Network) -> None:
+        self._explainer = Explainer(network)
+        groups: dict[frozenset[int], list[Term]] = {}
+        for term in network.terms:
+            if len(columns := network.columns_of(term)) > 1:
+                groups.setdefault(frozenset(columns), []).append(term)
+        self._groups = list(groups.values())
+        lookups = [[lookup for term in terms for lookup in term.lookups] for terms in self._groups]
+        self._by_group = Scorer(lookups, network.sizes, len(network.classes))
+
+    def tally(self, codes: Integers, outcomes: Outcomes) -> DependenceTally:
+        """Tally rows, given their codes (feature, row)."""
+        starts = range(0, max(codes.shape[1], 1), _ROWS_AT_ONCE)
+        parts = (slice(start, start + _ROWS_AT_ONCE) for start in starts)
+        return DependenceTally.merged(
+            [self._tally(np.ascontiguousarray(codes[:, part]), outcomes[part]) for part in parts]
+        )
+
+    def figures(self, tally: DependenceTally) -> dict[str, Any] | None:
+        """The analysis by name, with the groups from the most decisive down."""
+        if not tally.rows:
+            return None
+        network, mean = self._explainer.network, dict(zip(_SUMS, (tally.sums / tally.sums[0]).tolist(), strict=True))
+        groups: list[dict[str, Any]] = []
+        for terms, size, decided in zip(self._groups, *(tally.by_group / tally.sums[0]).tolist(), strict=True):
+            main = max(terms, key=lambda term: term.weight)
+            *parents, node = (network.columns[column].name for column in network.columns_of(main))
+            cmi = term_cmi(main)
+            groups.append({"child": node, "parents": parents, "cmi": cmi, "mean_abs_log_ddr": size, "decides": decided})
+        weight = np.cumsum(tally.log_df.counts)
+        at = np.searchsorted(weight, np.array(_QUANTILES) * weight[-1])
+        figures = {
+            "rows": tally.rows,
+            "agreement": mean["same"],
+            "nb_accuracy": mean["naive_right"],
+            "accuracy": mean["model_right"],
+            "nb_log_loss": mean["naive_loss"],
+            "log_loss": mean["model_loss"],
+            "log_df": dict(zip(map(str, _QUANTILES), (tally.log_df.low + tally.log_df.high)[at] / 2, strict=True)),
+            "mean_abs_log_df": mean["net"],
+            "cancellation": max(1 - mean["net"] / mean["gross"], 0.0) if mean["gross"] > 1e-12 else 0.0,
+            "edges": sorted(groups, key=lambda group: (-group["decides"], -group["mean_abs_log_ddr"])),
+        }
+        return {"verdict": _verdict(figures), **figures}
+
+    def _tally(self, codes: Integers, outcomes: Outcomes) -> DependenceTally:
+        explainer, labels = self._explainer, outcomes.labels
+        weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
+        between, log_f_nb, log_f_b = explainer.odds(codes)
+        log_df, local = log_f_b - log_f_nb, self._by_group.contrasts(codes, between)
+        naive = posteriors(explainer.naive.log_odds(codes)[0], np.log(explainer.network.prior))
+        model = explainer.predictor.posteriors(codes)
+
+        def loss(probabilities: Floats) -> Floats:
+            given = np.vstack([probabilities, np.zeros(len(labels))])[labels, np.arange(len(labels))]
+            return np.asarray(-np.log(np.maximum(given, LEAST_PROBABILITY)))
+
+        sizes = np.abs(local)
+        gross = sizes.sum(axis=0) + np.abs(log_df - local.sum(axis=0))  # The rest is the reweighting.
+        right = naive[1] == labels, model[1] == labels
+        rows = [np.ones(len(labels)), naive[1] == model[1], *right, loss(naive[0]), loss(model[0]), abs(log_df), gross]
+        decided = (log_f_b - local > 0) != (log_f_b > 0)
+        (spread,) = _COUNTER.add([], pa.array(log_df), outcomes.without_classes())
+        return DependenceTally(
+            len(labels), np.array(rows) @ weights, np.array([sizes @ weights, decided @ weights]), spread
+        )
+
+
+def _verdict(figures: Mapping[str, Any]) -> str:
+    decides = figures["accuracy"] - figures["nb_accuracy"] < 0.005
+    calibrated = figures["nb_log_loss"] <= 1.02 * figures["log_loss"] + 1e-4
+    if not decides:
+        answer = "No: dependence changes decisions, and for the better"
+    elif calibrated:
+        answer = "Yes"
+    else:
+        answer = "For decisions, but not for probabilities"
+    if figures["mean_abs_log_df"] < 0.05 and figures["cancellation"] < 0.5:
+        why = "What dependence there is falls evenly on the classes"
+    elif figures["mean_abs_log_df"] < 0.05:
+        why = "The local dependences cancel one another"
+    else:
+        why = (
+            f"{figures['cancellation']:.0%} of the local dependence cancels, and the rest moves the log-odds "
+            f"by {figures['mean_abs_log_df']:.2f} on average"
+        )
+    return f"{answer}. It decides like this model on {figures['agreement']:.1%} of rows. {why}."
