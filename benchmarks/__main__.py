@@ -17,10 +17,15 @@ from benchmarks.workloads import Workloads
     help="Where the tables are kept; absent ones are generated.  [default: benchmarks/data]",
 )
 @click.option(
+    "--sets",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of public tables, sets/NAME.parquet, with the peers' log losses in accuracy.csv.",
+)
+@click.option(
     "--scale",
     type=click.FloatRange(0, min_open=True),
     default=1.0,
-    help="Multiply every row count by this, for a smoke run. The targets are set for 1.",
+    help="Multiply every generated row count by this, for a smoke run. The targets are set for 1.",
 )
 @click.option(
     "--json",
@@ -28,13 +33,14 @@ from benchmarks.workloads import Workloads
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the figures to this file.",
 )
-def main(cases: tuple[str, ...], data: Path, scale: float, json_file: Path | None) -> None:
+def main(cases: tuple[str, ...], data: Path, sets: Path | None, scale: float, json_file: Path | None) -> None:
     """Measure dnb beside its peers and print a Markdown table. With no CASE, run them all.
 
-    Times are from Parquet and warm: the best of three runs after an untimed one, except for DuckDB's
-    long run, which is timed once. Peak memory is that of a fresh process and its children.
+    Times are from Parquet and warm: the best of three runs after an untimed one, except for the long
+    runs of DuckDB and LightGBM and those of `accuracy`, which are timed once.
+    Peak memory is that of a fresh process and its children.
     """
-    workloads = Workloads(data, scale)
+    workloads = Workloads(data, scale, sets)
     results: list[Result] = []
     for name in cases or CASES:
         click.echo(f"{name} ...", err=True)

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
+
 import dnb
-from benchmarks import peers
+from benchmarks import accuracy, flights, peers
 from benchmarks.measure import Footprint, best, footprint, once
-from benchmarks.results import GIB, Memory, Result, Speed
+from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
 from benchmarks.workloads import LABEL, Table, Workloads
 
 Case = Callable[[Workloads], Iterator[Result]]
@@ -38,6 +40,33 @@ def tan_train(workloads: Workloads) -> Iterator[Result]:
     )
 
 
+def auto_train(workloads: Workloads) -> Iterator[Result]:
+    table, test = workloads.table("categorical"), workloads.test_table("categorical")
+    models, boosted = [], []
+
+    def boost() -> None:
+        boosted.append(peers.LightGbm.read(table))
+        boosted[0].fit(rounds=100)
+
+    with dnb.local_cluster():
+        seconds = best(lambda: models.append(dnb.train(str(table.path), target=LABEL, structure="auto")))
+        loss = dnb.evaluate(models[-1], str(test.path))["log_loss"]
+    peer = "LightGBM, 100 rounds"
+    yield Speed(f"{table}: auto train", seconds, peer, once(boost), _floor_seconds(table), target=8)
+    yield Loss(f"{test}: auto test log loss", loss, peer, boosted.pop().log_loss(pq.read_table(test.files)), target=1)
+
+
+def auto_train_small(workloads: Workloads) -> Iterator[Result]:
+    work = "`adult`, all rows: auto train"
+    if workloads.sets is None:
+        yield LeftOut(work, accuracy.NO_SETS)
+        return
+    data = str(accuracy.file_of(workloads.sets, "adult"))
+    with dnb.local_cluster():
+        seconds = best(lambda: dnb.train(data, target=LABEL, structure="auto"))
+    yield Latency(work, seconds, limit_seconds=2)
+
+
 def tan_score(workloads: Workloads) -> Iterator[Result]:
     table = workloads.table("categorical")
     with workloads.scratch() as scratch:
@@ -66,10 +95,10 @@ def flat_memory(workloads: Workloads, *, work: str, job: Job) -> Iterator[Result
         yield Memory(f"{long}: {work}, peak memory", job(long, scratch), GIB, baseline)
 
 
-def bounded_memory(workloads: Workloads, *, shape: str) -> Iterator[Result]:
+def bounded_memory(workloads: Workloads, *, shape: str, work: str, job: Job) -> Iterator[Result]:
     """A table whose pair counts are huge must still fit."""
     table = workloads.table(shape)
-    yield Memory(f"{table}: TAN train, peak memory", _warm_footprint(workloads, table, _train_tan), 3 * GIB)
+    yield Memory(f"{table}: {work}, peak memory", _warm_footprint(workloads, table, job), 3 * GIB)
 
 
 def _train_seconds(table: Table, structure: str) -> float:
@@ -97,6 +126,10 @@ def _train_tan(table: Table, scratch: Path) -> Footprint:
     return footprint("train", table.path, LABEL, "tan", scratch / "model.dnb")
 
 
+def _train_auto(table: Table, scratch: Path) -> Footprint:
+    return footprint("train", table.path, LABEL, "auto", scratch / "model.dnb")
+
+
 def _score_tan(table: Table, scratch: Path) -> Footprint:
     """The model is trained in another process, and on one file, which gives tables of the same size."""
     footprint("train", table.files[0], LABEL, "tan", scratch / "model.dnb")
@@ -108,10 +141,16 @@ CASES: dict[str, Case] = {
     "nb-train-mixed": partial(nb_train, shape="mixed", target=2),
     "tan-train": tan_train,
     "tan-score": tan_score,
+    "auto-train": auto_train,
+    "auto-train-adult": auto_train_small,
+    "accuracy": accuracy.public_sets,
+    "flights-forward": flights.forward,
     "memory-nb-train": partial(flat_memory, work="NB train", job=_train_nb),
     "memory-tan-train": partial(flat_memory, work="TAN train", job=_train_tan),
     "memory-tan-score": partial(flat_memory, work="TAN score and write", job=_score_tan),
-    "memory-wide": partial(bounded_memory, shape="wide"),
-    "memory-many-classes": partial(bounded_memory, shape="many-classes"),
-    "memory-ids": partial(bounded_memory, shape="ids"),
+    "memory-wide": partial(bounded_memory, shape="wide", work="TAN train", job=_train_tan),
+    "memory-many-classes": partial(bounded_memory, shape="many-classes", work="TAN train", job=_train_tan),
+    "memory-ids": partial(bounded_memory, shape="ids", work="TAN train", job=_train_tan),
+    "memory-auto-wide": partial(bounded_memory, shape="wide", work="auto train", job=_train_auto),
+    "memory-auto-many-classes": partial(bounded_memory, shape="many-classes", work="auto train", job=_train_auto),
 }

@@ -7,16 +7,20 @@ from itertools import combinations
 from pathlib import Path
 
 import duckdb
+import lightgbm
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import CategoricalNB
 
 from benchmarks.workloads import LABEL, Table
 
 BATCH_ROWS = 65_536
+MOST_ROUNDS = 2000
+PATIENCE = 50
 
 
 def decode(table: Table) -> None:
@@ -93,6 +97,58 @@ class SklearnScorer:
         column, known = batch[name], self.vocabulary[name]
         recode = pc.index_in(column.dictionary, known).fill_null(len(known))
         return recode.to_numpy().astype(np.intp).take(column.indices.to_numpy())
+
+
+class LightGbm:
+    """LightGBM's defaults with `lambda_l2=1`, for two classes. Strings are its own categorical features."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.features = [name for name in rows.column_names if name != LABEL]
+        self.vocabulary = {
+            field.name: pc.unique(rows[field.name]).cast(pa.string()).drop_null().sort()
+            for field in rows.schema
+            if pa.types.is_string(field.type) or pa.types.is_dictionary(field.type)
+        }
+        self.matrix, self.labels = self._matrix(rows), self._numbers(rows, LABEL)
+
+    @classmethod
+    def read(cls, table: Table) -> "LightGbm":
+        return cls(pq.read_table(table.files, read_dictionary=table.schema.names))
+
+    def fit(self, rounds: int) -> None:
+        self.booster = self._train(self._dataset(slice(None)), rounds)
+
+    def best_rounds(self, held_out: np.ndarray) -> int:
+        """The rounds chosen by early stopping on the rows of a mask."""
+        stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+        rest = self._dataset(~held_out)
+        validation = rest.create_valid(self.matrix[held_out], self.labels[held_out])
+        return self._train(rest, MOST_ROUNDS, valid_sets=[validation], callbacks=[stop]).best_iteration
+
+    def log_loss(self, rows: pa.Table) -> float:
+        return float(log_loss(self._numbers(rows, LABEL), self.booster.predict(self._matrix(rows)), labels=[0, 1]))
+
+    def _train(self, rows: lightgbm.Dataset, rounds: int, **options: object) -> lightgbm.Booster:
+        settings = {"objective": "binary", "lambda_l2": 1, "num_threads": os.cpu_count(), "verbose": -1}
+        return lightgbm.train(settings, rows, rounds, **options)
+
+    def _dataset(self, rows: np.ndarray | slice) -> lightgbm.Dataset:
+        categorical = [at for at, name in enumerate(self.features) if name in self.vocabulary]
+        return lightgbm.Dataset(self.matrix[rows], self.labels[rows], categorical_feature=categorical)
+
+    def _matrix(self, rows: pa.Table) -> np.ndarray:
+        matrix = np.empty((len(rows), len(self.features)), np.float32, order="F")
+        for at, name in enumerate(self.features):
+            matrix[:, at] = self._numbers(rows, name)
+        return matrix
+
+    def _numbers(self, rows: pa.Table, name: str) -> np.ndarray:
+        """A missing or unknown value is NaN."""
+        if name not in self.vocabulary:
+            return rows[name].to_numpy()
+        chunks = pc.dictionary_encode(rows[name]).chunks
+        codes = [pc.index_in(chunk.dictionary, self.vocabulary[name]).take(chunk.indices) for chunk in chunks]
+        return pa.chunked_array(codes).to_numpy()
 
 
 def _batches(file: Path, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:

@@ -14,8 +14,9 @@ import psutil
 
 from benchmarks.results import GIB, Result
 
-LIBRARIES = ("dnb", "dask", "numba", "numpy", "pyarrow", "polars", "duckdb", "scikit-learn")
+LIBRARIES = ("dnb", "dask", "numba", "numpy", "pyarrow", "polars", "duckdb", "scikit-learn", "lightgbm")
 COLUMNS = ("work", "dnb", "peer", "decode floor", "ratio", "target", "result")
+VERDICTS = {True: "met", False: "MISSED", None: ""}
 
 
 def as_markdown(results: Sequence[Result]) -> str:
@@ -25,7 +26,7 @@ def as_markdown(results: Sequence[Result]) -> str:
 
 
 def as_row(result: Result) -> str:
-    cells = {"work": result.work, **result.cells(), "result": "met" if result.met else "MISSED"}
+    cells = {"work": result.work, "result": VERDICTS[result.met], **result.cells()}
     return _line(cells.get(column, "") for column in COLUMNS)
 
 

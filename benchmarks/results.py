@@ -66,4 +66,101 @@ class Memory:
         return cells
 
 
-Result = Speed | Memory
+@dataclass(frozen=True)
+class Latency:
+    """dnb must finish within a time."""
+
+    work: str
+    seconds: float
+    limit_seconds: float
+
+    @property
+    def ratio(self) -> float:
+        return self.seconds / self.limit_seconds
+
+    @property
+    def met(self) -> bool:
+        return self.ratio < 1
+
+    def cells(self) -> dict[str, str]:
+        return {"dnb": f"{self.seconds:.2f} s", "target": f"under {self.limit_seconds:g} s"}
+
+
+@dataclass(frozen=True)
+class Loss:
+    """dnb's test log loss must be at most `target` times a peer's. With no target, it is only shown."""
+
+    work: str
+    loss: float
+    peer: str
+    peer_loss: float
+    target: float | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.loss / self.peer_loss
+
+    @property
+    def met(self) -> bool | None:
+        return None if self.target is None else self.ratio <= self.target
+
+    def cells(self) -> dict[str, str]:
+        return {
+            "dnb": f"{self.loss:.4f}",
+            "peer": f"{self.peer_loss:.4f}, {self.peer}",
+            "ratio": f"{self.ratio:.3f}",
+            "target": "" if self.target is None else f"at most {self.target:g}",
+        }
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """`auto` on a public set. It must be no worse than `nb` beyond noise and, on a large set, calibrated."""
+
+    work: str
+    loss: float
+    nb_loss: float
+    noise: float
+    lightgbm_loss: float
+    khiops_loss: float
+    calibration_error: float
+    calibration_limit: float | None
+    seconds: float
+
+    @property
+    def ratio(self) -> float:
+        return self.loss / self.lightgbm_loss
+
+    @property
+    def khiops_ratio(self) -> float:
+        return self.loss / self.khiops_loss
+
+    @property
+    def met(self) -> bool:
+        is_calibrated = self.calibration_limit is None or self.calibration_error < self.calibration_limit
+        return is_calibrated and self.loss <= self.nb_loss + self.noise
+
+    def cells(self) -> dict[str, str]:
+        calibrated = "" if self.calibration_limit is None else f", calibration error under {self.calibration_limit:g}"
+        return {
+            "dnb": f"{self.loss:.4f}, calibration error {self.calibration_error:.3f}, {self.seconds:.1f} s",
+            "peer": f"{self.nb_loss:.4f}, NB",
+            "ratio": f"{self.ratio:.3f} of LightGBM, {self.khiops_ratio:.3f} of Khiops",
+            "target": f"no worse than NB{calibrated}",
+        }
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Work that could not be measured, which is neither met nor missed."""
+
+    work: str
+    reason: str
+    ratio: None = None
+    met: None = None
+
+    def cells(self) -> dict[str, str]:
+        return {"result": f"left out: {self.reason}"}
+
+
+Result = Speed | Memory | Latency | Loss | Accuracy | LeftOut

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 LABEL = "class"
 ROWS_PER_FILE = 500_000
 CARDINALITIES = (2, 3, 4, 5, 8, 12, 20, 50, 7, 200)
+TEST_ROWS = 500_000
 FLOAT_STATES = 8
 SEED = 2004
 
@@ -132,21 +133,31 @@ class Table:
 
 
 class Workloads:
-    """The tables under one folder, each generated the first time that it is asked for."""
+    """The tables under one folder, each generated the first time that it is asked for.
 
-    def __init__(self, root: Path, scale: float = 1.0) -> None:
+    `sets` is the folder of public tables, if there is one.
+    """
+
+    def __init__(self, root: Path, scale: float = 1.0, sets: Path | None = None) -> None:
         # Scaled tables live apart, so that a smoke run never stands in for a full one.
         self.root = root.resolve() if scale == 1 else root.resolve() / f"scale-{scale:g}"
         self.scale = scale
+        self.sets = sets
 
     def table(self, shape: str) -> Table:
-        table = Table(shape, self.root / shape)
+        return self._generated(Table(shape, self.root / shape), SHAPES[shape].rows, seed=[SEED])
+
+    def test_table(self, shape: str) -> Table:
+        """Other rows from the same network."""
+        return self._generated(Table(shape, self.root / f"{shape}-test"), TEST_ROWS, seed=[SEED, 0])
+
+    def _generated(self, table: Table, full_rows: int, seed: list[int]) -> Table:
         if not table.path.exists():
-            network = Network(SHAPES[shape])
-            rows = math.ceil(SHAPES[shape].rows * self.scale)
+            network = Network(SHAPES[table.shape])
+            rows = math.ceil(full_rows * self.scale)
             with _staged(table.path) as folder:
                 for part, start in enumerate(range(0, rows, ROWS_PER_FILE)):
-                    rng = np.random.default_rng([SEED, part + 1])
+                    rng = np.random.default_rng([*seed, part + 1])
                     sample = network.sample(min(ROWS_PER_FILE, rows - start), rng)
                     pq.write_table(sample, folder / f"part-{part:04}.parquet")
         return table
