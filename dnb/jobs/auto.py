@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from dnb.counting.arrays import instants
 from dnb.counting.coded import CodedRows
 from dnb.counting.groups import GroupCounts, GroupTable
-from dnb.counting.hashing import mixed, value_hashes
+from dnb.counting.hashing import Hashes, mixed, value_hashes
 from dnb.counting.information import gain_over_naive, mutual_information
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.pairs import Tile
@@ -37,6 +37,7 @@ _SAMPLE_CELLS = 1 << 24
 _SAMPLE_SCORES = 1 << 20  # rows × classes
 _GROUPED_COLUMNS = 400
 _PAIR_BINS = 7
+_ID_SUSPECTS = 4
 _PAIRS_FROM_ALL_ROWS = 48
 
 
@@ -51,7 +52,7 @@ def fit_auto(passes: Passes, class_rows: Floats) -> Network:
     if outcomes.weights is not None:
         outcomes = replace(outcomes, weights=outcomes.weights / row_weight)
 
-    views, others = _usable_views(naive, codes)
+    views, others = _usable_views(naive, codes, sample)
     pairs = _promising_pairs(passes, views, row_weight, measure=not is_whole)
     kin = _kin(naive, sample, codes, views)
     strata = kin if kin is not None or outcomes.weights is None else folds.by_hash(np.arange(len(outcomes.labels)))
@@ -102,12 +103,18 @@ def _mark(column: str, is_time: bool, cells: Mapping[str, pa.Array]) -> np.ndarr
     return instants(cells[column], column) if is_time else value_hashes(cells[column])
 
 
-def _usable_views(naive: Network, codes: SampleCodes) -> tuple[dict[int, list[int]], list[int]]:
-    """The views of the most informative columns, by column, and those of the rest. A copied column has none."""
+def _usable_views(naive: Network, codes: SampleCodes, sample: Sample) -> tuple[dict[int, list[int]], list[int]]:
+    """The views of the most informative columns, by column, and those of the rest. A copy or a clock has none."""
     views: dict[int, list[int]] = {}
     for feature in range(len(naive.columns), len(naive.features)):
         views.setdefault(naive.features[feature].column, []).append(feature)
     finest = {column: max(features, key=naive.sizes.__getitem__) for column, features in views.items()}
+    if naive.time is not None:
+        finest = {
+            column: feature
+            for column, feature in finest.items()
+            if naive.columns[column].name == naive.time or not folds.is_a_clock(codes[feature], sample.marks)
+        }
     originals = {codes.pattern(feature): column for column, feature in reversed(finest.items())}.values()
     ranked = sorted(originals, key=lambda at: (-round(mutual_information(naive.feature_counts(at)[:-1]), 12), at))
     others = [feature for column in sorted(ranked[_GROUPED_COLUMNS:]) for feature in views[column][:1]]
@@ -141,10 +148,21 @@ def _kin(naive: Network, sample: Sample, codes: SampleCodes, views: dict[int, li
         if found.min() == found.max():
             raise DnbError(f"Column {marked!r} has too few values to hold some out. Train without --time or --key.")
         return found
-    contents = sample.outcomes.labels.astype(np.uint64)
-    for features in views.values():
-        contents = mixed(contents) + codes[max(features, key=naive.sizes.__getitem__)].astype(np.uint64)
-    return folds.by_hash(contents) if folds.were_copied(contents) else None
+
+    def hashes(column: int) -> Hashes:
+        finest = max(views[column], key=naive.sizes.__getitem__)
+        return mixed(codes[finest].astype(np.uint64) + np.uint64(column << 32))
+
+    whole = sum(map(hashes, views), sample.outcomes.labels.astype(np.uint64))
+    # Copies may have been numbered afresh, in a column that then says little of the class.
+    numeric = [
+        column for column in views if naive.columns[column].coding.size > 32 and naive.columns[column].is_numeric
+    ]
+    suspects = sorted(numeric, key=naive.sizes.__getitem__)[:_ID_SUSPECTS]
+    for contents in [*(whole - hashes(column) for column in suspects), whole]:
+        if folds.were_copied(contents):
+            return folds.by_hash(contents)
+    return None
 
 
 def _count_sample(group: Members, codes: SampleCodes, sample: Sample) -> GroupCounts:

@@ -137,16 +137,20 @@ def test_a_class_of_1_in_10_000_is_learned_and_calibrated(sample_rows, monkeypat
 )
 def test_a_small_table_is_no_worse_than_naive_bayes_beyond_noise(name, rows):
     table = pq.read_table(shared(f"data/sets/{name}.parquet"))
-    table = table.take(np.random.RandomState(0).permutation(len(table)))
-    train, test = table[:rows], table[rows : rows + 1000]
 
-    def row_losses(structure):
-        model = dnb.train(train, "class", structure=structure)
-        is_label = test["class"].to_numpy()[:, None] == np.array(model.classes)
-        return -np.log((proba(model, test) * is_label).sum(axis=1).clip(1e-15))
+    def excess(seed):
+        shuffled = table.take(np.random.RandomState(seed).permutation(len(table)))
+        auto, naive = (
+            dnb.evaluate(
+                dnb.train(shuffled[:rows], "class", structure=structure), shuffled[rows : rows + 1000]
+            ).log_loss
+            for structure in ("auto", "nb")
+        )
+        return auto - naive
 
-    excess = row_losses("auto") - row_losses("nb")
-    assert excess.mean() < 2 * excess.std() / np.sqrt(len(excess))
+    # On so few rows most of the noise is in which rows were drawn for training.
+    excesses = np.array([excess(seed) for seed in range(6)])
+    assert excesses.mean() < excesses.std(ddof=1) / np.sqrt(len(excesses))
 
 
 def test_labels_that_are_noise_get_the_prior():

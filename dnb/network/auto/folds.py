@@ -33,3 +33,17 @@ def were_copied(contents: Integers) -> bool:
         if times[r] > 2 * most + 20:
             return True
     return False
+
+
+def is_a_clock(codes: Integers, instants: np.ndarray) -> bool:
+    """Whether most rows have a value that fills one stretch of time and never comes back, like this year's months.
+
+    Such a column can only remember the past, but its stretches straddle the periods, so holding those out misses it.
+    """
+    times, rows = np.sort(instants), np.bincount(codes)
+    first, last = np.full(len(rows), np.inf), np.full(len(rows), -np.inf)
+    np.fmin.at(first, codes, instants)
+    np.fmax.at(last, codes, instants)
+    spanned = np.searchsorted(times, last, "right") - np.searchsorted(times, first, "left")
+    fills = (rows >= 0.8 * spanned) & (spanned < 0.9 * len(codes))
+    return bool(rows[fills].sum() > len(codes) / 2)

@@ -27,7 +27,6 @@ class Table:
 
     slots: Integers  # by row
     cells: Integers  # by slot, numbered from 0
-    strata: Integers  # by slot
     shares: np.ndarray  # (slot, class)
     term: np.ndarray  # (class, slot): log-odds of each class but the first, against it
 
@@ -74,21 +73,15 @@ class HeldOut:
         self.by_label, self.pseudo_rows = folds is None, pseudo_rows(prior)
         self._all_counts = all_counts
         slots = (outcomes.labels if folds is None else folds).astype(np.uint32)
-        self.stratum_count = outcomes.class_count if folds is None else int(folds.max()) + 1
-        strata = np.arange(self.stratum_count)
-        shares = np.tile(prior, (len(strata), 1)).astype(np.float32)
-        self._root = Table(slots, np.zeros_like(strata), strata, shares, np.zeros(0))
+        shares = np.tile(prior, (int(slots.max()) + 1, 1)).astype(np.float32)
+        self._root = Table(slots, np.zeros(len(shares), np.int64), shares, np.zeros(0))
         self.table = lru_cache(max(8, _CACHED_BYTES // (4 * len(slots) * (1 + outcomes.class_count))))(self._table)
         self.lift = lru_cache(None)(self._lift)
 
-    def _lift(self, feature: int) -> np.ndarray:
-        """Q(c | code) / P(c) as (code × strata + stratum, class)."""
+    def _lift(self, feature: int) -> tuple[Integers, np.ndarray]:
+        """Each row's slot in a feature's own table, and Q(c | code) / P(c) as (slot, class)."""
         table = self._table(alone(feature))
-        lift = np.ones((self.sizes[feature] * self.stratum_count, len(self.prior)), np.float32)
-        lift[self.codes[feature][_one_of_each(table.slots)] * np.int64(self.stratum_count) + table.strata] = (
-            table.shares / self.prior
-        )
-        return lift
+        return table.slots, (table.shares / self.prior).astype(np.float32)
 
     def _table(self, chain: Chain) -> Table:
         if not chain:
@@ -98,20 +91,23 @@ class HeldOut:
         index = KeyIndex()
         slots = index.add(before.slots * size + codes)
         earlier, code = np.divmod(index.keys, size)
-        strata, cells = before.strata[earlier], KeyIndex().add(before.cells[earlier] * size + code).astype(np.int64)
+        cells = KeyIndex().add(before.cells[earlier] * size + code).astype(np.int64)
 
-        own = self.outcomes.count(slots, len(code))
+        own, examples = self.outcomes.count(slots, len(code)), _one_of_each(slots)
         if self._all_counts is None:
             counts = self.outcomes.count(cells[slots], cells.max() + 1).take(cells, axis=0)
         else:
-            counts = self._all_counts(chain, _one_of_each(slots))
+            counts = self._all_counts(chain, examples)
         others = np.maximum(counts - (own > 0 if self.by_label else own), 0)
 
-        lift = self.lift(level.feature).take(code * self.stratum_count + strata, axis=0) if level.naive else None
+        lift = None
+        if level.naive:
+            own_slots, lifts = self.lift(level.feature)
+            lift = lifts.take(own_slots[examples], axis=0)
         base = base_shares(before.shares.take(earlier, axis=0), lift)
         shares = shrunk_shares(others, base, level.strength * self.pseudo_rows)
         term = np.log((shares / base).T, dtype=np.float32)
-        return Table(slots, cells, strata, shares.astype(np.float32), term[1:] - term[:1])
+        return Table(slots, cells, shares.astype(np.float32), term[1:] - term[:1])
 
 
 @kernel

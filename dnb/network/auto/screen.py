@@ -36,9 +36,18 @@ class Residuals(NamedTuple):
 
 
 def screen(
-    held: HeldOut, residuals: Residuals, chain: Chain, features: Sequence[int], *, penalty: float
+    held: HeldOut,
+    residuals: Residuals,
+    chain: Chain,
+    features: Sequence[int],
+    *,
+    penalty: float,
+    at_weight: float | None = None,
 ) -> list[tuple[float, Chain]]:
-    """For each feature, the gain in nats of the best level that it can add to the chain, and the longer chain."""
+    """For each feature, the gain in nats of the best level that it can add to the chain, and the longer chain.
+
+    Levels are compared each at its own best weight, or all `at_weight`.
+    """
     table, found = held.table(chain), []
     m = np.array(STRENGTHS, np.float32) * np.float32(held.pseudo_rows)
     for feature in features:
@@ -46,38 +55,40 @@ def screen(
         if chain and len(table.cells) * size > _LARGEST_INDEX:
             continue
         slope, curvature = _trial(
-            (table.slots, table.cells, table.strata, table.shares),
-            (held.codes[feature], size, held.lift(feature)),
-            (held.outcomes.labels, held.stratum_count, held.by_label),
+            (table.slots, table.cells, table.shares),
+            (held.codes[feature], size, *held.lift(feature)),
+            held.by_label,
+            held.outcomes.labels,
             held.outcomes.weights,
             *residuals,
             m,
         )
         gains = np.maximum(slope, 0) ** 2 / (2 * (curvature + penalty))
-        naive, strength = divmod(int(gains[: 1 + bool(chain)].argmax()), len(m))
+        merit = gains if at_weight is None else slope - at_weight * curvature / 2
+        naive, strength = divmod(int(merit[: 1 + bool(chain)].argmax()), len(m))
         found.append((float(gains[naive, strength]), (*chain, Level(feature, bool(naive), STRENGTHS[strength]))))
     return found
 
 
 @kernel
 def _trial(
-    table: tuple[Integers, Integers, Integers, np.ndarray],
-    feature: tuple[Integers, int, np.ndarray],
-    sample: tuple[Integers, int, bool],
+    table: tuple[Integers, Integers, np.ndarray],
+    feature: tuple[Integers, int, Integers, np.ndarray],
+    by_label: bool,
+    labels: Integers,
     weights: Floats | None,
     rows: Integers,
     derivatives: np.ndarray,
     m: np.ndarray,
 ) -> tuple[Floats, Floats]:
-    earlier_slots, earlier_cells, earlier_strata, shares = table
-    (codes, size, lift), (labels, stratum_count, by_label) = feature, sample
+    (earlier_slots, earlier_cells, shares), (codes, size, own_slots, lift) = table, feature
     slots, keys = _slots(earlier_slots, len(earlier_cells), codes, size)
     own = np.zeros((len(keys), shares.shape[1]))
     add_counts(slots, labels, weights, own)
     judged, sums = _sum_by_slot(slots, len(keys), rows, derivatives)
     earlier, places = np.empty_like(judged), np.empty_like(judged)
     for at, slot in enumerate(judged):
-        earlier[at], places[at] = keys[slot, 0], keys[slot, 1] * stratum_count + earlier_strata[keys[slot, 0]]
+        earlier[at], places[at] = keys[slot, 0], own_slots[keys[slot, 2]]
         for column in range(sums.shape[1]):
             sums[at, column] = sums[slot, column]
     return _slopes(_left_out(keys, earlier_cells, size, own, judged, by_label), shares, earlier, lift, places, sums, m)
@@ -85,14 +96,14 @@ def _trial(
 
 @kernel
 def _slots(earlier: Integers, earlier_count: int, codes: Integers, size: int) -> tuple[Integers, Integers]:
-    """Each row's slot, and each slot's key (earlier slot, code)."""
+    """Each row's slot, and each slot's key (earlier slot, code, a row in it)."""
     numbers, used = np.zeros(earlier_count * size, np.uint32), np.uint32(0)
-    slots, keys = np.empty(len(codes), np.uint32), np.empty((min(len(numbers), len(codes)), 2), np.uint32)
+    slots, keys = np.empty(len(codes), np.uint32), np.empty((min(len(numbers), len(codes)), 3), np.uint32)
     for row in range(len(codes)):
         slots[row] = earlier[row] * np.uint32(size) + codes[row]
     for row in range(len(codes)):
         if not numbers[slots[row]]:
-            keys[used, 0], keys[used, 1] = earlier[row], codes[row]
+            keys[used, 0], keys[used, 1], keys[used, 2] = earlier[row], codes[row], row
             used = numbers[slots[row]] = np.uint32(used + 1)
         slots[row] = numbers[slots[row]] - np.uint32(1)
     return slots, keys[:used]

@@ -18,11 +18,11 @@ from dnb.network.shares import Chain, alone
 
 TRIALS = 500  # a round
 
+_CHEAP_CLASSES = 20  # A trial costs more with each class, so past this many there are fewer.
 _ROUNDS = 16
 _IDLE_ROUNDS = 2
 _ADMITTED = 32  # a round
 _LEAST_GAIN = 3.0  # nats, to be admitted
-_RETRIED = TRIALS // 4
 _FEATURES_A_CHAIN = 24
 _LONGEST_CHAIN = 8
 _MOST_CELLS = 1 << 62
@@ -31,8 +31,7 @@ _MOST_VALUES = 1 << 28  # of all terms on the sample: 1 GiB
 _RENT = 0.3
 _DOUBT = 1.8
 _PENALTY = 25.0
-_COLUMN_PENALTY = 12.0
-_COLUMN_CENTRE = 0.85
+_COLUMN_PENALTY = 8.0
 
 Blend = tuple[Chain, ...]
 """Chains that share one weight equally."""
@@ -56,6 +55,7 @@ class Search:
         self._random = np.random.default_rng(0)
         self._gains: dict[Trial, float] = {}
         self._noise = 1.0
+        self._trials = max(TRIALS * min(_CHEAP_CLASSES, len(offset)) // len(offset), 2 * _FEATURES_A_CHAIN)
         self.fit: Regression[Blend] = Regression(held.outcomes, offset, pool)
         self._start_naive([features for features in (*views.values(), others) if features])
 
@@ -96,14 +96,21 @@ class Search:
     def _start_naive(self, columns: Sequence[Sequence[int]]) -> None:
         """A term for each column, the mean of its views. Their weights are drawn toward the best common one."""
         trials: list[Trial] = [((), feature) for features in columns for feature in features]
-        best = {chain[0].feature: chain for _, chain in self._screen(trials, half=False)}
+        best = {chain[0].feature: chain for _, chain in self._screen(trials, half=False, at_weight=0.5)}
         blends = [tuple(best[feature] for feature in features) for features in columns]
         values = list(self._pool.map(self._values, blends))
         common: Regression[None] = Regression(self._held.outcomes, self._offset, self._pool)
-        common.terms[None] = together = Regressor(sum(values, np.zeros_like(self.fit.probabilities[1:])), penalty=1.0)
+        common.terms[None] = together = Regressor(
+            sum(values, np.zeros_like(self.fit.probabilities[1:])), penalty=4.0, centre=1.0
+        )
         common.settle(tolerance=0.5, most_steps=10)
         for blend, some in zip(blends, values, strict=True):
-            self.fit.terms[blend] = Regressor(some, _COLUMN_PENALTY, centre=_COLUMN_CENTRE * together.weight)
+            # A column that only remembers a period or an entity gives nothing when held out, and must get no weight.
+            tested = np.count_nonzero(np.abs(some).max(axis=0) > 1e-4) / some.shape[1]
+            helps = any(self._gains[(), chain[0].feature] > 0 for chain in blend)
+            self.fit.terms[blend] = Regressor(
+                some, _COLUMN_PENALTY, centre=together.weight * tested * (helps or self._held.by_label)
+            )
         self.fit.settle(tolerance=2, most_steps=10)
         self._gains.clear()
 
@@ -120,7 +127,9 @@ class Search:
         for term in self.fit.terms.values():
             term.penalty, term.doubt = term.penalty * change, term.doubt * change**0.5
 
-    def _screen(self, trials: Iterable[Trial], *, half: bool) -> list[tuple[float, Chain]]:
+    def _screen(
+        self, trials: Iterable[Trial], *, half: bool, at_weight: float | None = None
+    ) -> list[tuple[float, Chain]]:
         rows = self.fit.unsettled
         judges = rows[self._random.random(len(rows)) < 0.5] if half else rows
         residuals, penalty = Residuals.of(self._held.outcomes, self.fit.probabilities, judges), _PENALTY * self._noise
@@ -132,7 +141,9 @@ class Search:
             for chain, features in features_of.items()
             for at in range(0, len(features), _FEATURES_A_CHAIN)
         ]
-        parts = self._pool.map(lambda task: screen(self._held, residuals, *task, penalty=penalty), tasks)
+        parts = self._pool.map(
+            lambda task: screen(self._held, residuals, *task, penalty=penalty, at_weight=at_weight), tasks
+        )
         found = [candidate for part in parts for candidate in part]
         self._gains |= {(chain[:-1], chain[-1].feature): gain for gain, chain in found}
         return found
@@ -163,11 +174,11 @@ class Search:
                     if rest := chain[:at] + chain[at + 1 :]:
                         appeal[alone(rest[0].feature) + rest[1:]] += value / len(chain)
 
-        trials = dict.fromkeys(sorted(self._gains, key=self._gains.__getitem__, reverse=True)[:_RETRIED])
+        trials = dict.fromkeys(sorted(self._gains, key=self._gains.__getitem__, reverse=True)[: self._trials // 4])
         chains = [chain for chain in appeal if len(chain) < _LONGEST_CHAIN]
         features, wanted = list(use), np.sqrt(list(use.values()))
         each = min(len(features), _FEATURES_A_CHAIN)
-        for at in self._draw(np.array([appeal[chain] for chain in chains]), (TRIALS - _RETRIED) // each):
+        for at in self._draw(np.array([appeal[chain] for chain in chains]), (self._trials - len(trials)) // each):
             taken = [level.feature for level in chains[at]]
             cells = np.prod([self._held.sizes[feature] + 1.0 for feature in taken])
             for feature in (features[place] for place in self._draw(wanted + wanted.mean() / 2 + 1e-9, each)):

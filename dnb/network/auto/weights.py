@@ -20,7 +20,7 @@ from dnb.counting.labels import Outcomes
 Name = TypeVar("Name", bound=Hashable)
 
 _CHUNK_VALUES = 1 << 21
-_BIAS_PENALTY = 1e-2
+_BIAS_PENALTY = 0.3
 
 
 @dataclass(eq=False)
