@@ -66,20 +66,22 @@ def fit_auto(passes: Passes, class_rows: Floats) -> Network:
         del held
 
     if is_whole:
-        counts = {group: _count_sample(group, codes, sample) for group in longest(search.weights())}
+        counts = {group: _count_sample(group, codes, sample) for group in longest(search.chains)}
     else:
         # A table too thin to help on the sample may be well filled by all the rows. But only rows that are
         # independent can be taken out of those counts again: the rest of a row's kin is not in the sample.
         more = [(*alone(a), Level(b, True, 2.0)) for (a, b), gain in pairs[:_PAIRS_FROM_ALL_ROWS] if gain > 0]
-        groups = longest([*search.weights(), *(more if kin is None else [])])
+        groups = longest([*search.chains, *(more if kin is None else [])])
         counts = dict(zip(groups, passes.count(groups, "Counting groups"), strict=True))
         if kin is None:
             everything = _AllCounts(ChainCounts(naive.feature_counts, counts), codes, row_weight)
             with _threads() as pool, passes.engine.working("Weighing terms"):
                 search.reweigh(HeldOut(codes, outcomes, strata, naive.prior, everything), more, pool)
 
-    weights, all_counts = search.weights(), ChainCounts(naive.feature_counts, counts)
-    fitted = Fitted(np.append(0, search.fit.bias), row_weight, weights, {g: all_counts[g] for g in longest(weights)})
+    with _threads() as pool:
+        bias, weights = search.result(pool)
+    all_counts = ChainCounts(naive.feature_counts, counts)
+    fitted = Fitted(bias, row_weight, weights, {g: all_counts[g] for g in longest(weights)})
     return _without_unused_views(naive, fitted)
 
 

@@ -32,6 +32,7 @@ _RENT = 0.3
 _DOUBT = 1.8
 _PENALTY = 25.0
 _COLUMN_PENALTY = 8.0
+_SCALE_PENALTY = 30.0  # a term
 
 Blend = tuple[Chain, ...]
 """Chains that share one weight equally."""
@@ -85,13 +86,26 @@ class Search:
         self._admit(chain for chain in more if (chain,) not in earlier)
         self.fit.settle(tolerance=0.5, most_steps=12)
 
-    def weights(self) -> dict[Chain, float]:
-        """Each chain's weight."""
+    @property
+    def chains(self) -> list[Chain]:
+        """Those in use."""
+        return [chain for blend in self.fit.terms for chain in blend]
+
+    def result(self, pool: Executor) -> tuple[Floats, dict[Chain, float]]:
+        """Each class's bias, and each chain's weight.
+
+        The penalties leave the model underconfident, which one factor on all the weights undoes. But the terms were
+        chosen on these very rows, so it is trusted only as far as there are many rows for each.
+        """
+        values = self.fit.scores_of_terms()
+        scaled: Regression[None] = Regression(self._held.outcomes, self._offset + np.append(0, self.fit.bias), pool)
+        scaled.terms[None] = scale = Regressor(values, penalty=_SCALE_PENALTY * len(self.fit.terms), centre=1.0)
+        scaled.settle(tolerance=0.1, most_steps=12)
         weights: dict[Chain, float] = defaultdict(float)
         for blend, term in self.fit.terms.items():
             for chain in blend:
-                weights[chain] += term.weight / len(blend)
-        return dict(sorted(weights.items()))
+                weights[chain] += scale.weight * term.weight / len(blend)
+        return np.append(0, self.fit.bias + scaled.bias), dict(sorted(weights.items()))
 
     def _start_naive(self, columns: Sequence[Sequence[int]]) -> None:
         """A term for each column, the mean of its views. Their weights are drawn toward the best common one."""

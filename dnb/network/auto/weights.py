@@ -56,6 +56,10 @@ class Regression(Generic[Name]):
         ascending = np.sort(doubt)
         return np.flatnonzero(doubt >= ascending[np.searchsorted(np.cumsum(ascending), ascending.sum() / 100)])
 
+    def scores_of_terms(self) -> np.ndarray:
+        """The weighted sum of the terms (class, row), without the biases."""
+        return np.asarray(self._scores - (self._offset + self.bias)[:, None], np.float32)
+
     def step(self) -> float:
         """Move every weight, and drop the terms that do not pay their rent. Returns the nats saved."""
         terms = list(self.terms.values())
