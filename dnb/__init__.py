@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dnb.errors import DnbError
+from dnb.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from dnb.api import Evaluation, Model, ScoreSummary, cross_validate, evaluate, load, score, train
     from dnb.engines.clusters import local_cluster
 
-__version__ = "0.1.0"
 __all__ = [
     "DnbError",
     "Evaluation",

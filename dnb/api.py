@@ -1,6 +1,5 @@
 """The library's public functions, and the model that they pass around."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -8,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from dnb.data.files import FileSource
-from dnb.data.memory import MemorySource, is_pandas
-from dnb.data.models import load_network, save_network
-from dnb.data.source import Source
+from dnb.data.memory import is_pandas
+from dnb.data.models import save_network
+from dnb.data.opening import open_source
+from dnb.data.periods import Moment
 from dnb.data.storage import Location
 from dnb.engines.clusters import connect
 from dnb.engines.dask import DaskEngine, active_client
@@ -26,10 +25,12 @@ from dnb.jobs.options import TrainOptions
 from dnb.jobs.predict import Answer, collect
 from dnb.jobs.score import ScoreSummary as ScoreSummary
 from dnb.jobs.survey import class_index
+from dnb.jobs.update import update
 from dnb.network.explain import Explainer
 from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
 from dnb.network.serial import fingerprint
+from dnb.registry import open_network
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -94,6 +95,10 @@ class Model:
         lines = self._collect(self._explainer(between).explain, data)
         return _like(data, lines, lines["row"].to_numpy())
 
+    def update(self, data: Data) -> "Model":
+        """A new model that also counts these rows, with any new values and classes. Bins, edges and weights stay."""
+        return Model(update(self.network, open_source(data), DaskEngine(active_client())))
+
     def inspect(self) -> dict[str, Any]:
         """What `dnb inspect --json` prints: the classes, the columns and the edges."""
         return describe(self.network)
@@ -103,7 +108,7 @@ class Model:
         save_network(self.network, uri)
 
     def _collect(self, answer: Answer, data: Data) -> pa.Table:
-        return collect(self.network, answer, _source(data), DaskEngine(active_client()))
+        return collect(self.network, answer, open_source(data), DaskEngine(active_client()))
 
     def _explainer(self, between: Sequence[Any] | None) -> Explainer:
         if between is None:
@@ -128,12 +133,22 @@ class Model:
         )
 
 
-def train(data: Data, target: str, *, cluster: "str | Client | None" = None, **options: Any) -> Model:
+def train(
+    data: Data,
+    target: str,
+    *,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    cluster: "str | Client | None" = None,
+    **options: Any,
+) -> Model:
     """Learn to predict the column `target` from the others.
 
     Args:
         data: Parquet at a path, glob or URL, or a table in memory.
         target: The column of labels. Rows without one are counted and left out.
+        since: The first date to use, by date partition or by the column `time`.
+        until: The last.
         cluster: A Dask client or a scheduler's address. By default the active client, else threads.
         **options: Those of `dnb train`, with lists for the repeatable ones: `structure`, `k`, `alpha`,
             `root`, `feature`, `ignore`, `categorical`, `numeric`, `sample_weight`, `time`, `key`, `positive`,
@@ -144,14 +159,15 @@ def train(data: Data, target: str, *, cluster: "str | Client | None" = None, **o
         >>> train(table, target="walk", structure="nb").predict(table).to_pylist()
         [True, True, False]
     """
-    checked, source = TrainOptions.of(target=target, **options), _source(data)
+    checked = TrainOptions.of(target=target, **options)
+    source = open_source(data, since, until, checked.time)
     with _engine(cluster) as engine:
         return Model(training.train(source, checked, engine))
 
 
 def load(uri: Location) -> Model:
-    """Read a model file. It holds only data, so loading one runs no code."""
-    return Model(load_network(uri))
+    """Read a model file, a registry's current model, or `REGISTRY@VERSION`. A model holds data, and no code."""
+    return Model(open_network(uri))
 
 
 def score(
@@ -162,6 +178,8 @@ def score(
     keep: str | Sequence[str] = (),
     reasons: int = 0,
     overwrite: bool = False,
+    since: Moment | None = None,
+    until: Moment | None = None,
     cluster: "str | Client | None" = None,
 ) -> ScoreSummary:
     """Write a prediction and probabilities for every row to the folder `out`, as Parquet.
@@ -169,17 +187,25 @@ def score(
     `keep` names input columns to copy beside them, and `reasons` adds that many of each row's strongest reasons.
     `overwrite` replaces earlier scores, and nothing else.
     """
-    network, source = _network(model), _source(data)
+    network = _network(model)
+    source = open_source(data, since, until, network.time)
     with _engine(cluster) as engine:
         kept = [keep] if isinstance(keep, str) else keep
         return scoring.score(network, source, out, engine, keep=kept, reasons=reasons, overwrite=overwrite)
 
 
 def evaluate(
-    model: Model | Location, data: Data, *, sample_weight: str | None = None, cluster: "str | Client | None" = None
+    model: Model | Location,
+    data: Data,
+    *,
+    sample_weight: str | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    cluster: "str | Client | None" = None,
 ) -> Evaluation:
     """Measure a model on labelled rows, beside the baseline of always predicting the majority class."""
-    network, source = _network(model), _source(data)
+    network = _network(model)
+    source = open_source(data, since, until, network.time)
     with _engine(cluster) as engine:
         return evaluating.evaluate(network, source, sample_weight, engine)
 
@@ -198,17 +224,13 @@ def cross_validate(
     Folds are random; with `key`, whole entities; with `time`, periods that are each predicted from those before.
     The options are those of `train`, and each applies to the structures that take it.
     """
-    candidates, source = TrainOptions.for_each(structure, target=target, **options), _source(data)
+    candidates, source = TrainOptions.for_each(structure, target=target, **options), open_source(data)
     with _engine(cluster) as engine:
         return validating.cross_validate(source, candidates, folds, engine)
 
 
 def _network(model: Model | Location) -> Network:
-    return model.network if isinstance(model, Model) else load_network(model)
-
-
-def _source(data: Data) -> Source:
-    return FileSource(data) if isinstance(data, str | os.PathLike) else MemorySource(data)
+    return model.network if isinstance(model, Model) else open_network(model)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The one exception that dnb raises for a mistake its user can fix."""
+"""What dnb raises for a fault that its user can fix, and help with wording it."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -6,6 +6,21 @@ from difflib import get_close_matches
 
 class DnbError(ValueError):
     """Bad input or a bad option. The message names the cause and the fix."""
+
+
+class PassingError(DnbError):
+    """A fault that may be gone on the next try, such as an unreachable bucket or cluster."""
+
+
+class BadFileError(DnbError):
+    """One file of a source cannot be used."""
+
+    def __init__(self, file: str, problem: str) -> None:
+        super().__init__(file, problem)
+        self.file, self.problem = file, problem
+
+    def __str__(self) -> str:
+        return f"{self.problem}. Replace it, or leave it out with a glob such as '*.parquet'."
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

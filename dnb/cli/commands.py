@@ -2,14 +2,18 @@
 
 import signal
 from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from dnb import __version__
+from dnb.cli import operations
 from dnb.errors import DnbError, printable
 from dnb.jobs.options import STRUCTURES, TrainOptions, applicable, flag
 
+_Where = tuple[str | None, str | None]
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
 
@@ -29,10 +33,22 @@ def _columns(name: str, explanation: str) -> Callable[[_Command], _Command]:
     return click.option(name, metavar="COL", multiple=True, help=f"{explanation} Repeatable.")
 
 
-_cluster = click.option(
-    "--cluster", metavar="ADDRESS", help="A Dask scheduler, such as tcp://host:8786. By default, this machine."
-)
-_engine = click.option("--engine", type=click.Choice(["dask"]), expose_value=False, help="What runs the job.")
+def _placed(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --engine and --cluster, which the command gets as `where`."""
+
+    @click.option("--engine", type=click.Choice(["dask"]), help="What runs the job.  [default: dask]")
+    @click.option(
+        "--cluster", metavar="ADDRESS", help="A Dask scheduler, such as tcp://host:8786. By default, this machine."
+    )
+    @wraps(command)
+    def placed(engine: str | None, cluster: str | None, **options: Any) -> None:
+        command(where=(engine, cluster), **options)
+
+    return placed
+
+
+_since = click.option("--since", metavar="DATE", help="The first date to use, by date partition or time column.")
+_until = click.option("--until", metavar="DATE", help="The last date to use.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 _sample_weight = click.option("--sample-weight", metavar="COL", help="A column that says how much each row counts.")
 
@@ -78,21 +94,22 @@ def main() -> None:
 @click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 @click.option("--structure", type=click.Choice(STRUCTURES), default=TrainOptions.structure, show_default=True)
 @_training
-@_engine
-@_cluster
-def train(data: str, out: str, cluster: str | None, **options: Any) -> None:
+@_since
+@_until
+@_placed
+def train(data: str, out: str, since: str | None, until: str | None, where: _Where, **options: Any) -> None:
     """Learn a model from labelled rows."""
     from dnb.cli import summaries, terminal
-    from dnb.data.files import FileSource
     from dnb.data.models import check_model_destination, save_network
+    from dnb.data.opening import open_source
     from dnb.data.storage import shown
     from dnb.jobs.describe import describe
     from dnb.jobs.train import train
 
     checked = TrainOptions.of(**options)
     check_model_destination(out)
-    source = FileSource(data)
-    with terminal.engine(cluster) as engine:
+    source = open_source(data, since, until, checked.time)
+    with terminal.engine(*where) as engine:
         network = train(source, checked, engine)
     save_network(network, out)
     terminal.show(*summaries.model(describe(network), most=5), f"Wrote {shown(out)}")
@@ -105,17 +122,19 @@ def train(data: str, out: str, cluster: str | None, **options: Any) -> None:
 @_columns("--keep", "Copy this input column into the scores.")
 @click.option("--reasons", metavar="N", type=int, default=0, help="Add each row's N strongest reasons.")
 @click.option("--overwrite", is_flag=True, help="Replace earlier scores in that folder.")
-@_engine
-@_cluster
-def score(model: str, data: str, out: str, cluster: str | None, **options: Any) -> None:
+@_since
+@_until
+@_placed
+def score(model: str, data: str, out: str, since: str | None, until: str | None, where: _Where, **options: Any) -> None:
     """Write a prediction for every row."""
     from dnb.cli import summaries, terminal
-    from dnb.data.files import FileSource
-    from dnb.data.models import load_network
+    from dnb.data.opening import open_source
     from dnb.jobs.score import score
+    from dnb.registry import open_network
 
-    network, source = load_network(model), FileSource(data)
-    with terminal.engine(cluster) as engine:
+    network = open_network(model)
+    source = open_source(data, since, until, network.time)
+    with terminal.engine(*where) as engine:
         summary = score(network, source, out, engine, **options)
     terminal.show(*summaries.scores(summary))
 
@@ -127,34 +146,44 @@ def score(model: str, data: str, out: str, cluster: str | None, **options: Any) 
 @click.option("--structure", type=click.Choice(STRUCTURES), multiple=True, help="To cross-validate. Repeat to compare.")
 @_training
 @_json
-@_engine
-@_cluster
-def evaluate(paths: tuple[str, ...], folds: int | None, as_json: bool, cluster: str | None, **options: Any) -> None:
+@_since
+@_until
+@_placed
+def evaluate(
+    paths: tuple[str, ...],
+    since: str | None,
+    until: str | None,
+    folds: int | None,
+    as_json: bool,
+    where: _Where,
+    **options: Any,
+) -> None:
     """Measure a model on labelled rows, or cross-validate.
 
     Cross-validation trains anew for each fold, with MODEL's options if there is one, and any given here.
     """
     from dnb.cli import summaries, terminal
-    from dnb.data.files import FileSource
-    from dnb.data.models import load_network
+    from dnb.data.opening import open_source
     from dnb.jobs.cross_validate import cross_validate
     from dnb.jobs.evaluate import evaluate
+    from dnb.registry import open_network
 
     if len(paths) > 2 or (len(paths) == 1 and not options["target"]):
         raise DnbError("Give MODEL and DATA; or to cross-validate, DATA and --target. Quote a glob.")
-    network = load_network(paths[0]) if len(paths) == 2 else None
-    source, given = FileSource(paths[-1]), {name: value for name, value in options.items() if value not in (None, ())}
+    network = open_network(paths[0]) if len(paths) == 2 else None
+    source = open_source(paths[-1], since, until, options["time"] or (network.time if network else None))
+    given = {name: value for name, value in options.items() if value not in (None, ())}
     if network is not None and folds is None and "structure" not in given:
         if unused := sorted(set(given) - {"sample_weight"}):
             raise DnbError(f"{flag(unused[0])} is for training. Leave it out, or add --folds to cross-validate.")
-        with terminal.engine(cluster) as engine:
+        with terminal.engine(*where) as engine:
             result = evaluate(network, source, options["sample_weight"], engine)
         return terminal.show_json(result) if as_json else terminal.show(*summaries.evaluation(result))
 
     inherited = {} if network is None else dict(network.facts.options)
     structures = given.pop("structure", None) or inherited.get("structure", ())
     candidates = TrainOptions.for_each(structures, **applicable(inherited, structures) | given)
-    with terminal.engine(cluster) as engine:
+    with terminal.engine(*where) as engine:
         results = cross_validate(source, candidates, 5 if folds is None else folds, engine)
     if as_json:
         return terminal.show_json({structure: dict(result) for structure, result in results.items()})
@@ -192,10 +221,10 @@ def explain(model: str, data: str, row: int, between: tuple[str, str] | None, as
 def inspect(model: str, as_json: bool) -> None:
     """Show a model's classes, columns and edges."""
     from dnb.cli import summaries, terminal
-    from dnb.data.models import load_network
     from dnb.jobs.describe import describe
+    from dnb.registry import open_network
 
-    description = describe(load_network(model))
+    description = describe(open_network(model))
     if as_json:
         terminal.show_json(description)
     else:
@@ -203,10 +232,13 @@ def inspect(model: str, as_json: bool) -> None:
 
 
 @main.command()
-@_engine
-@_cluster
-def demo(cluster: str | None) -> None:
-    """Predict late flights out of New York, and test on later ones."""
+@click.argument("folder", default="dnb-demo")
+def demo(folder: str) -> None:
+    """Run the whole pipeline on the NYC flights of 2013, in FOLDER, and leave its config to edit."""
     from dnb.cli.demo import run
 
-    run(cluster)
+    run(Path(folder))
+
+
+for _operation in operations.COMMANDS:
+    main.add_command(_operation)

@@ -12,21 +12,27 @@ from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-from dnb.engines.clusters import connect, local_cluster
-from dnb.engines.dask import DaskEngine
-from dnb.engines.progress import Advance, log_progress, logger
+from dnb.counting.reduction import Engine
+from dnb.engines.opening import open_engine
+from dnb.engines.progress import Advance, Progress, log_progress, logger
 from dnb.errors import printable
 
 
 @contextmanager
-def engine(cluster: str | None) -> Iterator[DaskEngine]:
-    """The engine of one command, with a progress bar in a terminal and plain lines in a log."""
+def engine(name: str | None, cluster: str | None) -> Iterator[Engine]:
+    """The engine of one command."""
+    with watching() as shown, open_engine(name or "dask", cluster, progress=shown) as opened:
+        yield opened
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    """Show dnb's log, and progress: as a bar in a terminal, and as plain lines anywhere else."""
     handler = logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        with local_cluster() if cluster is None else connect(cluster) as client:
-            yield DaskEngine(client, _bar if sys.stderr.isatty() else log_progress)
+        yield _bar if sys.stderr.isatty() else log_progress
     finally:
         logger.removeHandler(handler)
 

@@ -9,7 +9,7 @@ import numpy as np
 from dnb.counting.coded import CodedRows, Coder
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.labels import add_counts
+from dnb.counting.labels import add_counts, add_rows
 from dnb.counting.reduction import Batch, Reduction, unchanged
 from dnb.errors import DnbError
 
@@ -38,6 +38,11 @@ class GroupCounts:
     @classmethod
     def summed(cls, shape: tuple[int, ...], cells: Integers, counts: Floats) -> "GroupCounts":
         """From cells in any order, adding the counts of those that repeat."""
+        if prod(shape) <= 4 * len(cells):  # Then a full table is small, and quicker than sorting.
+            table = np.zeros((prod(shape), counts.shape[1]))
+            add_rows(counts, cells, table)
+            occupied = np.flatnonzero(table @ np.ones(table.shape[1]))
+            return cls(shape, occupied, table.take(occupied, axis=0))
         order = np.argsort(cells, kind="stable")
         starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
         return cls(shape, cells[order[starts]], np.add.reduceat(counts.take(order, axis=0), starts))
@@ -45,6 +50,13 @@ class GroupCounts:
     def codes(self) -> tuple[Integers, ...]:
         """For each feature, its code in every cell."""
         return np.unravel_index(self.cells, self.shape)
+
+    def renumbered(self, recodes: Sequence[Integers | None], shape: tuple[int, ...]) -> Integers:
+        """Its cells in another shape, given each feature's new code for each old one, or None for no change."""
+        if all(recode is None for recode in recodes):
+            return self.cells
+        codes = [old if recode is None else recode[old] for old, recode in zip(self.codes(), recodes, strict=True)]
+        return np.ravel_multi_index(codes, shape)
 
     def at(self, codes: Sequence[Integers]) -> Floats:
         """The counts (row, class) of some rows' cells, given their codes for each feature."""

@@ -144,6 +144,14 @@ def add_counts(codes: Integers, labels: Integers, weights: Floats | None, counts
 
 
 @kernel
+def add_rows(rows: Floats, places: Integers, counts: Floats) -> None:
+    """Add each of `rows` to `counts[place]`."""
+    for row in range(len(rows)):
+        for label in range(rows.shape[1]):
+            counts[places[row], label] += rows[row, label]
+
+
+@kernel
 def translate(codes: Integers, table: Integers, out: Integers) -> None:
     """Set `out` to `table[codes]`, without the index conversion that makes NumPy several times slower."""
     for row in range(len(codes)):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
@@ -42,6 +43,33 @@ class Reduction(Generic[Partial, Result]):
 def unchanged(partial: Partial) -> Partial:
     """The `finalise` of a reduction whose merged partial is its result."""
     return partial
+
+
+def by_file_group(
+    reduction: Reduction[Partial, Result], group_of: Mapping[str, str]
+) -> Reduction[dict[str, Partial], dict[str, Result]]:
+    """The same pass, with a result for each group of files that has any rows."""
+    grouped = _ByFileGroup(reduction, group_of)
+    return Reduction(grouped.fold, grouped.combine, grouped.finalise)
+
+
+@dataclass(frozen=True)
+class _ByFileGroup(Generic[Partial, Result]):
+    reduction: Reduction[Partial, Result]
+    group_of: Mapping[str, str]
+
+    def fold(self, batches: Iterable[Batch]) -> dict[str, Partial]:
+        runs = groupby(batches, lambda batch: self.group_of[batch.file])
+        return self.combine([{group: self.reduction.fold(run)} for group, run in runs])
+
+    def combine(self, partials: Sequence[dict[str, Partial]]) -> dict[str, Partial]:
+        parts: dict[str, list[Partial]] = {}
+        for group, part in (item for partial in partials for item in partial.items()):
+            parts.setdefault(group, []).append(part)
+        return {group: some[0] if len(some) == 1 else self.reduction.combine(some) for group, some in parts.items()}
+
+    def finalise(self, partial: dict[str, Partial]) -> dict[str, Result]:
+        return {group: self.reduction.finalise(part) for group, part in partial.items()}
 
 
 class Piece(Protocol):

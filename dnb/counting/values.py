@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import indexed, positions_in, union
-from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.labels import Outcomes
+from dnb.counting.jit import Floats
+from dnb.counting.labels import Outcomes, add_rows
 
 _WAITING_PARTS = 16
 _WAITING_VALUES = 1 << 12
@@ -35,6 +35,7 @@ class Candidates:
 
     values: pa.Array
     credit: Floats  # a lower bound on each value's weight
+    missing: float
 
 
 Part = ValueCounts | Candidates
@@ -60,10 +61,10 @@ class ValueCounter:
         if len(exact) < len(parts) or len(values) > self.cap:
             credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
             totals = np.bincount(np.concatenate(places), np.concatenate(credits))
-            return self._frequent(values, np.asarray(totals, np.float64))
+            return self._frequent(values, np.asarray(totals, np.float64), sum(np.sum(part.missing) for part in parts))
         counts = np.zeros((len(values), len(exact[0].missing)))
         for part, place in zip(exact, places, strict=True):
-            _add_rows(part.counts, place, counts)
+            add_rows(part.counts, place, counts)
         missing, pooled = (
             reduce(np.add, (part.missing for part in exact)),
             reduce(np.add, (part.pooled for part in exact)),
@@ -78,17 +79,17 @@ class ValueCounter:
             counts = outcomes.count(codes[positions], pool + 2)
             return _occurring(self.listed, counts[:pool], counts[-1], counts[pool])
         if len(values) > self.cap:  # Look before making a table that is this long and a class wide.
-            totals = outcomes.without_classes().count(positions, len(values) + 1)[:-1, 0]
-            if np.count_nonzero(totals) > self.cap:
-                return self._frequent(values, totals)
+            totals = outcomes.without_classes().count(positions, len(values) + 1)[:, 0]
+            if np.count_nonzero(totals[:-1]) > self.cap:
+                return self._frequent(values, totals[:-1], totals[-1])
         counts = outcomes.count(positions, len(values) + 1)
         return _occurring(values, counts[:-1], counts[-1], np.zeros(outcomes.class_count))
 
-    def _frequent(self, values: pa.Array, totals: Floats) -> Candidates:
+    def _frequent(self, values: pa.Array, totals: Floats, missing: float) -> Candidates:
         if len(values) > self.cap:
             totals = totals - np.sort(totals)[-self.cap - 1]
         keep = totals > 0
-        return Candidates(values.filter(pa.array(keep, pa.bool_())), totals[keep])
+        return Candidates(values.filter(pa.array(keep, pa.bool_())), totals[keep], missing)
 
 
 def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats) -> ValueCounts:
@@ -96,10 +97,3 @@ def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats
     if not keep.all():
         values, counts = values.filter(pa.array(keep)), counts[keep]
     return ValueCounts(values, counts, missing, pooled)
-
-
-@kernel
-def _add_rows(rows: Floats, places: Integers, out: Floats) -> None:
-    for row in range(len(rows)):
-        for label in range(rows.shape[1]):
-            out[places[row], label] += rows[row, label]

@@ -3,71 +3,102 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
 
 import pyarrow as pa
 
 from dnb.counting.reduction import Batch
-from dnb.data.hive import partition_type, partition_values
-from dnb.data.listing import list_files
-from dnb.data.parquet import RowGroups, read_batches, read_footer
+from dnb.data.hive import folder_values, partition_date, partition_type, partition_values
+from dnb.data.listing import Listing, PinnedFile, list_files
+from dnb.data.parquet import Footer, RowGroups, read_batches, read_footer
 from dnb.data.source import Source, piece_count
-from dnb.data.storage import Location, is_local, locate, portable, shown
+from dnb.data.storage import Location, is_local, locate
 from dnb.data.types import common_type, plain
-from dnb.errors import DnbError
+from dnb.errors import BadFileError, DnbError
 
 _FOOTERS_AT_ONCE = 32
 _PANDAS_ROW_NUMBER = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
 
+def read_footers(
+    listing: Listing, on_bad: Callable[[PinnedFile, BadFileError], None] | None = None
+) -> dict[PinnedFile, Footer]:
+    """Each file's footer. A bad file raises, unless `on_bad` is there to be told."""
+    filesystem, _ = locate(listing.url)
+
+    def read(file: PinnedFile) -> Footer | BadFileError:
+        try:
+            return read_footer(filesystem, file)
+        except BadFileError as error:
+            if on_bad is None:
+                raise
+            return error
+
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        footers = list(map(read, listing.files) if is_local(filesystem) else pool.map(read, listing.files))
+    found = dict(zip(listing.files, footers, strict=True))
+    for file, footer in found.items():
+        if isinstance(footer, BadFileError) and on_bad is not None:
+            on_bad(file, footer)
+    return {file: footer for file, footer in found.items() if isinstance(footer, Footer)}
+
+
 class FileSource(Source):
-    """Lists the files and reads their footers, once."""
+    """Lists the files and reads their footers, once, unless it is given them."""
 
-    def __init__(self, location: Location) -> None:
-        self.name = shown(location)
-        self.root, self.files = list_files(location)
-        self.url = portable(location)
-        filesystem, _ = locate(location)
-        read = partial(read_footer, filesystem)
-        if is_local(filesystem):
-            footers = list(map(read, self.files))
-        else:
-            with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
-                footers = list(pool.map(read, self.files))
+    def __init__(self, data: Location | Listing, footers: Mapping[PinnedFile, Footer] | None = None) -> None:
+        listing = data if isinstance(data, Listing) else list_files(data)
+        self.name, self.url = listing.name, listing.url
+        self._hold(read_footers(listing) if footers is None else footers)
 
-        self._groups: list[RowGroups] = []
         self._stored: dict[str, dict[pa.DataType, str]] = {}  # column: type: the first file to have it
         self._partitions: dict[str, set[str | None]] = {}
-        self._rows_with: Counter[str] = Counter()
         self._expected: Mapping[str, pa.DataType] = {}
-        self.rows, self.categoricals, previous = 0, set(), pa.schema([])
-        for file, footer in zip(self.files, footers, strict=True):
+        self.categoricals, previous = set(), pa.schema([])
+        for file, footer in self.footers.items():
             self.categoricals |= footer.categoricals
-            if footer.schema != previous:
+            if footer.schema is not previous and footer.schema != previous:
                 previous = footer.schema
                 for field in footer.schema:
                     self._stored.setdefault(field.name, {}).setdefault(field.type, file.name)
-            folders = partition_values(file.path)
-            self._rows_with.update(dict.fromkeys({*footer.schema.names, *folders}, sum(footer.group_rows)))
-            for name, text in folders.items():
+            for name, text in folder_values(file.path).items():
                 self._partitions.setdefault(name, set()).add(text)
-            start = self.rows
-            for group, rows in enumerate(footer.group_rows):
-                self._groups.append(RowGroups(file, range(group, group + 1), rows, self.rows - start, self.rows))
-                self.rows += rows
-
-        listed = [
-            (file.name, file.stamp[0], footer.group_rows) for file, footer in zip(self.files, footers, strict=True)
-        ]
-        self.fingerprint = hashlib.sha256(repr(listed).encode()).hexdigest()[:16]
 
         # Folders above the source can be asked for, to score one partition, but are not columns unasked.
         self.partition_columns = list({name: None for file in self.files for name in partition_values(file.name)})
         stored = [name for name in self._stored if not _PANDAS_ROW_NUMBER.fullmatch(name)]
         self.columns = list(dict.fromkeys([*stored, *self.partition_columns]))
+
+    def _hold(self, footers: Mapping[PinnedFile, Footer]) -> None:
+        self.footers, self.files, self.rows = footers, list(footers), 0
+        self._groups: list[RowGroups] = []
+        for file, footer in footers.items():
+            start = self.rows
+            for group, rows in enumerate(footer.group_rows):
+                self._groups.append(RowGroups(file, range(group, group + 1), rows, self.rows - start, self.rows))
+                self.rows += rows
+        listed = [(file.name, file.stamp[0], footer.group_rows) for file, footer in footers.items()]
+        self.fingerprint = hashlib.sha256(repr(listed).encode()).hexdigest()[:16]
+
+    def only(self, names: Iterable[str]) -> "FileSource":
+        """Some of the files, with the columns and types of them all."""
+        some, wanted = copy(self), set(names)
+        some._hold({file: footer for file, footer in self.footers.items() if file.name in wanted})
+        return some
+
+    @property
+    def origin(self) -> "FileSource":
+        """The files that the rows come from."""
+        return self
+
+    @property
+    def date_column(self) -> str | None:
+        """The column that holds the date of every file's partition, if there is one."""
+        first, *others = {found[0] if (found := partition_date(file.name)) else None for file in self.files}
+        return None if others else first
 
     def has(self, column: str) -> bool:
         """Whether the column can be read."""
@@ -99,7 +130,11 @@ class FileSource(Source):
 
     def absent(self, columns: Iterable[str]) -> dict[str, int]:
         """For each column that some files lack, how many rows those hold."""
-        return {name: rows for name in columns if (rows := self.rows - self._rows_with[name])}
+        absent, wanted = Counter[str](), set(columns)
+        for file, footer in self.footers.items():
+            lacking = wanted - {*footer.schema.names, *folder_values(file.path)}
+            absent.update(dict.fromkeys(sorted(lacking), sum(footer.group_rows)))
+        return dict(+absent)
 
     def row(self, position: int, columns: Iterable[str]) -> pa.Table:
         """One row, counted from 0 through the files in name order."""

@@ -1,11 +1,17 @@
 """Hive partitions: folders named `column=value`."""
 
+import re
+from calendar import monthrange
 from collections.abc import Iterable
 from contextlib import suppress
+from datetime import date
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from dnb.data.periods import DAY, seconds
+
+DATE = "_date"
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -14,10 +20,54 @@ def partition_folders(path: str) -> list[str]:
     return [folder for folder in path.split("/")[:-1] if folder.find("=") > 0]
 
 
+def partition_of(name: str) -> str:
+    """The partition that a file is in, as a relative path; empty if none."""
+    return "/".join(partition_folders(name))
+
+
 def partition_values(path: str) -> dict[str, str | None]:
     """The text that a file's folders give each partition column."""
     pairs = (folder.split("=", 1) for folder in partition_folders(path))
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
+
+
+def partition_date(path: str) -> tuple[str, str, int] | None:
+    """If a file's folders give a date: the column that holds it, its first day, and how many days it covers.
+
+    A date spelt as 20130131, 2013-01 or year=2013/month=1/day=31 is held by the extra column `DATE`.
+    """
+    values = {name: text for name, text in partition_values(path).items() if text}
+    with suppress(ValueError):
+        for name, text in values.items():
+            if re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text):
+                return name, date.fromisoformat(text[:10]).isoformat(), 1
+            if re.fullmatch(r"\d{8}", text) and re.search(r"(^|_)(date|day|dt|ds)$", name.lower()):
+                return DATE, date.fromisoformat(text).isoformat(), 1
+            if re.fullmatch(r"(19|20)\d\d-\d\d", text):
+                return _month(int(text[:4]), int(text[5:]))
+        parts = {name.lower(): text for name, text in values.items()}
+        if {"year", "month", "day"} <= parts.keys():
+            return DATE, date(int(parts["year"]), int(parts["month"]), int(parts["day"])).isoformat(), 1
+        if {"year", "month"} <= parts.keys():
+            return _month(int(parts["year"]), int(parts["month"]))
+    return None
+
+
+def partition_span(path: str) -> tuple[float, float] | None:
+    """The first and last second of a file's date partition, if it is in one."""
+    if (found := partition_date(path)) is None:
+        return None
+    return seconds(found[1]), seconds(found[1]) + found[2] * DAY - 1
+
+
+def folder_values(path: str) -> dict[str, str | None]:
+    """`partition_values`, and `DATE` where that applies."""
+    found = partition_date(path)
+    return partition_values(path) | ({DATE: found[1]} if found and found[0] == DATE else {})
+
+
+def _month(year: int, month: int) -> tuple[str, str, int]:
+    return DATE, date(year, month, 1).isoformat(), monthrange(year, month)[1]
 
 
 def partition_type(texts: Iterable[str | None]) -> pa.DataType:

@@ -5,14 +5,18 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from dnb.data.storage import Location, accessing, is_local, locate, shown, stamp
+from dnb.data.hive import partition_span
+from dnb.data.periods import Period
+from dnb.data.storage import Location, accessing, is_hidden, is_local, locate, portable, shown, stamp
 from dnb.errors import DnbError
 
+_SUCCESS = "_SUCCESS"
 _WILDCARD = re.compile(r"[*?\[]")
 _ICEBERG_FILE = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json$")
 _NOT_DATA = re.compile(r"(\.(tmp|crc|md|inprogress)|_\$folder\$|\._COPYING_|~|^(README|LICENSE)(\.txt)?)$")
@@ -25,10 +29,30 @@ class PinnedFile:
     path: str  # on its filesystem
     name: str  # relative to the source
     stamp: tuple[int, str]
+    modified: float = field(default=0.0, compare=False)
 
 
-def list_files(location: Location) -> tuple[str, list[PinnedFile]]:
-    """The folder that the files' names are relative to, and the data files of a file, folder or glob."""
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """The data files of a source, in name order."""
+
+    name: str  # for messages
+    url: str
+    files: list[PinnedFile]
+    complete: frozenset[str] = frozenset()  # the folders that hold a _SUCCESS file
+
+    def during(self, period: Period) -> "Listing":
+        """Without the date partitions that lie outside a period. No file is opened to tell."""
+        if not period:
+            return self
+        files = [file for file in self.files if (span := partition_span(file.name)) is None or period.overlaps(*span)]
+        if not files:
+            raise DnbError(f"No partition of {self.name} lies between the dates given.")
+        return replace(self, files=files)
+
+
+def list_files(location: Location) -> Listing:
+    """The data files of a file, folder or glob."""
     if not os.fspath(location):
         raise DnbError("The path of the data is empty. Give a Parquet file, a folder or a glob.")
     filesystem, path = locate(location)
@@ -40,27 +64,29 @@ def list_files(location: Location) -> tuple[str, list[PinnedFile]]:
         elif (info := filesystem.info(path))["type"] == "directory":
             root, matches = path, {path: info}
         else:
-            return posixpath.dirname(path), [_pinned(path, posixpath.basename(path), info)]
+            return Listing(shown(location), portable(location), [_pinned(path, posixpath.basename(path), info)])
         _check_plain_files(filesystem, root, location)
         found = dict(_files_among(filesystem, matches, root))
 
-    files = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
+    every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
+    files = [file for file in every if posixpath.basename(file.name) != _SUCCESS]
     if not files:
         raise DnbError(f"There are no data files at {shown(location)}. Give a Parquet file, a folder or a glob.")
-    return root, files
+    complete = frozenset(posixpath.dirname(file.name) for file in set(every) - set(files))
+    return Listing(shown(location), portable(location), files, complete)
 
 
 def _files_among(
     filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The data files among some paths and under them, through any symbolic links."""
+    """The data files and markers among some paths and under them, through any symbolic links."""
     waiting, reached = deque(matches.items()), dict[str, str]()
     while waiting:
         path, info = waiting.popleft()
         name = _relative(path, root)
         if "_delta_log/" in name or ".hoodie/" in name or _ICEBERG_FILE.search(name):
             raise _table_format(root)
-        if is_hidden(name):
+        if is_hidden(name.removesuffix(_SUCCESS)):
             continue
         if info.get("islink"):
             info = filesystem.info(path)
@@ -108,13 +134,9 @@ def _table_format(where: str) -> DnbError:
 def _pinned(path: str, name: str, info: Mapping[str, Any]) -> PinnedFile:
     if path.encode(errors="replace").decode() != path:
         raise DnbError(f"The name of {name!a} is not UTF-8. Rename it.")
-    return PinnedFile(path, name, stamp(info))
+    modified = info.get("mtime") or info.get("LastModified") or 0.0
+    return PinnedFile(path, name, stamp(info), modified.timestamp() if isinstance(modified, datetime) else modified)
 
 
 def _relative(path: str, root: str) -> str:
     return path.removeprefix(root).lstrip("/")
-
-
-def is_hidden(name: str) -> bool:
-    """Whether readers of a folder pass over this relative path, as Spark and Arrow do."""
-    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))

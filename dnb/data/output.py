@@ -5,7 +5,6 @@ into place, remove the previous run's, and write `_SUCCESS`.
 """
 
 import base64
-import json
 import posixpath
 import re
 import uuid
@@ -19,22 +18,28 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from fsspec.utils import glob_translate
 
 from dnb.counting.reduction import Batch
-from dnb.data.files import FileSource
-from dnb.data.hive import partition_folders
-from dnb.data.listing import is_hidden
+from dnb.data.folder import Folder, to_json
+from dnb.data.hive import partition_of
 from dnb.data.source import Source
-from dnb.data.storage import Location, accessing, check_bucket, is_local, locate, portable, shown, write_whole
+from dnb.data.storage import (
+    Location,
+    accessing,
+    check_bucket,
+    check_outside,
+    is_hidden,
+    is_local,
+    locate,
+    shown,
+)
 from dnb.errors import DnbError
 
-_MARKER = "_SUCCESS"
+MARKER = "_SUCCESS"
 _STAGING = "_dnb-staging-"
 _OPEN = "open"
 _SCORE_FILE = re.compile(r"(.*/)?scores-\d{15}-[0-9a-f]{8}\.parquet")
 _FILE_BYTES = 1 << 28
-_MOVES_AT_ONCE = 16
 
 
 class StagedFile(NamedTuple):
@@ -52,11 +57,12 @@ class Staging:
     folder: str
     schema: pa.Schema
     counters: Sequence[str]  # columns that count up
+    partitioned: bool
 
     def write(self, scored: Iterable[tuple[Batch, pa.Table]]) -> list[StagedFile]:
         """Write each batch's table. Files are named by position, so that reading them keeps the input's order."""
         files = []
-        for (partition, position, _), run in groupby(_with_file(scored), key=lambda item: item[0]):
+        for (partition, position, _), run in groupby(_with_file(scored, self.partitioned), key=lambda item: item[0]):
             name = f"scores-{position:015}-{uuid.uuid4().hex[:8]}.parquet"
             self._write_file(name, (table for _, table in run))
             files.append(StagedFile(name, posixpath.join(partition, name)))
@@ -96,11 +102,13 @@ class Staging:
         )
 
 
-def _with_file(scored: Iterable[tuple[Batch, pa.Table]]) -> Iterator[tuple[tuple[str, int, pa.Schema], pa.Table]]:
+def _with_file(
+    scored: Iterable[tuple[Batch, pa.Table]], partitioned: bool
+) -> Iterator[tuple[tuple[str, int, pa.Schema], pa.Table]]:
     """Tag each table with its file: a new one after a gap in the rows, in a new partition, or when it is full."""
     file, end, size = ("", 0, pa.schema([])), -1, 0
     for batch, table in scored:
-        partition = "/".join(partition_folders(batch.file))
+        partition = partition_of(batch.file) if partitioned else ""
         if (partition, table.schema) != (file[0], file[2]) or batch.position != end or size > _FILE_BYTES:
             file, size = (partition, batch.position, table.schema), 0
         end, size = batch.position + batch.rows, size + table.nbytes
@@ -111,30 +119,27 @@ class ScoreFolder:
     """The destination of a score job. Making one checks that nothing but earlier scores would be lost."""
 
     def __init__(self, location: Location, source: Source, overwrite: bool) -> None:
-        self._location = location
-        self._filesystem, self._root = locate(location)
-        self._folder = _STAGING + uuid.uuid4().hex
-        if isinstance(source, FileSource):
-            self._check_apart_from(source)
+        self._folder, self._name, self._staging = Folder(location), shown(location), _STAGING + uuid.uuid4().hex
+        if source.origin is not None:
+            check_outside(location, source.origin.url, "The folder of scores")
         with accessing(location):
             check_bucket(location)
-            if self._earlier_scores() and not overwrite:
-                raise DnbError(f"{shown(location)} already holds scores. Add --overwrite, or choose another folder.")
+        if self._folder.exists() and not self._folder.is_folder():
+            raise DnbError(f"{self._name} is a file. Scores go into a folder: name one.")
+        if self._earlier_scores() and not overwrite:
+            raise DnbError(f"{self._name} already holds scores. Add --overwrite, or choose another folder.")
 
     @contextmanager
-    def staging(self, schema: pa.Schema, counters: Sequence[str]) -> Iterator[Staging]:
+    def staging(self, schema: pa.Schema, counters: Sequence[str], partitioned: bool) -> Iterator[Staging]:
         """Open a staging folder, and remove it at the end, with any folder that was made only for it."""
-        made = []
-        if is_local(self._filesystem):
-            made = [folder for folder in (Path(self._root), *Path(self._root).parents) if not folder.exists()]
+        filesystem, root = locate(url := self._folder.url(""))
+        made = [folder for folder in (Path(root), *Path(root).parents) if is_local(filesystem) and not folder.exists()]
         try:
-            with accessing(self._location):
-                self._make_folder(self._folder)
-                self._filesystem.pipe_file(self._path(self._folder, _OPEN), b"")
-            yield Staging(portable(self._location), self._folder, schema, counters)
+            self._folder.write(f"{self._staging}/{_OPEN}", b"")
+            yield Staging(url, self._staging, schema, counters, partitioned)
         finally:
-            with suppress(DnbError), accessing(self._location):
-                self._remove([name for name in self._contents() if name.startswith(self._folder)])
+            with suppress(DnbError):
+                self._folder.remove(self._folder.files(self._staging), under=self._staging)
             for folder in made:
                 with suppress(OSError):
                     folder.rmdir()
@@ -145,60 +150,20 @@ class ScoreFolder:
             out_of_reach.submit(self._commit, files, summary).result()
 
     def _commit(self, files: Sequence[StagedFile], summary: Mapping[str, Any]) -> None:
-        with accessing(self._location):
-            earlier = self._earlier_scores()
-            self._remove([name for name in self._contents() if name == _MARKER])
-            self._remove(earlier)
-            for folder in {posixpath.dirname(file.destination) for file in files}:
-                self._make_folder(folder)
-            move = self._filesystem.mv if is_local(self._filesystem) else self._filesystem.cp_file
-            with ThreadPoolExecutor(_MOVES_AT_ONCE) as pool:
-                sources = [self._path(self._folder, file.name) for file in files]
-                list(pool.map(move, sources, [self._path(file.destination) for file in files]))
-            self._remove([name for name in self._contents() if name.startswith(_STAGING)])
-        manifest = {**summary, "files": [file.destination for file in files]}
-        write_whole(f"{portable(self._location).rstrip('/')}/{_MARKER}", json.dumps(manifest, indent=1).encode())
-
-    def _check_apart_from(self, source: FileSource) -> None:
-        filesystem, read = locate(source.url)
-        if filesystem.protocol != self._filesystem.protocol:
-            return
-        resolve = (lambda path: str(Path(path).resolve())) if is_local(filesystem) else str
-        out, read, root = (resolve(path) + "/" for path in (self._root, read, source.root))
-        globbed = any(
-            re.match(glob_translate(pattern), f"{out}scores-0.parquet") for pattern in (read[:-1], read + "**")
-        )
-        if read.startswith(out) or ((out.startswith(read) or globbed) and not is_hidden(out[len(root) :])):
-            raise DnbError(f"{shown(self._location)} overlaps the input. Write the scores to a folder of their own.")
+        folder, earlier = self._folder, self._earlier_scores()
+        if not folder.exists(f"{self._staging}/{_OPEN}"):
+            raise DnbError(f"Another job replaced {self._name} meanwhile. Run one at a time.")
+        folder.remove([MARKER])
+        folder.remove(earlier)
+        folder.move([(f"{self._staging}/{file.name}", file.destination) for file in files])
+        folder.remove(name for name in folder.files() if name.startswith(_STAGING))
+        folder.write(MARKER, to_json({**summary, "files": [file.destination for file in files]}))
 
     def _earlier_scores(self) -> list[str]:
-        if self._filesystem.isfile(self._root):
-            raise DnbError(f"{shown(self._location)} is a file. Scores go into a folder: name one.")
-        visible = [name for name in self._contents() if not is_hidden(name)]
+        visible = [name for name in self._folder.files() if not is_hidden(name)]
         for name in visible:
             if not _SCORE_FILE.fullmatch(name):
                 raise DnbError(
-                    f"{shown(self._location)} holds {name}, which dnb did not write and will not remove. "
-                    "Choose an empty folder."
+                    f"{self._name} holds {name}, which dnb did not write and will not remove. Choose an empty folder."
                 )
         return visible
-
-    def _contents(self) -> list[str]:
-        names = (path.removeprefix(self._root).lstrip("/") for path in self._filesystem.find(self._root))
-        return [name for name in names if name and not name.endswith("/")]
-
-    def _remove(self, names: Sequence[str]) -> None:
-        """Delete files, and the folders that this leaves empty."""
-        with ThreadPoolExecutor(_MOVES_AT_ONCE) as pool:  # `rm` would take brackets in a name for a glob.
-            list(pool.map(self._filesystem.rm_file, map(self._path, names)))
-        if is_local(self._filesystem):
-            for folder in sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True):
-                with suppress(OSError):
-                    (self._root / folder).rmdir()
-
-    def _make_folder(self, name: str) -> None:
-        if is_local(self._filesystem):
-            self._filesystem.makedirs(self._path(name), exist_ok=True)
-
-    def _path(self, *names: str) -> str:
-        return posixpath.join(self._root, *names)

@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
 from dnb.counting.reduction import Batch
-from dnb.data.hive import partition_values
+from dnb.data.hive import folder_values
 from dnb.data.listing import PinnedFile
 from dnb.data.source import batch_rows, check_unique
 from dnb.data.storage import accessing, is_local, stamp
 from dnb.data.types import conform, pandas_categoricals, plain
-from dnb.errors import DnbError
+from dnb.errors import BadFileError, DnbError, PassingError
 
 _PREFETCH_BYTES = 1 << 27
 _DICTIONARY_BYTES = 1 << 21
@@ -59,7 +59,7 @@ def read_batches(
     filesystem: AbstractFileSystem, span: RowGroups, types: Mapping[str, pa.DataType], use_threads: bool
 ) -> Iterator[Batch]:
     """The rows in the given types. A column that the file lacks comes from its folders' names, or is null."""
-    done, folders, size = 0, partition_values(span.file.path), batch_rows(len(types))
+    done, folders, size = 0, folder_values(span.file.path), batch_rows(len(types))
     with _opened(filesystem, span.file) as handle:
         metadata = pq.read_metadata(handle)
         for stored, rows in _stored_batches(handle, metadata, span.groups, list(types), size, use_threads):
@@ -164,23 +164,25 @@ def _constant(text: str | None, type_: pa.DataType, rows: int, name: str, file: 
 @contextmanager
 def _opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
     with accessing(file.path if is_local(filesystem) else filesystem.unstrip_protocol(file.path)), ExitStack() as stack:
-        if is_local(filesystem):
-            info, handle = filesystem.info(file.path), stack.enter_context(pa.OSFile(file.path))
-        else:
-            handle = stack.enter_context(filesystem.open(file.path, cache_type="none"))
-            info = getattr(handle, "details", None) or filesystem.info(file.path)
+        try:
+            if is_local(filesystem):
+                info, handle = filesystem.info(file.path), stack.enter_context(pa.OSFile(file.path))
+            else:
+                handle = stack.enter_context(filesystem.open(file.path, cache_type="none"))
+                info = getattr(handle, "details", None) or filesystem.info(file.path)
+        except FileNotFoundError as error:
+            raise PassingError(
+                f"{file.path} is gone since the job began, or this worker cannot see it. Run again once the data is "
+                "complete, from a place that all workers share."
+            ) from error
         if stamp(info) != file.stamp:
-            raise DnbError(f"{file.name} changed while the job was reading it. Run again once it is complete.")
+            raise PassingError(f"{file.name} changed while the job was reading it. Run again once it is complete.")
         try:
             yield handle
         except pa.ArrowNotImplementedError as error:
-            raise DnbError(
-                f"{file.name} uses what Arrow cannot read ({error}). Write it with plainer types."
-            ) from error
+            raise BadFileError(file.name, f"{file.name} uses what Arrow cannot read ({error})") from error
         except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
             if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError | MemoryError):
                 raise  # Arrow reports bad content as an OSError too, but without a number.
-            raise DnbError(
-                f"{file.name} is corrupt or not Parquet ({str(error).strip().splitlines()[0].rstrip('.')}). "
-                "Replace it, or leave it out with a glob such as '*.parquet'."
-            ) from error
+            cause = str(error).strip().splitlines()[0].rstrip(".")
+            raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error

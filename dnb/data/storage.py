@@ -1,9 +1,11 @@
 """Local and remote paths, and what to say when one fails."""
 
+import errno
 import os
+import posixpath
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,13 @@ from typing import Any
 import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import glob_translate
 
-from dnb.errors import DnbError
+from dnb.errors import DnbError, PassingError
 
 Location = str | os.PathLike[str]
+
+_LASTING = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
@@ -60,12 +65,15 @@ def accessing(location: Location) -> Iterator[None]:
             f"Access to {error.filename or name} was denied. Check its permissions and your credentials."
         ) from error
     except OSError as error:
-        raise DnbError(f"Cannot use {name}: {error.strerror or error}. Check the path and the storage.") from error
+        raise (DnbError if error.errno in _LASTING else PassingError)(
+            f"Cannot use {name}: {error.strerror or error}. Check the path and the storage."
+        ) from error
     except Exception as error:
         bad_setting = type(error) is ValueError and "://" in name
         if not (bad_setting or type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))):
             raise
-        raise DnbError(
+        lasting = bad_setting or type(error).__name__ in ("NoCredentialsError", "ParamValidationError")
+        raise (DnbError if lasting else PassingError)(
             f"Cannot reach {name}: {shown(str(error)).splitlines()[0].rstrip('.')}. Check the bucket's name, "
             "AWS_ENDPOINT_URL, and your keys (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE)."
         ) from error
@@ -78,21 +86,60 @@ def check_bucket(location: Location) -> None:
         raise DnbError(f"Cannot write {shown(location)}: there is no bucket {bucket!r}. Create it first.")
 
 
+def check_outside(destination: Location, source: Location, what: str) -> None:
+    """Raise if a destination holds the source, or if reading the source would find the destination's files."""
+    (filesystem, out), (other, read) = locate(destination), locate(source)
+    if filesystem.protocol != other.protocol:
+        return
+    out, read = (f"{Path(path).resolve() if is_local(filesystem) else path}/" for path in (out, read))
+    globs = (glob_translate(pattern) for pattern in (read[:-1], f"{read}**"))
+    found = out.startswith(read) or any(re.match(glob, f"{out}file.parquet") for glob in globs)
+    if read.startswith(out) or (found and not is_hidden(out.removeprefix(f"{posixpath.commonpath([out, read])}/"))):
+        raise DnbError(f"{what} {shown(destination)} overlaps the input. Give it a folder of its own.")
+
+
+def is_hidden(name: str) -> bool:
+    """Whether readers of a folder pass over this relative path, as Spark and Arrow do."""
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))
+
+
 def write_whole(location: Location, content: bytes) -> None:
     """Write a file so that a reader sees all of it, or what was there before."""
     filesystem, path = locate(location)
     with accessing(location):
-        if not is_local(filesystem):
+        if is_local(filesystem):
+            _write_through_draft(Path(path).resolve(), content, os.replace)
+        else:
             filesystem.pipe_file(path, content)
-            return
-        target = Path(path).resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+
+
+def create_whole(location: Location, content: bytes) -> bool:
+    """Write a file, whole, unless there is one. Of several who try at once, just one gets True."""
+    filesystem, path = locate(location)
+    with accessing(location):
         try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+            if is_local(filesystem):
+                _write_through_draft(Path(path), content, os.link)
+            else:
+                filesystem.pipe_file(path, content, mode="create")
+        except OSError as error:
+            # Stores refuse in different ways, and a request that was sent twice can be refused for its own success.
+            if filesystem.exists(path):
+                return not is_local(filesystem) and filesystem.cat_file(path) == content
+            if "Conflict" in str(error.__cause__):  # Another write is under way.
+                return False
+            raise
+    return True
+
+
+def _write_through_draft(target: Path, content: bytes, publish: Callable[[Path, Path], None]) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        publish(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dnb.counting.reduction import Batch, Piece, Scan
+from dnb.data.files import FileSource
 from dnb.data.source import Source
 
 
@@ -29,6 +30,15 @@ class Subset(Source):
     def __init__(self, source: Source, selector: Selector, name: str) -> None:
         self._source, self._selector = source, selector
         self.name, self.rows, self.columns, self.categoricals = name, source.rows, source.columns, source.categoricals
+
+    @property
+    def origin(self) -> FileSource | None:
+        """The files that the rows come from, if they do."""
+        return self._source.origin
+
+    def own_type_of(self, column: str) -> pa.DataType:
+        """The type in which to copy a column to an output."""
+        return self._source.own_type_of(column)
 
     def has(self, column: str) -> bool:
         """Whether the column can be read."""

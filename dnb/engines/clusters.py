@@ -1,14 +1,15 @@
 """Starting a Dask cluster on this machine, or joining one."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import ceil
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from dask.system import CPU_COUNT
 
-from dnb.errors import DnbError
+from dnb.errors import DnbError, PassingError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,9 +52,26 @@ def connect(address: str) -> Iterator["Client"]:
     try:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, TypeError, ValueError) as error:
-        raise DnbError(
+        raise (PassingError if isinstance(error, OSError) else DnbError)(
             f"Cannot reach a Dask scheduler at {address} ({error}). Check that it is running and that the "
             "address is like tcp://host:8786, or leave out --cluster to use this machine."
         ) from error
     with client:
+        yield client
+
+
+@contextmanager
+def from_factory(name: str, arguments: Mapping[str, Any]) -> Iterator["Client"]:
+    """Open the cluster that a class such as `dask_kubernetes.operator.KubeCluster` makes, and close it afterwards."""
+    from distributed import Client
+
+    try:
+        factory = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise DnbError(f"Cannot import the cluster class {name} ({error}). Install its package.") from error
+    try:
+        cluster = factory(**arguments)
+    except (TypeError, ValueError) as error:
+        raise DnbError(f"{name} did not take its `arguments`: {error}") from error
+    with cluster, Client(cluster, set_as_default=False) as client:
         yield client

@@ -16,7 +16,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dnb.counting.reduction import Batch, Partial, Piece, Reduction, Result, Scan
 from dnb.engines import tasks
 from dnb.engines.progress import Advance, Progress, log_progress
-from dnb.errors import DnbError
+from dnb.errors import PassingError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -111,7 +111,7 @@ def _on_cluster(graph: _Graph, advance: Advance, client: "Client") -> Any:
             advance(graph.leaf_rows[future.key])
             future.release()  # Held any longer, every partial would stay in memory to the end.
     except KilledWorker as error:
-        raise DnbError(
+        raise PassingError(
             "Workers keep dying on the same task, most often for lack of memory. See their logs, and give "
             "each 1 GiB a thread."
         ) from error
@@ -125,7 +125,7 @@ def _threads(client: "Client") -> int:
         try:
             client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
         except TimeoutError as error:
-            raise DnbError(
+            raise PassingError(
                 f"The Dask cluster has had no workers for {_SECONDS_FOR_A_WORKER} s. Start some, with `dask worker`."
             ) from error
         threads = sum(client.nthreads().values())

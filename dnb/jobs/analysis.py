@@ -11,7 +11,7 @@ from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes
 from dnb.jobs.describe import term_cmi
-from dnb.jobs.tally import LEAST_PROBABILITY
+from dnb.jobs.tally import row_losses
 from dnb.network.explain import Explainer
 from dnb.network.lookup import Term
 from dnb.network.network import Network
@@ -101,14 +101,11 @@ class Analyst:
         naive = posteriors(explainer.naive.log_odds(codes)[0], np.log(explainer.network.prior))
         model = explainer.predictor.posteriors(codes)
 
-        def loss(probabilities: Floats) -> Floats:
-            given = np.vstack([probabilities, np.zeros(len(labels))])[labels, np.arange(len(labels))]
-            return np.asarray(-np.log(np.maximum(given, LEAST_PROBABILITY)))
-
         sizes = np.abs(local)
         gross = sizes.sum(axis=0) + np.abs(log_df - local.sum(axis=0))  # The rest is the reweighting.
+        losses = row_losses(naive[0], labels), row_losses(model[0], labels)
         right = naive[1] == labels, model[1] == labels
-        rows = [np.ones(len(labels)), naive[1] == model[1], *right, loss(naive[0]), loss(model[0]), abs(log_df), gross]
+        rows = [np.ones(len(labels)), naive[1] == model[1], *right, *losses, abs(log_df), gross]
         decided = (log_f_b - local > 0) != (log_f_b > 0)
         (spread,) = _COUNTER.add([], pa.array(log_df), outcomes.without_classes())
         return DependenceTally(

@@ -1,5 +1,6 @@
 """Learning the families of `tan` and `kdb` from conditional mutual information (CMI)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from dnb.counting.pairs import Tile
 from dnb.errors import DnbError
 from dnb.jobs.passes import Passes
 from dnb.network.families import Family
+from dnb.network.network import Network
 from dnb.network.structure import MAX_EDGE_VALUES, away_from, k_dependence, spanning_forest
 
 
@@ -27,17 +29,32 @@ class _TileSummary:
     forest: dict[tuple[int, int], tuple[float, GroupCounts]]
 
 
+def linkable(network: Network) -> list[int]:
+    """The features that can take edges."""
+    return [feature for feature in range(len(network.columns)) if network.sizes[feature] <= MAX_EDGE_VALUES]
+
+
 class Edges:
     """Counts the pairs once, however many structures are asked of it."""
 
     def __init__(self, passes: Passes) -> None:
-        self._passes, self._naive = passes, passes.naive
-        self._linkable = [feature for feature, size in enumerate(self._naive.sizes) if size <= MAX_EDGE_VALUES]
+        self._passes, self._naive, self._linkable = passes, passes.naive, linkable(passes.naive)
+
+    def take_tables(self, tables: Mapping[tuple[int, ...], GroupCounts]) -> None:
+        """Use these counts of every pair, rather than making a pass for them."""
+        features = np.array([feature for feature in self._linkable if any(feature in pair for pair in tables)])
+        self._linkable, self._tiles = features.tolist(), []
+        if len(features) > 1:
+            tile = Tile(features, np.array(self._naive.sizes)[features], len(features))
+            counts = np.zeros((len(self._naive.classes), tile.offsets[-1]))
+            for at, pair in enumerate(features[tile.pairs].tolist()):
+                tile.table(counts, at)[tables[tuple(pair)].codes()] = tables[tuple(pair)].counts
+            self._tiles = [_summarise(tile, counts)]
 
     def tree(self, root: str | None) -> tuple[Family, ...]:
         """Chow and Liu's tree on CMI, with its edges pointing away from `root`."""
-        linkable = {self._naive.name_of(feature): feature for feature in self._linkable}
-        if root is not None and root not in linkable:
+        named = {self._naive.name_of(feature): feature for feature in self._linkable}
+        if root is not None and root not in named:
             raise DnbError(
                 f"--root is {root!r}, which is not a feature with at most {MAX_EDGE_VALUES} values. Choose another."
             )
@@ -47,7 +64,7 @@ class Edges:
         pairs = list(edges)
         tree = [pairs[at] for at in spanning_forest(np.array(pairs), np.array([edges[pair][0] for pair in pairs]))]
         families = []
-        for parent, child in away_from(self._linkable[0] if root is None else linkable[root], tree):
+        for parent, child in away_from(self._linkable[0] if root is None else named[root], tree):
             cmi, counts = edges[min(parent, child), max(parent, child)]
             families.append(Family((parent,), child, (cmi,), counts if parent < child else counts.margin([1, 0])))
         return tuple(families)

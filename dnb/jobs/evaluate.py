@@ -17,8 +17,9 @@ from dnb.errors import DnbError, listing
 from dnb.jobs.analysis import MOST_ROWS, Analyst, DependenceTally
 from dnb.jobs.metrics import metrics
 from dnb.jobs.predict import model_columns
+from dnb.jobs.splits import Split
 from dnb.jobs.survey import check_target
-from dnb.jobs.tally import Tally
+from dnb.jobs.tally import Tally, row_losses
 from dnb.network.network import Network, Predictor
 
 
@@ -58,6 +59,7 @@ class Seen:
     unknown: int
     unseen: Counter[str]
     dependence: DependenceTally | None
+    by_part: Floats  # (part; weight, log loss, the prior's log loss)
 
     @classmethod
     def merged(cls, parts: Sequence["Seen"]) -> "Seen":
@@ -71,6 +73,7 @@ class Seen:
             sum(part.unknown for part in parts),
             sum((part.unseen for part in parts), Counter[str]()),
             DependenceTally.merged(analysed) if analysed else None,
+            np.sum([part.by_part for part in parts], axis=0),
         )
 
 
@@ -126,12 +129,17 @@ def judge(
     classes: pa.Array,
     positive: int | None,
     analyst: Analyst | None = None,
+    parts: Split | None = None,
 ) -> list[Seen]:
-    """Tally several networks in one pass, over `classes`, which include those of each. `analyst` is the first's."""
+    """Tally several networks in one pass, over `classes`, which include those of each.
+
+    `analyst` is the first's. With `parts`, the loss is also summed in each of those.
+    """
     columns = [name for network in networks for name in model_columns(network, source)]
     check_target(source, target)
     models = [_Model(Predictor(one), one.prior, positions_in(classes, one.classes, 0)) for one in networks]
-    fold = _Judge(models, target, classes, positive, analyst, min(MOST_ROWS / source.rows, 1)).fold
+    fold = _Judge(models, target, classes, positive, analyst, min(MOST_ROWS / source.rows, 1), parts).fold
+    columns += parts.columns if parts else []
     return engine.reduce(source.scan([*columns, *target.columns]), Reduction(fold, _merged, unchanged), "Evaluating")
 
 
@@ -153,10 +161,12 @@ class _Judge:
     positive: int | None
     analyst: Analyst | None
     analysed_share: float
+    parts: Split | None
 
     def fold(self, batches: Iterable[Batch]) -> list[Seen]:
         tallies = [Tally.empty(len(self.classes)) for _ in self.models]
         unseen, analysed = [Counter[str]() for _ in self.models], list[DependenceTally]()
+        by_part = np.zeros((len(self.models), self.parts.count if self.parts else 0, 3))
         unlabelled = weightless = unknown = 0
         for batch in batches:
             rows = self.target.label(batch, self.classes)
@@ -165,15 +175,21 @@ class _Judge:
             unknown += int(np.count_nonzero(labels == len(self.classes)))
             for at, model in enumerate(self.models):
                 codes = model.predictor.encoder.encode(rows.columns, len(labels), unseen[at])
-                tallies[at] = self._add(tallies[at], model, *model.predictor.posteriors(codes), rows.outcomes)
+                probabilities, likeliest = model.predictor.posteriors(codes)
+                tallies[at] = self._add(tallies[at], model, probabilities, likeliest, rows.outcomes)
+                if self.parts is not None:
+                    part = self.parts.part_of(batch)[slice(None) if rows.kept is None else rows.kept]
+                    by_part[at] += self._losses(model, probabilities, rows.outcomes, part, self.parts.count)
                 if self.analyst is not None and not at:
                     drawn = np.flatnonzero(rows.draws(batch, purpose="analysis") < self.analysed_share)
                     more = self.analyst.tally(codes.take(drawn, axis=1), rows.outcomes[drawn])
                     analysed = [DependenceTally.merged([*analysed, more])]
         dependence = analysed[0] if analysed else None
         return [
-            Seen.merged([Seen(tally, self._baseline(model, tally), unlabelled, weightless, unknown, some, dependence)])
-            for model, tally, some in zip(self.models, tallies, unseen, strict=True)
+            Seen.merged(
+                [Seen(tally, self._baseline(model, tally), unlabelled, weightless, unknown, some, dependence, losses)]
+            )
+            for model, tally, some, losses in zip(self.models, tallies, unseen, by_part, strict=True)
         ]
 
     def _add(
@@ -184,6 +200,13 @@ class _Judge:
             wide[model.places] = probabilities
             probabilities, likeliest = wide, model.places[likeliest].astype(np.int32)
         return tally.add(probabilities, likeliest, outcomes, self.positive)
+
+    def _losses(self, model: _Model, probabilities: Floats, outcomes: Outcomes, part: Integers, parts: int) -> Floats:
+        own = np.full(len(self.classes) + 1, len(model.places))
+        own[model.places] = np.arange(len(model.places))
+        labels, weights = own[outcomes.labels], np.ones(len(part)) if outcomes.weights is None else outcomes.weights
+        losses = [np.ones(len(part)), row_losses(probabilities, labels), row_losses(model.prior[:, None], labels)]
+        return np.column_stack([np.bincount(part, loss * weights, parts) for loss in losses])
 
     def _baseline(self, model: _Model, tally: Tally) -> Tally:
         """The tally of giving every row the prior: one row for each class, weighing as much as all of its rows."""

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.reduction import Batch, Engine
-from dnb.data.files import FileSource
 from dnb.data.hive import partition_values
 from dnb.data.output import ScoreFolder, StagedFile, Staging
 from dnb.data.source import Source
@@ -52,8 +51,12 @@ def score(
     keep: Sequence[str] = (),
     reasons: int = 0,
     overwrite: bool = False,
+    as_part: str | None = None,
 ) -> ScoreSummary:
-    """Write a prediction for every row, in the source's hive partitions."""
+    """Write a prediction for every row, in the source's hive partitions.
+
+    With `as_part`, which names the input, `out` is itself the partition's folder.
+    """
     if not (isinstance(reasons, Integral) and 0 <= reasons <= MAX_REASONS):
         raise DnbError(f"--reasons is a whole number from 0 to {MAX_REASONS}, not {reasons!r}.")
     keep = [*([network.key] if network.key and source.has(network.key) else []), *keep]
@@ -62,9 +65,9 @@ def score(
     if not source.rows:
         raise DnbError(f"There are no rows in {source.name}. Check the path, and the job that writes it.")
     labels, version = network.classes.to_pylist(), fingerprint(network)
-    in_folders = source.partition_columns if isinstance(source, FileSource) else []
+    in_folders = source.origin.partition_columns if source.origin else []
     for name in set(keep) & set(in_folders):
-        if isinstance(source, FileSource) and not all(name in partition_values(file.name) for file in source.files):
+        if source.origin and not all(name in partition_values(file.name) for file in source.origin.files):
             raise DnbError(
                 f"--keep {name} names a partition that some files lie outside of. Score the two kinds apart."
             )
@@ -73,19 +76,19 @@ def score(
     schema = _schema(network, {name: source.own_type_of(name) for name in kept}, finder, in_folders)
 
     folder = ScoreFolder(out, source, overwrite)
-    with folder.staging(schema, ["source_row"]) as staging:
+    with folder.staging(schema, ["source_row"], partitioned=as_part is None) as staging:
         writer = _Writer(Predictor(network), finder, version, kept, staging)
         written = engine.map(source.scan([*features, *kept]), writer.write, "Scoring")
         summary = ScoreSummary(
             out=shown(out),
-            rows=source.rows,
+            rows=int(sum(part.predicted.sum() for part in written)),
             model_version=version,
             predicted=dict(zip(labels, np.sum([part.predicted for part in written], axis=0).tolist(), strict=True)),
             probability_columns=dict(zip(labels, probability_columns(labels), strict=True)),
             absent=source.absent([*features, *kept]),
             unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
         )
-        marker = {key: asdict(summary)[key] for key in ("rows", "model_version")}
+        marker = {"rows": summary.rows, "model_version": version, "input": as_part}
         folder.commit([file for part in written for file in part.files], marker)
     return summary
 
@@ -139,6 +142,12 @@ class _Writer:
         predicted, unseen = np.zeros(len(classes), np.int64), dict[str, int]()
 
         def scores(batch: Batch) -> pa.Table:
+            places = np.arange(batch.first_row, batch.first_row + batch.rows)
+            if batch.selected is not None:
+                places, mask = places[batch.selected], pa.array(batch.selected)
+                batch = Batch(
+                    {name: cells.filter(mask) for name, cells in batch.columns.items()}, len(places), batch.file
+                )
             codes = self.predictor.encoder.encode(batch.columns, batch.rows, unseen)
             log_odds = self.predictor.log_odds(codes)
             probabilities, likeliest = posteriors(log_odds, self.predictor.bias)
@@ -147,7 +156,7 @@ class _Writer:
             prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
             columns = [
                 pa.DictionaryArray.from_arrays(first, [batch.file], safe=False),
-                pa.array(np.arange(batch.first_row, batch.first_row + batch.rows)),
+                pa.array(places),
                 *(_decoded(batch.columns[name]).cast(self.staging.schema.field(name).type) for name in self.kept),
                 pa.DictionaryArray.from_arrays(first, [self.version], safe=False),
                 prediction if pa.types.is_string(classes.type) else _decoded(prediction),

@@ -67,6 +67,12 @@ class Tally:
         )
 
 
+def row_losses(probabilities: Floats, labels: Integers) -> Floats:
+    """Each row's log loss, from probabilities (class, row or 1). A label past the last class was given none."""
+    padded = np.vstack([probabilities, np.zeros(probabilities.shape[1])])
+    return np.asarray(-np.log(np.maximum(np.take_along_axis(padded, labels[None], axis=0)[0], LEAST_PROBABILITY)))
+
+
 def _ranker(classes: int) -> HistogramCounter:
     return HistogramCounter(max(1 << 12, (1 << 15) // classes))
 

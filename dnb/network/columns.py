@@ -95,13 +95,14 @@ class Feature:
     column: int
     codes: Integers
     size: int
+    others: int | None = None  # the code that a value met in an update joins; None gives it one of its own
 
     @classmethod
-    def grouping(cls, column: int, groups: Integers, *, missing_counts: bool) -> "Feature":
+    def grouping(cls, column: int, groups: Integers, *, missing_counts: bool, others: int | None = None) -> "Feature":
         """The view that puts each of a column's values in a group. Missing cells are one more, or else void."""
-        missing = int(groups.max()) + 1
+        missing = int(groups.max(initial=-1 if others is None else others)) + 1
         size = missing + missing_counts
-        return cls(column, np.append(groups, [missing, size]), size)
+        return cls(column, np.append(groups, [missing, size]).astype(np.int64), size, others)
 
 
 def plain_features(columns: Sequence[Column]) -> tuple[Feature, ...]:

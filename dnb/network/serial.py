@@ -117,7 +117,7 @@ def _members(network: Network) -> dict[str, bytes]:
             {"name": column.name, **coding(column.coding), "counts": put(column.counts)} for column in network.columns
         ],
         "features": [
-            {"column": feature.column, "size": feature.size, "codes": put(feature.codes)}
+            {"column": feature.column, "size": feature.size, "others": feature.others, "codes": put(feature.codes)}
             for feature in network.features
         ],
         "families": [
@@ -156,7 +156,9 @@ def _network(document: dict[str, Any], get: Callable[[str], Any]) -> Network:
         groups = {tuple(group["features"]): counts(group, group["features"]) for group in entry["groups"]}
         return Fitted(np.array(entry["bias"], np.float64), entry["row_weight"], weights, groups)
 
-    features = tuple(Feature(entry["column"], get(entry["codes"]), entry["size"]) for entry in document["features"])
+    features = tuple(
+        Feature(entry["column"], get(entry["codes"]), entry["size"], entry["others"]) for entry in document["features"]
+    )
     return Network(
         structure=document["structure"],
         alpha=document["alpha"],
@@ -198,7 +200,7 @@ def _check(network: Network) -> None:
         and all(column.counts.shape == (column.coding.size + 1, classes) for column in columns)
         and all(
             feature.codes.shape == (columns[feature.column].coding.size + 2,)
-            and within(feature.codes, feature.size + 1)
+            and within(np.append(feature.codes, feature.others or 0), feature.size + 1)
             for feature in network.features
         )
         and all(

@@ -34,8 +34,9 @@ def columns_and_features(
             naive, *groupings = (np.searchsorted(cuts, [0, *every], "right") for cuts in [supervised, *cut_sets])
         columns.append(column)
         plain.append(Feature.grouping(index, naive, missing_counts=False))
-        for grouping in {grouping.tobytes(): grouping for grouping in groupings}.values():
-            view = Feature.grouping(index, grouping, missing_counts=bool(column.counts[-1].any()))
+        for rank, grouping in enumerate({grouping.tobytes(): grouping for grouping in groupings}.values()):
+            others = int(grouping.max()) if rank and not column.is_numeric else None
+            view = Feature.grouping(index, grouping, missing_counts=bool(column.counts[-1].any()), others=others)
             if view.size > 1:
                 views.append(view)
     return tuple(columns), (*plain, *views)

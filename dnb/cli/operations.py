@@ -1,0 +1,159 @@
+"""The commands that run the pipeline and manage its registry."""
+
+import json
+import os
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dnb.errors import DnbError
+
+if TYPE_CHECKING:
+    from dnb.pipeline.night import Outcome
+    from dnb.registry import Entry
+
+
+@click.command()
+@click.argument("path", default="dnb.toml")
+def init(path: str) -> None:
+    """Write a commented pipeline config, by default dnb.toml."""
+    from dnb.cli import terminal
+    from dnb.data.storage import create_whole
+    from dnb.pipeline.config import template
+
+    if not create_whole(path, template().encode()):
+        raise DnbError(f"{path} exists already. Edit it, or name another file.")
+    terminal.show(f"Wrote {path}. Set source, target and store in it, then: dnb run {path}")
+
+
+@click.command()
+@click.argument("source")
+@click.argument("dest")
+def ingest(source: str, dest: str) -> None:
+    """Check SOURCE's files against one schema, and record their manifest in the folder DEST."""
+    from dnb.cli import terminal
+    from dnb.pipeline.ingest import ingest_into
+
+    with terminal.engine(None, None) as engine:
+        manifest = ingest_into(source, dest, engine)
+    terminal.show(f"Checked {manifest['rows']:,} rows in {len(manifest['files']):,} files. Wrote {dest}")
+
+
+@click.command()
+@click.argument("config")
+@click.option("--as-of", metavar="DATE", help="Replay the night after this date, and change nothing.")
+def run(config: str, as_of: str | None) -> None:
+    """Run the pipeline once: ingest, train, evaluate, publish and score.
+
+    If a Prefect server is configured, the run is a flow run there.
+    """
+    show_outcome(run_pipeline(config, as_of))
+
+
+@click.command()
+@click.argument("config")
+def schedule(config: str) -> None:
+    """Run the pipeline on the config's schedule, through a Prefect server, until stopped."""
+    from dnb_flows.serving import serve
+
+    serve(config)
+
+
+@click.command()
+@click.argument("registry")
+@click.option("--json", "as_json", is_flag=True, help="Print every entry, as JSON.")
+def history(registry: str, as_json: bool) -> None:
+    """Show a registry's versions, and why each was or was not published."""
+    from dnb.cli import summaries, terminal
+    from dnb.registry import Registry
+
+    entries = Registry.existing(registry).history()
+    if as_json:
+        listed = [_as_json(entry, entries[-1]) for entry in entries]
+        return print(json.dumps(listed, indent=2, default=str))
+    rows = [
+        (entry.time[:16].replace("T", " "), entry.version, entry.action, entry.reason) for entry in reversed(entries)
+    ]
+    head = entries[-1]
+    state = "No version has been published." if head.current is None else f"Version {head.current} is current"
+    state += "" if head.current is None else ", and pinned." if head.pinned else "."
+    return terminal.show(state, summaries.table(["time (UTC)", "version", "action", "reason"], rows, 30, words=4))
+
+
+@click.command()
+@click.argument("registry")
+@click.option("--to", metavar="VERSION", help="By default, the version published before the current one.")
+def rollback(registry: str, to: str | None) -> None:
+    """Make an earlier version current, and pin it until `dnb resume`."""
+    from dnb.cli import terminal
+    from dnb.registry import Registry
+
+    terminal.show(Registry.existing(registry).rollback(to).reason)
+
+
+@click.command()
+@click.argument("registry")
+def resume(registry: str) -> None:
+    """Let candidates be published again after a rollback."""
+    from dnb.cli import terminal
+    from dnb.registry import Registry
+
+    terminal.show(Registry.existing(registry).resume().reason)
+
+
+def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
+    """One night, through Prefect if it has a server."""
+    from dnb.cli import terminal
+    from dnb.pipeline.config import load_config
+    from dnb.pipeline.night import Night
+    from dnb.pipeline.run import run_alone
+
+    settings = load_config(config)
+    if _prefect_may_have_a_server():
+        from dnb_flows import serving
+
+        if serving.server_url():
+            return serving.run_once(config, as_of)
+    with terminal.watching() as progress, Night(settings, as_of, progress=progress) as night:
+        return run_alone(night)
+
+
+def show_outcome(outcome: "Outcome") -> None:
+    """Print how a run ended, and fail if it is broken."""
+    from dnb.cli import terminal
+    from dnb.pipeline.night import Status
+
+    terminal.show(*outcome.notes)
+    if outcome.status is Status.BROKEN:
+        raise DnbError(f"The run is broken. {outcome.reason}")
+    if outcome.metrics:
+        terminal.show(f"Judged on {outcome.metrics['rows']:,} rows: {outcome.metrics['split']}.")
+    version = "" if outcome.version is None else f"Version {outcome.version}: "
+    terminal.show(f"{version}{outcome.status}. {outcome.reason}")
+
+
+def _prefect_may_have_a_server() -> bool:
+    """Prefect takes seconds to import, so ask it only if it has settings anywhere."""
+    if {"PREFECT_API_URL", "PREFECT_PROFILES_PATH"} & os.environ.keys():
+        return True
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect")).expanduser()
+    shared = [Path(".env"), Path("pyproject.toml")]
+    return any(file.exists() for file in (home / "profiles.toml", Path("prefect.toml"))) or any(
+        file.is_file() and re.search(rb"PREFECT_|tool\.prefect", file.read_bytes()) for file in shared
+    )
+
+
+def _as_json(entry: "Entry", head: "Entry") -> dict[str, object]:
+    shown = ("number", "time", "action", "version", "reason", "metrics", "current", "pinned")
+    hashes = {version.number: version.model_version for version in entry.stored}
+    stored = any(version.number == entry.version for version in head.stored)
+    return {name: asdict(entry)[name] for name in shown} | {
+        "model_version": hashes.get(entry.version or 0),
+        "stored": stored,
+    }
+
+
+COMMANDS = (init, ingest, run, schedule, history, rollback, resume)

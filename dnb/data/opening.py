@@ -1,0 +1,30 @@
+"""The one way in for rows: whatever a user gives as DATA becomes a source here."""
+
+import os
+from typing import Any
+
+from dnb.data.files import FileSource
+from dnb.data.listing import list_files
+from dnb.data.memory import MemorySource
+from dnb.data.periods import During, Moment, Period
+from dnb.data.source import Source
+from dnb.data.subset import Subset
+from dnb.errors import DnbError
+
+
+def open_source(data: Any, since: Moment | None = None, until: Moment | None = None, time: str | None = None) -> Source:
+    """Pin a path's files, or wrap a table.
+
+    `since` and `until` prune date partitions before any footer is read, and choose rows by the column `time`.
+    """
+    period = Period.of(since, until)
+    source = FileSource(list_files(data).during(period)) if isinstance(data, str | os.PathLike) else MemorySource(data)
+    if not period:
+        return source
+    name = source.name + "".join(f" {word} {end}" for word, end in (("since", since), ("until", until)) if end)
+    if time is not None and source.has(time):
+        return Subset(source, During(time, period), name)
+    if not (isinstance(source, FileSource) and source.date_column):
+        raise DnbError("--since and --until need dates: partition the data by date, or train with --time.")
+    source.name = name
+    return source

@@ -1,0 +1,221 @@
+"""The pipeline's config: one TOML file, checked whole before anything runs."""
+
+import os
+import re
+import tomllib
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from dnb.data.storage import Location, accessing, is_local, locate, portable, shown
+from dnb.errors import DnbError, suggestion
+from dnb.jobs.options import TrainOptions
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _duration(value: object) -> timedelta:
+    written = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?", str(value).strip())
+    if not written or written[0].endswith("ms"):
+        raise ValueError(f'{value!r} is not a length of time. Write one as "90 minutes", "36 hours" or "14 days"')
+    return timedelta(**{_UNITS[written[2][0]]: float(written[1])})
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no key {key!r} here. {_where_else(key, list(cls.model_fields))}")
+        return given
+
+
+class Train(_Table):
+    """The options of `dnb train`, and which rows they apply to."""
+
+    structure: str | None = None
+    k: int | None = None
+    alpha: float | None = None
+    root: str | None = None
+    feature: Names = ()
+    ignore: Names = ()
+    categorical: Names = ()
+    numeric: Names = ()
+    sample_weight: str | None = None
+    positive: str | bool | int | float | None = None
+    max_values: int | None = None
+    window: Duration | None = None
+
+
+class Ingest(_Table):
+    """Which files count, and what to do about bad ones."""
+
+    bad_files: Literal["stop", "set aside"] = "stop"
+    require_success: bool = False
+    exclude: Names = ()
+    accept: Names = ()
+
+
+class Gate(_Table):
+    """The holdout, and the floors that a candidate must meet."""
+
+    periods: int = Field(default=14, ge=2)
+    holdout: float = Field(default=0.1, ge=0.001, le=0.5)
+    min_auc: float | None = Field(default=None, ge=0, le=1)
+    min_accuracy: float | None = Field(default=None, ge=0, le=1)
+    max_log_loss: float | None = Field(default=None, ge=0)
+
+
+class Score(_Table):
+    """Batch scoring."""
+
+    source: str
+    out: str
+    keep: Names = ()
+    reasons: int = Field(default=0, ge=0)
+
+
+class Cluster(_Table):
+    """Where the passes run: at an `address`, on a cluster that `factory` opens for the run, or on this machine."""
+
+    engine: Literal["dask"] = "dask"
+    address: str | None = None
+    factory: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_cluster(self) -> Self:
+        if self.factory and (self.address or self.engine != "dask"):
+            raise ValueError("`factory` opens a Dask cluster of its own, so it goes with no `address` or other engine")
+        if self.arguments and not self.factory:
+            raise ValueError("`arguments` are those of a `factory`")
+        return self
+
+
+class Run(_Table):
+    """When and for how long."""
+
+    cron: str = "0 2 * * *"
+    timezone: str = "UTC"
+    time_limit: Duration = timedelta(hours=6)
+    retries: int = Field(default=3, ge=0)
+    retry_delay: Duration = timedelta(seconds=30)
+    keep_versions: int = Field(default=30, ge=1)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            return ZoneInfo(name).key
+        except ZoneInfoNotFoundError:
+            raise ValueError(f"there is no time zone {name!r}. Give one such as Europe/Oslo") from None
+
+    @field_validator("cron")
+    @classmethod
+    def _five_fields(cls, cron: str) -> str:
+        with suppress(CronSimError):
+            if len(cron.split()) == 5 and CronSim(cron, datetime.now(UTC)):
+                return cron
+        raise ValueError(f'{cron!r} is not a cron schedule. "0 2 * * *" is every night at 02:00')
+
+
+class Config(_Table):
+    """docs/reference.md has every key. Paths are absolute once it is loaded."""
+
+    source: str = Field(min_length=1)
+    target: str
+    store: str = Field(min_length=1)
+    time: str | None = None
+    key: str | None = None
+    label_delay: Duration | None = None
+    max_age: Duration | None = None
+    train: Train = Train()
+    ingest: Ingest = Ingest()
+    gate: Gate = Gate()
+    score: Score | None = None
+    cluster: Cluster = Cluster()
+    run: Run = Run()
+
+    def train_options(self) -> TrainOptions:
+        """What to train with."""
+        given = self.train.model_dump(exclude={"window"})
+        return TrainOptions.of(target=self.target, time=self.time, key=self.key, **given)
+
+    def recorded(self) -> dict[str, Any]:
+        """What a version keeps of it: all but the cluster, whose settings can hold credentials."""
+        return self.model_dump(mode="json", exclude={"cluster"}, exclude_defaults=True)
+
+
+def load_config(location: Location) -> Config:
+    """Read and check a config. Relative paths in it are relative to its own folder."""
+    filesystem, path = locate(location)
+    with accessing(location):
+        content = filesystem.cat_file(path)
+    try:
+        config = Config.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+        config.train_options()
+    except UnicodeDecodeError as error:
+        raise DnbError(f"{shown(location)} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise DnbError(
+            f"{shown(location)} is not valid TOML: {error}. Text needs quotes, and a Windows path single ones."
+        ) from error
+    except ValidationError as error:
+        raise DnbError(f"In {shown(location)}, {_problem(error)}") from None
+    except DnbError as error:
+        raise DnbError(f"In {shown(location)}, [train]: {str(error).replace('--', '')}") from error
+
+    def resolved(place: str) -> str:
+        if shown(place) != place:
+            raise DnbError(f"In {shown(location)}, {shown(place)} holds a credential. Give it in the environment.")
+        if "://" in place or Path(place := str(Path(place).expanduser())).is_absolute():
+            return place
+        folder = portable(location).rpartition("/")[0]
+        return os.path.normpath(f"{folder}/{place}") if is_local(filesystem) else f"{folder}/{place}"
+
+    paths: dict[str, Any] = {"source": resolved(config.source), "store": resolved(config.store)}
+    if score := config.score:
+        paths["score"] = score.model_copy(update={"source": resolved(score.source), "out": resolved(score.out)})
+    return config.model_copy(update=paths)
+
+
+def template() -> str:
+    """A commented config."""
+    return files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+
+
+def _problem(error: ValidationError) -> str:
+    first = error.errors(include_input=False)[0]
+    where = ".".join(map(str, first["loc"][:2]))
+    if first["type"] == "missing":
+        return f"the key {where!r} is missing. `dnb init` writes an example."
+    message = first["msg"].removeprefix("Value error, ")
+    return f"{where + ': ' if where else ''}{message}{'' if message.endswith(('?', '.')) else '.'}"
+
+
+def _where_else(key: str, here: list[str]) -> str:
+    tables: dict[str, type[_Table]] = {
+        "train": Train,
+        "ingest": Ingest,
+        "gate": Gate,
+        "score": Score,
+        "cluster": Cluster,
+        "run": Run,
+    }
+    if key in Config.model_fields:
+        return "It belongs at the top of the file, before any [table]."
+    homes = [name for name, table in tables.items() if key in table.model_fields]
+    return f"It belongs under [{homes[0]}]." if homes else suggestion(key, here)

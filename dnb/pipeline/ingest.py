@@ -1,0 +1,240 @@
+"""Ingest: pin the source's files, check them against one schema, and profile those that are new.
+
+Nothing is copied. What was learnt of each file is remembered, so a night opens only the files that changed.
+"""
+
+import base64
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from dnb.counting.reduction import Batch, Engine
+from dnb.data.files import FileSource, read_footers
+from dnb.data.folder import Folder, to_json
+from dnb.data.hive import partition_of
+from dnb.data.listing import Listing, PinnedFile, list_files
+from dnb.data.parquet import Footer
+from dnb.data.periods import Period
+from dnb.data.storage import check_outside, shown
+from dnb.data.types import common_type, plain
+from dnb.errors import BadFileError, DnbError
+from dnb.jobs.options import TrainOptions
+from dnb.pipeline.config import Config
+from dnb.pipeline.names import digest
+from dnb.pipeline.profiles import Profile, profile_groups
+
+_MEMORY = "cache/ingest.json"
+_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """What arrives, is checked and is counted as one: a hive partition, or else a file."""
+
+    name: str
+    files: list[PinnedFile]
+    profile: Profile
+
+    @property
+    def stamp(self) -> str:
+        """Changes when any of its files does."""
+        return _stamp(self.files)
+
+
+@dataclass(frozen=True, eq=False)
+class Ingested:
+    """The data of one run."""
+
+    source: FileSource
+    options: TrainOptions  # the config's, with a date partition as the time and without the new columns
+    groups: list[Group]
+    set_aside: Mapping[str, str]  # file: why
+    incomplete: list[str]  # partitions that still lack _SUCCESS
+    new_columns: list[str]
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """The files, the schema, and what was left out."""
+        return manifest(self.source) | {
+            "set_aside": dict(self.set_aside),
+            "incomplete": self.incomplete,
+            "new_columns": self.new_columns,
+            "label_coverage": {group.name: group.profile.coverage for group in self.groups},
+        }
+
+
+def manifest(source: FileSource) -> dict[str, Any]:
+    """Which files a source is, exactly."""
+    files = {
+        file.name: {"size": file.stamp[0], "stamp": file.stamp[1], "rows": sum(footer.group_rows)}
+        for file, footer in source.footers.items()
+    }
+    schema = {name: str(source.type_of(name)) for name in source.columns}
+    return {
+        "format_version": _FORMAT_VERSION,
+        "source": source.name,
+        "rows": source.rows,
+        "schema": schema,
+        "files": files,
+    }
+
+
+def ingest_into(location: str, destination: str, engine: Engine) -> dict[str, Any]:
+    """Read every page of a source, and write its manifest into a folder."""
+    check_outside(destination, location, "The destination")
+    source = FileSource(location)
+    engine.map(source.scan(source.columns), _drain, "Checking")
+    Folder(destination).write("_manifest.json", to_json(found := manifest(source)))
+    return found
+
+
+def _drain(batches: Iterable[Batch]) -> None:
+    for _ in batches:
+        pass
+
+
+class Ingester:
+    """Ingests a config's source. `known_columns` are those at the first publish, if there has been one."""
+
+    def __init__(self, config: Config, known_columns: Iterable[str] | None, period: Period) -> None:
+        self._config, self._period, self._store = config, period, Folder(config.store)
+        self._known = None if known_columns is None else set(known_columns)
+        self._memory: dict[str, Any] = {"footers": {}, "schemas": [], "profiles": {}, "bad": {}}
+        if self._store.exists(_MEMORY):
+            with suppress(json.JSONDecodeError):  # It saves work, and nothing is lost without it.
+                self._memory = json.loads(self._store.read(_MEMORY))
+        self._set_aside: dict[PinnedFile, str] = {}
+
+    def ingest(self, engine: Engine) -> Ingested:
+        """The files that are fit to use, each group with its profile."""
+        listing, incomplete = usable_files(self._config.source, self._config, self._period)
+        footers = self._footers(listing)
+        while True:
+            good = {file: footer for file, footer in footers.items() if file not in self._set_aside}
+            if not good:
+                raise DnbError(f"Every file of {listing.name} is bad: {next(iter(self._set_aside.values()))}")
+            source = FileSource(listing, good)
+            options, new_columns = self._options(source)
+            try:
+                groups = self._groups(source, options, engine)
+                break
+            except BadFileError as error:
+                self._reject(next(file for file in good if file.name == error.file), error)
+        set_aside = {file.name: why for file, why in self._set_aside.items()}
+        return Ingested(source, options, groups, set_aside, incomplete, new_columns)
+
+    def remember(self, ingested: Ingested) -> None:
+        """Keep the footers and profiles for the next run."""
+        schemas: dict[bytes, int] = {}
+        footers = {}
+        for file, footer in ingested.source.footers.items():
+            schema = schemas.setdefault(footer.schema.remove_metadata().serialize().to_pybytes(), len(schemas))
+            footers[_stamp([file])] = [schema, sorted(footer.categoricals), footer.group_rows]
+        profiles = {_profile_name(group.files, ingested.options): vars(group.profile) for group in ingested.groups}
+        encoded = [base64.b64encode(schema).decode() for schema in schemas]
+        self._store.write(_MEMORY, to_json({"footers": footers, "schemas": encoded, "profiles": profiles}))
+
+    def _footers(self, listing: Listing) -> dict[PinnedFile, Footer]:
+        @cache
+        def schema(index: int) -> pa.Schema:
+            return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._memory["schemas"][index])))
+
+        known = {
+            file: Footer(schema(entry[0]), set(entry[1]), entry[2])
+            for file in listing.files
+            if (entry := self._memory["footers"].get(_stamp([file])))
+        }
+        new = read_footers(replace(listing, files=[file for file in listing.files if file not in known]), self._reject)
+        ignored, agreed = set(self._config.train.ignore), dict[str, tuple[pa.DataType, str]]()
+        fitting = list[pa.Schema]()
+        for file, footer in (known | new).items():  # Files that were fit before say what the schema is.
+            if footer.schema not in fitting[-4:]:
+                try:
+                    agreed = _widened(agreed, file, [field for field in footer.schema if field.name not in ignored])
+                    fitting.append(footer.schema)
+                except BadFileError as error:
+                    self._reject(file, error)
+        return {file: found for file in listing.files if (found := known.get(file) or new.get(file))}
+
+    def _reject(self, file: PinnedFile, error: BadFileError) -> None:
+        if self._config.ingest.bad_files == "stop":
+            raise DnbError(
+                f'{error.problem}. Replace it; or under [ingest], exclude it or set bad_files = "set aside".'
+            )
+        self._set_aside[file] = error.problem
+
+    def _options(self, source: FileSource) -> tuple[TrainOptions, list[str]]:
+        options = self._config.train_options()
+        named = {*options.feature, *options.categorical, *options.numeric, *options.ignore}
+        named |= {options.target, *(name for name in (options.time, options.key, options.sample_weight) if name)}
+        new = [] if self._known is None else [name for name in source.columns if name not in self._known | named]
+        return replace(options, time=options.time or source.date_column, ignore=(*options.ignore, *new)), new
+
+    def _groups(self, source: FileSource, options: TrainOptions, engine: Engine) -> list[Group]:
+        files = grouped(source.files)
+        remembered = {name: self._memory["profiles"].get(_profile_name(some, options)) for name, some in files.items()}
+        profiles = {name: Profile(**entry) for name, entry in remembered.items() if entry}
+        profiles |= profile_groups(
+            source, {name: files[name] for name in files if name not in profiles}, options, engine
+        )
+        return [Group(name, some, profiles[name]) for name, some in files.items()]
+
+
+def usable_files(location: str, config: Config, period: Period) -> tuple[Listing, list[str]]:
+    """The files that the config does not exclude and that are complete, and the partitions that are not."""
+    listing, settings = list_files(location).during(period), config.ingest
+    files = [file for file in listing.files if not matches(file.name, settings.exclude)]
+    incomplete = set()
+    if settings.require_success:
+        incomplete = {file.name.rpartition("/")[0] for file in files} - listing.complete
+        files = [file for file in files if file.name.rpartition("/")[0] not in incomplete]
+    if not files:
+        why = "has a _SUCCESS file beside it" if incomplete else "is left by `exclude`"
+        raise DnbError(f"No file of {shown(location)} {why}. Check the job that writes it, and [ingest].")
+    return replace(listing, files=files), sorted(incomplete)
+
+
+def grouped(files: Iterable[PinnedFile]) -> dict[str, list[PinnedFile]]:
+    """The files of each group."""
+    groups: dict[str, list[PinnedFile]] = {}
+    for file in files:
+        groups.setdefault(partition_of(file.name) or file.name, []).append(file)
+    return groups
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a file or partition is, or lies in, one that a name or glob means."""
+    return any(
+        f"{name}/".startswith(f"{pattern}/") or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
+        for pattern in (pattern.rstrip("/") for pattern in patterns)
+    )
+
+
+def _widened(
+    agreed: dict[str, tuple[pa.DataType, str]], file: PinnedFile, fields: Iterable[pa.Field]
+) -> dict[str, tuple[pa.DataType, str]]:
+    """The type of each column, and the file that set it, with one more file's fields."""
+    agreed = dict(agreed)
+    for field in fields:
+        so_far, origin = agreed.get(field.name, (pa.null(), ""))
+        if (common := common_type(so_far, plain(field.type))) is None:
+            raise BadFileError(
+                file.name, f"Column {field.name!r} is {plain(field.type)} in {file.name}, but {so_far} in {origin}"
+            )
+        agreed[field.name] = common, origin if common == so_far else file.name
+    return agreed
+
+
+def _stamp(files: Iterable[PinnedFile]) -> str:
+    return digest([(file.path, file.stamp) for file in files])
+
+
+def _profile_name(files: Iterable[PinnedFile], options: TrainOptions) -> str:
+    what = options.target, options.sample_weight, options.time, options.feature, options.categorical, options.numeric
+    return digest(_stamp(files), what)

@@ -1,0 +1,134 @@
+"""Which rows a night trains on, and which it holds out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dnb.counting.reduction import Batch
+from dnb.data.periods import DAY, During, Period, day_of
+from dnb.data.types import Kind, kind_of
+from dnb.errors import DnbError
+from dnb.jobs.splits import ByHash, ByTime, Split
+from dnb.pipeline.config import Config
+from dnb.pipeline.ingest import Group, Ingested
+from dnb.pipeline.names import digest
+
+_HASH_PARTS = 1000
+_LEAST_PERIODS = 3
+_MOST_PERIODS = 5000  # A numeric time with more values is a clock, and is cut into a hundred periods.
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Selects the rows that a model was not trained on: those from `start` on, or a `share` by hash."""
+
+    time: str | None = None
+    start: float = inf
+    key: str | None = None
+    share: float = 0.0
+
+    @property
+    def by_position(self) -> bool:
+        """Whether it goes by where rows stand in their files, and so means nothing once those are rewritten."""
+        return self.time is None and self.key is None
+
+    @property
+    def columns(self) -> list[str]:
+        """What it reads."""
+        return [name for name in (self.time, self.key) if name]
+
+    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
+        """A mask over the batch. A row with no time, or no key, is never held out."""
+        if self.time is not None:
+            return During(self.time, Period(self.start))(batch)
+        held = ByHash(_HASH_PARTS, self.key).part_of(batch) < round(self.share * _HASH_PARTS)
+        if self.key is not None:
+            held &= ~batch.columns[self.key].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+        return held
+
+
+@dataclass(frozen=True)
+class Training:
+    """Selects the rows to train on."""
+
+    holdout: Holdout
+    during: During | None
+
+    @property
+    def columns(self) -> list[str]:
+        """What it reads."""
+        return [*self.holdout.columns, *(self.during.columns if self.during else [])]
+
+    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
+        """A mask over the batch."""
+        return ~self.holdout(batch) & (True if self.during is None else self.during(batch))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The groups with rows to train on and with rows to judge on, and how to tell those rows."""
+
+    trained: list[Group]
+    judged: list[Group]
+    holdout: Holdout
+    during: During | None  # the window, up to where labels are not yet ripe
+    parts: Split  # of the holdout, between which to measure noise
+    description: str
+
+    def name_of(self, group: Group) -> str:
+        """A hash of a group's training rows. It stays the same while no boundary moves through the group."""
+        span, period = group.profile.span, self.during.period if self.during else Period()
+        cuts = [
+            cut
+            for cut in (period.start, self.holdout.start, period.end)
+            if span and span[0] - DAY < cut < span[1] + DAY
+        ]
+        cuts = [cut for cut in cuts if span[0] < cut or group.profile.untimed]
+        return digest(group.stamp, self.holdout.time, self.holdout.key, self.holdout.share, cuts)
+
+
+def plan_night(ingested: Ingested, config: Config, now: float, until: float = inf) -> Plan:
+    """Hold out the newest labelled periods if there are enough of them, else a share by key or by position."""
+    time = ingested.options.time
+    in_days = time is not None and kind_of(ingested.source.type_of(time)) is not Kind.NUMBER
+    for setting, value in (("window", config.train.window), ("label_delay", config.label_delay)):
+        if value is not None and not in_days:
+            raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
+    ripe = until if config.label_delay is None else min(until, (now - config.label_delay.total_seconds()) // DAY * DAY)
+    groups = [group for group in ingested.groups if group.profile.labelled]
+    periods = sorted({period for group in groups for period in group.profile.periods if period < ripe})
+    start = periods[-1] + DAY - config.train.window.total_seconds() if periods and config.train.window else -inf
+    periods = [period for period in periods if period >= start][
+        :: len(periods) // 100 if len(periods) > _MOST_PERIODS and not in_days else 1
+    ]
+    during = During(time, Period(start, ripe), untimed=True) if time and Period(start, ripe) else None
+    groups = _within(groups, Period(start, ripe), untimed=True)
+    if not groups:
+        waiting = " that is older than `label_delay`" if config.label_delay else ""
+        raise DnbError(f"No row of {ingested.source.name}{waiting} has a label in {config.target!r}.")
+
+    if time is None or len(periods) < _LEAST_PERIODS:
+        holdout = Holdout(key=config.key, share=config.gate.holdout)
+        what = f"{holdout.share:.0%} of the " + (f"values of {config.key!r}" if config.key else "rows, by position")
+        return Plan(groups, groups, holdout, during, ByHash(23, config.key), what)
+    held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
+    name = day_of if in_days else "{:g}".format
+    return Plan(
+        _within(groups, Period(start, held[0]), untimed=True),
+        _within(groups, Period(held[0], ripe), untimed=False),
+        Holdout(time, held[0]),
+        during,
+        ByTime(time, np.array(held[1:])),
+        f"the newest {len(held)} labelled periods, {name(held[0])} to {name(held[-1])}",
+    )
+
+
+def _within(groups: Sequence[Group], period: Period, *, untimed: bool) -> list[Group]:
+    def has_rows(group: Group) -> bool:
+        span = group.profile.span
+        return (untimed and (group.profile.untimed or not span)) or (bool(span) and period.overlaps(*span))
+
+    return list(filter(has_rows, groups))

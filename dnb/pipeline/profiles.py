@@ -1,0 +1,144 @@
+"""A few figures for each group of files: enough to plan a night, and to see that a delivery is wrong."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.arrays import instants
+from dnb.counting.census import Census, Counter, Summary, take_census
+from dnb.counting.histogram import Histogram, HistogramCounter
+from dnb.counting.labels import Outcomes, Target
+from dnb.counting.reduction import Batch, Engine, Reduction, by_file_group
+from dnb.counting.values import ValueCounter, ValueCounts
+from dnb.data.files import FileSource
+from dnb.data.listing import PinnedFile
+from dnb.data.periods import DAY
+from dnb.data.types import Kind, kind_of
+from dnb.jobs.options import TrainOptions
+from dnb.jobs.survey import choose_counters
+from dnb.network.naming import text_of
+from dnb.pipeline.names import digest
+
+DECILES = np.linspace(0, 1, 11)
+
+_TOP_VALUES = 24
+_TIMES = HistogramCounter(1 << 14)
+_TIMES_KEPT = 4096
+
+
+@dataclass
+class Profile:
+    """A group's rows. Classes and columns are those of its labelled rows, and values are given by a hash."""
+
+    rows: int = 0
+    labelled: int = 0
+    classes: dict[str, float] = field(default_factory=dict)
+    columns: dict[str, dict[str, Any]] = field(default_factory=dict)  # null; and top, or deciles and scale
+    content: str | None = None  # a hash of its counts, if they are too many to match another's by chance
+    copies: int = 1  # how many times over every count is
+    periods: list[float] = field(default_factory=list)  # that have labelled rows: days, or a numeric time's values
+    span: list[float] = field(default_factory=list)  # its first and last time, if it has any
+    untimed: bool = False  # whether any row lacks a time
+    checked: bool = False  # whether it has been found like those before it
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of its rows that have a label."""
+        return self.labelled / self.rows if self.rows else None
+
+
+def profile_groups(
+    source: FileSource, groups: Mapping[str, list[PinnedFile]], options: TrainOptions, engine: Engine
+) -> dict[str, Profile]:
+    """Profile some groups in one pass. It decodes every column that training will, and so finds a corrupt page."""
+    counters, _ = choose_counters(source, options)
+    small: dict[str, Counter] = {
+        name: HistogramCounter(1024) if isinstance(counter, HistogramCounter) else ValueCounter(4096)
+        for name, counter in counters.items()
+        if name not in source.partition_columns
+    }
+    if not groups:
+        return {}
+    target, time = Target(options.target), options.time
+    in_days = time is not None and kind_of(source.type_of(time)) is not Kind.NUMBER
+    profiler = _Profiler(take_census(target, small), target, time, in_days)
+    group_of = {file.name: name for name, files in groups.items() for file in files}
+    reduction = by_file_group(Reduction(profiler.fold, profiler.combine, _profile), group_of)
+    scan = source.only(group_of).scan([*small, target.name, *([time] if time else [])])
+    return {name: Profile() for name in groups} | engine.reduce(scan, reduction, "Profiling new files")
+
+
+@dataclass(frozen=True, eq=False)
+class _Partial:
+    census: Census
+    periods: Histogram  # by (labelled, not)
+
+
+@dataclass(frozen=True, eq=False)
+class _Profiler:
+    census: Reduction[Census, Census]
+    target: Target
+    time: str | None
+    in_days: bool
+
+    def fold(self, batches: Iterable[Batch]) -> _Partial:
+        periods = [Histogram.empty(2)]
+
+        def timed(batch: Batch) -> Batch:
+            if self.time is not None:
+                times = instants(batch.columns[self.time], self.time)
+                unlabelled = batch.columns[self.target.name].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+                rounded = pa.array(np.floor(times / DAY) * DAY if self.in_days else times)
+                periods[:] = _TIMES.add(periods, rounded, Outcomes(unlabelled.astype(np.uint16), None, 2))
+            return batch
+
+        return _Partial(self.census.fold(map(timed, batches)), _TIMES.merge(periods))
+
+    def combine(self, parts: Sequence[_Partial]) -> _Partial:
+        return _Partial(
+            self.census.combine([part.census for part in parts]), _TIMES.merge([part.periods for part in parts])
+        )
+
+
+def _profile(found: _Partial) -> Profile:
+    census, periods = found.census, found.periods
+    tables = [summary.counts for summary in census.columns.values() if isinstance(summary, ValueCounts | Histogram)]
+    counts = np.concatenate([census.class_rows, *(np.sort(table[table > 0]) for table in tables)]).astype(np.int64)
+    # Counts that differ widely can be neither all even, nor another group's, by chance.
+    telling = len(np.unique(counts)) >= 16 or len(counts) >= 200
+    labelled = periods.low[periods.counts[:, 0] > 0]
+    return Profile(
+        rows=census.rows + census.unlabelled,
+        labelled=census.rows,
+        classes=dict(zip(map(text_of, census.classes.to_pylist()), census.class_rows.tolist(), strict=True)),
+        columns={name: _column(summary, census.rows) for name, summary in census.columns.items()},
+        content=digest(counts.tolist()) if telling else None,
+        copies=int(np.gcd.reduce(counts)) if telling else 1,
+        periods=labelled[:: 1 + len(labelled) // _TIMES_KEPT].tolist(),
+        span=[float(periods.low[0]), float(periods.high[-1])] if len(periods.low) else [],
+        untimed=bool(periods.missing.any()),
+    )
+
+
+def _column(summary: Summary, rows: int) -> dict[str, Any]:
+    figures: dict[str, Any] = {"null": float(np.sum(summary.missing) / rows)}
+    if isinstance(summary, Histogram):
+        weight, values = summary.counts.sum(axis=1), np.nan_to_num(summary.low)
+        if len(weight):
+            figures["deciles"] = _quantiles(values, weight, DECILES)
+        if (order := np.argsort(np.abs(values))[np.sort(np.abs(values)) > 0]).size:
+            (figures["scale"],) = _quantiles(np.abs(values[order]), weight[order], np.array([0.5]))
+    elif isinstance(summary, ValueCounts) and len(summary.values):
+        weight = summary.counts.sum(axis=1)
+        top = np.argsort(-weight, kind="stable")[:_TOP_VALUES]
+        names = [digest(text_of(value).removesuffix(".0"))[:8] for value in summary.values.take(top).to_pylist()]
+        figures["top"] = dict(zip(names, (weight[top] / weight.sum()).round(4).tolist(), strict=True))
+    return figures
+
+
+def _quantiles(ascending: np.ndarray, weight: np.ndarray, shares: np.ndarray) -> list[float]:
+    running = np.cumsum(weight)
+    return list(ascending[np.searchsorted(running, shares * running[-1]).clip(max=len(running) - 1)].tolist())

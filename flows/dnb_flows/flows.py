@@ -1,0 +1,126 @@
+"""A flow for each step, and the pipeline that chains them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.utilities.timeout import timeout
+
+from dnb.errors import DnbError, PassingError
+from dnb.pipeline.config import load_config
+from dnb.pipeline.night import Night, Outcome, Status
+from dnb.pipeline.run import Step, attempt, run_steps
+from dnb_flows import artifacts
+
+_tonight: ContextVar[Night | None] = ContextVar("tonight", default=None)
+
+
+class BrokenRunError(DnbError):
+    """Fails the flow run of a broken night."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.reason)
+        self.outcome = outcome
+
+
+class _TimeLimitError(TimeoutError):
+    """Tells the run's limit from a timeout inside a step."""
+
+
+@flow(name="dnb-ingest", persist_result=False)
+def ingest(config: str) -> None:
+    """Pin and check the source's files, and record their manifest."""
+    with _night(config) as night:
+        artifacts.data(night, _take(night, Night.ingest))
+
+
+@flow(name="dnb-train", persist_result=False)
+def train(config: str) -> None:
+    """Train a candidate, and leave it in the store."""
+    with _night(config) as night:
+        _take(night, Night.train)
+
+
+@flow(name="dnb-evaluate", persist_result=False)
+def evaluate(config: str) -> None:
+    """Compare the candidate with the prior and the current model, and change nothing."""
+    with _night(config) as night:
+        if verdict := _take(night, Night.evaluate):
+            artifacts.metrics(verdict)
+
+
+@flow(name="dnb-publish", persist_result=False)
+def publish(config: str) -> Outcome:
+    """Add the candidate to the registry, as the current model if it passes the gate."""
+    with _night(config) as night:
+        outcome: Outcome = _take(night, Night.publish)
+        artifacts.decision(outcome)
+        return outcome
+
+
+@flow(name="dnb-batch-score", persist_result=False)
+def batch_score(config: str) -> None:
+    """Score new partitions with the current model."""
+    with _night(config) as night:
+        _take(night, Night.score)
+
+
+@flow(name="dnb-pipeline", persist_result=False)
+def pipeline(config: str, as_of: str | None = None) -> Outcome:
+    """Ingest, train, evaluate, publish and score. The run fails only if the night is broken."""
+    subflows: dict[Step, Any] = {
+        Night.ingest: ingest,
+        Night.train: train,
+        Night.evaluate: evaluate,
+        Night.publish: publish,
+        Night.score: batch_score,
+    }
+    with _night(config, as_of) as night:
+        outcome = run_steps(night, lambda step: subflows[step](config))
+    for line in (*outcome.notes, f"{outcome.status}: {outcome.reason}"):
+        get_run_logger().info("%s", line)
+    if outcome.status is Status.BROKEN:
+        artifacts.decision(outcome)
+        raise BrokenRunError(outcome)
+    return outcome
+
+
+@contextmanager
+def _night(config: str, as_of: str | None = None) -> Iterator[Night]:
+    """The pipeline's night, so that its steps share their pinned files and cluster; or one for a flow run alone."""
+    if (shared := _tonight.get()) is not None:
+        yield shared
+        return
+    with Night(load_config(config), as_of) as night:
+        token, limit = _tonight.set(night), night.config.run.time_limit
+        try:
+            with timeout(limit.total_seconds(), _TimeLimitError):
+                yield night
+        except _TimeLimitError as error:
+            outcome = Outcome(Status.BROKEN, f"The run passed its `time_limit` of {limit}.", notes=night.notes)
+            artifacts.decision(outcome)
+            raise BrokenRunError(outcome) from error
+        finally:
+            _tonight.reset(token)
+
+
+def _take(night: Night, step: Step) -> Any:
+    """A step as a task. Its result is no parameter and is not stored, so it need not be small or serialisable."""
+    results = []
+
+    @task(
+        name=step.__name__,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=night.config.run.retries,
+        retry_delay_seconds=night.config.run.retry_delay.total_seconds(),
+        retry_condition_fn=lambda task, task_run, state: isinstance(state.data, PassingError),
+    )
+    def work() -> None:
+        results.append(attempt(night, step))
+
+    work()
+    return results[-1]
