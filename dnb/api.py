@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import Any
 
 import pyarrow as pa
 
+from dnb.counting.reduction import Engine
+from dnb.data.frames import FrameSource, SparkFrame, frame_source
 from dnb.data.memory import is_pandas
 from dnb.data.models import save_network
 from dnb.data.opening import open_source
 from dnb.data.periods import Moment
+from dnb.data.source import Source
 from dnb.data.storage import Location
-from dnb.engines.clusters import connect
 from dnb.engines.dask import DaskEngine, active_client
+from dnb.engines.opening import open_engine
+from dnb.engines.spark import SparkEngine
 from dnb.errors import DnbError
 from dnb.jobs import cross_validate as validating
 from dnb.jobs import evaluate as evaluating
@@ -22,7 +26,7 @@ from dnb.jobs import train as training
 from dnb.jobs.describe import describe
 from dnb.jobs.evaluate import Evaluation as Evaluation
 from dnb.jobs.options import TrainOptions
-from dnb.jobs.predict import Answer, collect
+from dnb.jobs.predict import Answer, collect, lazily
 from dnb.jobs.score import ScoreSummary as ScoreSummary
 from dnb.jobs.survey import class_index
 from dnb.jobs.update import update
@@ -32,11 +36,8 @@ from dnb.network.network import Network, Predictor
 from dnb.network.serial import fingerprint
 from dnb.registry import open_network
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 Data = Any
-"""A Parquet file, folder or glob, local or at any fsspec URL; or a pandas, Polars or Arrow table."""
+"""A Parquet file, folder or glob, local or at any fsspec URL; or a pandas, Polars, Arrow, Dask or Spark table."""
 
 
 class Model:
@@ -67,16 +68,17 @@ class Model:
         return fingerprint(self.network)
 
     def predict(self, data: Data) -> Any:
-        """Each row's likeliest class: a Series for a pandas or Polars table, else an Arrow array."""
-        return _like(data, self._collect(self._predictor.labels, data))["prediction"]
+        """Each row's likeliest class: a Series, a Spark DataFrame of one column, or else an Arrow array."""
+        answers = self._answers(self._predictor.labels, data)
+        return answers if isinstance(frame_source(data), SparkFrame) else answers["prediction"]
 
     def predict_proba(self, data: Data) -> Any:
         """Each row's probabilities, a column per class: a table of the kind given, or Arrow for a path.
 
         With pandas the index is kept, and the columns are the labels themselves.
         """
-        table = self._collect(self._predictor.probabilities, data).rename_columns(list(map(text_of, self.classes)))
-        return _like(data, table).set_axis(self.classes, axis="columns") if is_pandas(data) else _like(data, table)
+        table = self._answers(partial(_named, self._predictor.probabilities, list(map(text_of, self.classes))), data)
+        return table.set_axis(self.classes, axis="columns") if is_pandas(data) else table
 
     def dependence(self, data: Data, between: Sequence[Any] | None = None) -> Any:
         """For each row, the log-odds of class `plus` against `minus`: `log_f_b` = `log_f_nb` + `log_df`.
@@ -84,7 +86,7 @@ class Model:
         That is the model's, naive Bayes's, and Zhang's dependence factor. `between` names the two classes. By
         default they are the positive and the other or, with over two, each row's likeliest and its runner-up.
         """
-        return _like(data, self._collect(self._explainer(between).dependence, data))
+        return self._answers(self._explainer(between).dependence, data)
 
     def explain(self, data: Data, between: Sequence[Any] | None = None) -> Any:
         """Several lines for each `row` (counted from 0), whose `log_odds` add up to its `log_f_b`.
@@ -92,12 +94,15 @@ class Model:
         By `kind`, they are the prior, each column's naive evidence, each dependence with its dd per class and
         its ddr and, for `auto`, the reweighting. See `dependence` for the classes, and docs/explanations.md.
         """
-        lines = self._collect(self._explainer(between).explain, data)
+        if frame_source(data) is not None:
+            raise DnbError("Explain a few rows in memory, or for all of them use dnb.score with reasons.")
+        lines = collect(self.network, self._explainer(between).explain, open_source(data), DaskEngine(active_client()))
         return _like(data, lines, lines["row"].to_numpy())
 
     def update(self, data: Data) -> "Model":
         """A new model that also counts these rows, with any new values and classes. Bins, edges and weights stay."""
-        return Model(update(self.network, open_source(data), DaskEngine(active_client())))
+        with _engine(source := open_source(data), None, None) as runner:
+            return Model(update(self.network, source, runner))
 
     def inspect(self) -> dict[str, Any]:
         """What `dnb inspect --json` prints: the classes, the columns and the edges."""
@@ -107,8 +112,10 @@ class Model:
         """Write the model as one file, whole or not at all. It replaces a model, but no other file."""
         save_network(self.network, uri)
 
-    def _collect(self, answer: Answer, data: Data) -> pa.Table:
-        return collect(self.network, answer, open_source(data), DaskEngine(active_client()))
+    def _answers(self, answer: Answer, data: Data) -> Any:
+        if isinstance(source := open_source(data), FrameSource):
+            return lazily(self.network, answer, source)
+        return _like(data, collect(self.network, answer, source, DaskEngine(active_client())))
 
     def _explainer(self, between: Sequence[Any] | None) -> Explainer:
         if between is None:
@@ -139,7 +146,8 @@ def train(
     *,
     since: Moment | None = None,
     until: Moment | None = None,
-    cluster: "str | Client | None" = None,
+    engine: str | None = None,
+    cluster: Any = None,
     **options: Any,
 ) -> Model:
     """Learn to predict the column `target` from the others.
@@ -149,7 +157,8 @@ def train(
         target: The column of labels. Rows without one are counted and left out.
         since: The first date to use, by date partition or by the column `time`.
         until: The last.
-        cluster: A Dask client or a scheduler's address. By default the active client, else threads.
+        engine: "dask" or "spark". By default Spark for a Spark DataFrame or session, and else Dask.
+        cluster: A Dask client, a Spark session, or an address. By default the active one, else this machine.
         **options: Those of `dnb train`, with lists for the repeatable ones: `structure`, `k`, `alpha`,
             `root`, `feature`, `ignore`, `categorical`, `numeric`, `sample_weight`, `time`, `key`, `positive`,
             `max_values`.
@@ -161,8 +170,8 @@ def train(
     """
     checked = TrainOptions.of(target=target, **options)
     source = open_source(data, since, until, checked.time)
-    with _engine(cluster) as engine:
-        return Model(training.train(source, checked, engine))
+    with _engine(source, engine, cluster) as runner:
+        return Model(training.train(source, checked, runner))
 
 
 def load(uri: Location) -> Model:
@@ -173,25 +182,32 @@ def load(uri: Location) -> Model:
 def score(
     model: Model | Location,
     data: Data,
-    out: Location,
+    out: Location | None = None,
     *,
     keep: str | Sequence[str] = (),
     reasons: int = 0,
     overwrite: bool = False,
     since: Moment | None = None,
     until: Moment | None = None,
-    cluster: "str | Client | None" = None,
-) -> ScoreSummary:
-    """Write a prediction and probabilities for every row to the folder `out`, as Parquet.
+    engine: str | None = None,
+    cluster: Any = None,
+) -> Any:
+    """Write a prediction and probabilities for every row to the folder `out`, and return a `ScoreSummary`.
+
+    For a Dask or Spark DataFrame, leave out `out` to get a lazy one of the scores.
 
     `keep` names input columns to copy beside them, and `reasons` adds that many of each row's strongest reasons.
     `overwrite` replaces earlier scores, and nothing else.
     """
     network = _network(model)
     source = open_source(data, since, until, network.time)
-    with _engine(cluster) as engine:
-        kept = [keep] if isinstance(keep, str) else keep
-        return scoring.score(network, source, out, engine, keep=kept, reasons=reasons, overwrite=overwrite)
+    kept = [keep] if isinstance(keep, str) else keep
+    if out is None:
+        if not isinstance(source, FrameSource):
+            raise DnbError("Give `out`, the folder for the scores; or for a table in memory, use model.predict_proba.")
+        return scoring.score_lazily(network, source, kept, reasons)
+    with _engine(source, engine, cluster) as runner:
+        return scoring.score(network, source, out, runner, keep=kept, reasons=reasons, overwrite=overwrite)
 
 
 def evaluate(
@@ -201,13 +217,14 @@ def evaluate(
     sample_weight: str | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
-    cluster: "str | Client | None" = None,
+    engine: str | None = None,
+    cluster: Any = None,
 ) -> Evaluation:
     """Measure a model on labelled rows, beside the baseline of always predicting the majority class."""
     network = _network(model)
     source = open_source(data, since, until, network.time)
-    with _engine(cluster) as engine:
-        return evaluating.evaluate(network, source, sample_weight, engine)
+    with _engine(source, engine, cluster) as runner:
+        return evaluating.evaluate(network, source, sample_weight, runner)
 
 
 def cross_validate(
@@ -216,7 +233,8 @@ def cross_validate(
     *,
     folds: int = 5,
     structure: str | Sequence[str] = "auto",
-    cluster: "str | Client | None" = None,
+    engine: str | None = None,
+    cluster: Any = None,
     **options: Any,
 ) -> dict[str, Evaluation]:
     """Evaluate one or more structures on rows that they were not trained on, and give the results by structure.
@@ -225,8 +243,8 @@ def cross_validate(
     The options are those of `train`, and each applies to the structures that take it.
     """
     candidates, source = TrainOptions.for_each(structure, target=target, **options), open_source(data)
-    with _engine(cluster) as engine:
-        return validating.cross_validate(source, candidates, folds, engine)
+    with _engine(source, engine, cluster) as runner:
+        return validating.cross_validate(source, candidates, folds, runner)
 
 
 def _network(model: Model | Location) -> Network:
@@ -234,12 +252,25 @@ def _network(model: Model | Location) -> Network:
 
 
 @contextmanager
-def _engine(cluster: "str | Client | None") -> Iterator[DaskEngine]:
-    if isinstance(cluster, str):
-        with connect(cluster) as client:
-            yield DaskEngine(client)
+def _engine(source: Source, engine: str | None, cluster: Any) -> Iterator[Engine]:
+    """A client or session that was given, or is active, is used and left open."""
+    frame, is_session = source.base, type(cluster).__module__.startswith("pyspark")
+    natural = (
+        "spark" if isinstance(frame, SparkFrame) or is_session else "dask" if isinstance(frame, FrameSource) else None
+    )
+    if engine not in (None, "dask", "spark") or (engine and natural and engine != natural):
+        raise DnbError(f"The engine is {natural or 'dask or spark'} here, not {engine!r}.")
+    if isinstance(frame, SparkFrame) or is_session:
+        yield SparkEngine(frame.frame.sparkSession if isinstance(frame, SparkFrame) else cluster)
+    elif engine == "spark" or isinstance(cluster, str):
+        with open_engine(engine or "dask", cluster) as opened:
+            yield opened
     else:
         yield DaskEngine(cluster or active_client())
+
+
+def _named(answer: Answer, names: list[str], cells: Any, rows: int) -> pa.Table:
+    return answer(cells, rows).rename_columns(names)
 
 
 def _like(data: Data, result: pa.Table, rows: Any = slice(None)) -> Any:

@@ -12,6 +12,10 @@ class PassingError(DnbError):
     """A fault that may be gone on the next try, such as an unreachable bucket or cluster."""
 
 
+class SourceChangedError(PassingError):
+    """A pinned file was replaced or removed. Only a new start, which pins the files again, can get past it."""
+
+
 class BadFileError(DnbError):
     """One file of a source cannot be used."""
 

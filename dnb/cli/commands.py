@@ -36,9 +36,11 @@ def _columns(name: str, explanation: str) -> Callable[[_Command], _Command]:
 def _placed(command: Callable[..., None]) -> Callable[..., None]:
     """Add --engine and --cluster, which the command gets as `where`."""
 
-    @click.option("--engine", type=click.Choice(["dask"]), help="What runs the job.  [default: dask]")
+    @click.option("--engine", type=click.Choice(["dask", "spark"]), help="What runs the job.  [default: dask]")
     @click.option(
-        "--cluster", metavar="ADDRESS", help="A Dask scheduler, such as tcp://host:8786. By default, this machine."
+        "--cluster",
+        metavar="ADDRESS",
+        help="A Dask scheduler, or a Spark master or Connect URL.  [default: this machine]",
     )
     @wraps(command)
     def placed(engine: str | None, cluster: str | None, **options: Any) -> None:

@@ -17,6 +17,8 @@ from dnb.errors import DnbError
 
 Summary = ValueCounts | Candidates | Histogram
 
+_MOST_COUNTS = 1 << 28  # 2 GiB
+
 
 class Counter(Protocol):
     """Summarises one column."""
@@ -74,6 +76,13 @@ class _CensusTaker:
                         f"Column {name!r} of {batch.file or 'the table'} does not hold only numbers ({error}). "
                         "Correct the value, or train without --numeric."
                     ) from error
+            if (
+                sum(part.counts.size for parts in waiting.values() for part in parts if isinstance(part, ValueCounts))
+                > _MOST_COUNTS
+            ):
+                raise DnbError(
+                    f"The columns would take over {_MOST_COUNTS:,} counts. Lower --max-values, or --ignore the IDs."
+                )
             census = replace(
                 census,
                 class_counts=census.class_counts + rows.outcomes.totals(),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -94,13 +94,23 @@ class Scan(Protocol):
         """Cut the rows, in order, into one or more pieces that will keep `threads` threads busy."""
 
 
+@dataclass(frozen=True, eq=False)
+class FrameScan:
+    """Some columns of a lazy Dask or Spark DataFrame, whose own partitions are the pieces."""
+
+    frame: Any
+    rows: int
+    batches: Callable[[Iterable[Any], int], Iterator[Batch]]  # from a partition's tables, and its number
+    sums: dict[str, int]  # what earlier passes found in each column, which this one must find again
+
+
 class Engine(Protocol):
     """Runs passes. `title` names a pass to whoever watches its progress."""
 
-    def map(self, scan: Scan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
+    def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
         """Apply `function` to disjoint streams of batches that cover the scan."""
 
-    def reduce(self, scan: Scan, reduction: Reduction[Partial, Result], title: str) -> Result:
+    def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
 
     def working(self, title: str) -> AbstractContextManager[object]:

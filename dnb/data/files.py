@@ -2,11 +2,12 @@
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -19,7 +20,8 @@ from dnb.data.storage import Location, is_local, locate
 from dnb.data.types import common_type, plain
 from dnb.errors import BadFileError, DnbError
 
-_FOOTERS_AT_ONCE = 32
+_REQUESTS_AT_ONCE = 32
+_SMALL_FILE_ROWS = 1 << 14
 _PANDAS_ROW_NUMBER = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
 
@@ -37,7 +39,7 @@ def read_footers(
                 raise
             return error
 
-    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         footers = list(map(read, listing.files) if is_local(filesystem) else pool.map(read, listing.files))
     found = dict(zip(listing.files, footers, strict=True))
     for file, footer in found.items():
@@ -88,11 +90,6 @@ class FileSource(Source):
         some, wanted = copy(self), set(names)
         some._hold({file: footer for file, footer in self.footers.items() if file.name in wanted})
         return some
-
-    @property
-    def origin(self) -> "FileSource":
-        """The files that the rows come from."""
-        return self
 
     @property
     def date_column(self) -> str | None:
@@ -179,5 +176,16 @@ class _FileRows:
 
     def batches(self, *, use_threads: bool) -> Iterator[Batch]:
         filesystem, _ = locate(self.url)
-        for span in self.spans:
-            yield from read_batches(filesystem, span, self.types, use_threads)
+        read = partial(read_batches, filesystem, types=self.types, use_threads=use_threads)
+        if is_local(filesystem) or any(span.rows > _SMALL_FILE_ROWS for span in self.spans):
+            for span in self.spans:
+                yield from read(span)
+            return
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:  # Small remote files are mostly waiting.
+            ahead: deque[Future[list[Batch]]] = deque()
+            for span in self.spans:
+                ahead.append(pool.submit(list, read(span)))
+                if len(ahead) > _REQUESTS_AT_ONCE:
+                    yield from ahead.popleft().result()
+            for future in ahead:
+                yield from future.result()

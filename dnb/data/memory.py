@@ -30,7 +30,7 @@ class MemorySource(Source):
             self.columns, self.categoricals = table.column_names, pandas_categoricals(table.schema)
             self._fetch = table.column
         check_unique(self.columns, self.name)
-        self.rows = len(table)
+        self.table, self.rows = table, len(table)
         self._converted: dict[str, pa.ChunkedArray] = {}
 
     def type_of(self, column: str) -> pa.DataType:
@@ -71,7 +71,7 @@ def _as_arrow(table: Any) -> pa.Table:
     except (TypeError, ValueError) as error:
         raise DnbError(
             f"Cannot read a table from this {type(table).__name__}. Give the path of Parquet data, or a "
-            "pandas, Polars or Arrow table."
+            "pandas, Polars, Arrow, Dask or Spark table."
         ) from error
 
 

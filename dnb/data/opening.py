@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from dnb.data.files import FileSource
+from dnb.data.frames import frame_source
 from dnb.data.listing import list_files
 from dnb.data.memory import MemorySource
 from dnb.data.periods import During, Moment, Period
@@ -18,7 +19,10 @@ def open_source(data: Any, since: Moment | None = None, until: Moment | None = N
     `since` and `until` prune date partitions before any footer is read, and choose rows by the column `time`.
     """
     period = Period.of(since, until)
-    source = FileSource(list_files(data).during(period)) if isinstance(data, str | os.PathLike) else MemorySource(data)
+    if isinstance(data, str | os.PathLike):
+        source: Source = FileSource(list_files(data).during(period))
+    else:
+        source = frame_source(data) or MemorySource(data)
     if not period:
         return source
     name = source.name + "".join(f" {word} {end}" for word, end in (("since", since), ("until", until)) if end)

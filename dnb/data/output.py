@@ -20,6 +20,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dnb.counting.reduction import Batch
+from dnb.data.files import FileSource
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
 from dnb.data.source import Source
@@ -72,6 +73,8 @@ class Staging:
         filesystem, root = locate(self.url)
         path, table = f"{root}/{self.folder}/{name}", next(tables)
         with accessing(self.url):
+            if is_local(filesystem) and not filesystem.exists(f"{root}/{self.folder}"):
+                raise DnbError(f"A worker cannot see {shown(self.url)}. Write to a place that all workers share.")
             with (
                 pa.OSFile(path, "wb") if is_local(filesystem) else filesystem.open(path, "wb") as sink,
                 self._writer(sink, table.schema) as writer,
@@ -120,8 +123,8 @@ class ScoreFolder:
 
     def __init__(self, location: Location, source: Source, overwrite: bool) -> None:
         self._folder, self._name, self._staging = Folder(location), shown(location), _STAGING + uuid.uuid4().hex
-        if source.origin is not None:
-            check_outside(location, source.origin.url, "The folder of scores")
+        if isinstance(source.base, FileSource):
+            check_outside(location, source.base.url, "The folder of scores")
         with accessing(location):
             check_bucket(location)
         if self._folder.exists() and not self._folder.is_folder():

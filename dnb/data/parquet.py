@@ -17,7 +17,7 @@ from dnb.data.listing import PinnedFile
 from dnb.data.source import batch_rows, check_unique
 from dnb.data.storage import accessing, is_local, stamp
 from dnb.data.types import conform, pandas_categoricals, plain
-from dnb.errors import BadFileError, DnbError, PassingError
+from dnb.errors import BadFileError, DnbError, SourceChangedError
 
 _PREFETCH_BYTES = 1 << 27
 _DICTIONARY_BYTES = 1 << 21
@@ -171,12 +171,14 @@ def _opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
                 handle = stack.enter_context(filesystem.open(file.path, cache_type="none"))
                 info = getattr(handle, "details", None) or filesystem.info(file.path)
         except FileNotFoundError as error:
-            raise PassingError(
+            raise SourceChangedError(
                 f"{file.path} is gone since the job began, or this worker cannot see it. Run again once the data is "
                 "complete, from a place that all workers share."
             ) from error
         if stamp(info) != file.stamp:
-            raise PassingError(f"{file.name} changed while the job was reading it. Run again once it is complete.")
+            raise SourceChangedError(
+                f"{file.name} changed while the job was reading it. Run again once it is complete."
+            )
         try:
             yield handle
         except pa.ArrowNotImplementedError as error:

@@ -3,15 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from math import ceil
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Scan
+from dnb.counting.reduction import FrameScan, Scan
 from dnb.errors import DnbError, suggestion
-
-if TYPE_CHECKING:
-    from dnb.data.files import FileSource
 
 _BATCH_CELLS = 1 << 23
 _PIECE_CELLS = 1 << 28  # about a second of work
@@ -32,16 +28,16 @@ class Source(ABC):
         """The plain type in which a column is read."""
 
     @abstractmethod
-    def scan(self, columns: Iterable[str]) -> Scan:
+    def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
         """Some of the columns, ready for an engine."""
 
     def expect(self, types: Mapping[str, pa.DataType]) -> None:  # noqa: B027
         """Take these types for columns that have none of their own, such as those named by folders."""
 
     @property
-    def origin(self) -> "FileSource | None":
-        """The files that the rows come from, if they do."""
-        return None
+    def base(self) -> "Source":
+        """The source that this one is a subset of, or else itself."""
+        return self
 
     def own_type_of(self, column: str) -> pa.DataType:
         """The type in which to copy a column to an output."""

@@ -1,15 +1,15 @@
 """Some rows of a source, such as a fold or a holdout."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.counting.reduction import Batch, Piece, Scan
-from dnb.data.files import FileSource
+from dnb.counting.reduction import Batch, FrameScan, Piece, Scan
 from dnb.data.source import Source
 
 
@@ -32,9 +32,9 @@ class Subset(Source):
         self.name, self.rows, self.columns, self.categoricals = name, source.rows, source.columns, source.categoricals
 
     @property
-    def origin(self) -> FileSource | None:
-        """The files that the rows come from, if they do."""
-        return self._source.origin
+    def base(self) -> Source:
+        """The source that this one is a subset of."""
+        return self._source.base
 
     def own_type_of(self, column: str) -> pa.DataType:
         """The type in which to copy a column to an output."""
@@ -56,14 +56,22 @@ class Subset(Source):
         """As for the whole source."""
         return self._source.absent(columns)
 
-    def scan(self, columns: Iterable[str]) -> Scan:
+    def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
         """Some of the columns, ready for an engine."""
-        return _SelectedScan(self._source.scan([*columns, *self._selector.columns]), self._selector)
+        scan = self._source.scan([*columns, *self._selector.columns])
+        if isinstance(scan, FrameScan):
+            return replace(scan, batches=partial(_selected, scan.batches, self._selector))
+        return _SelectedScan(scan, self._selector)
 
 
 def selecting(batch: Batch, mask: NDArray[np.bool_]) -> Batch:
     """The batch, with no more than these of its rows selected."""
     return replace(batch, selected=mask if batch.selected is None else mask & batch.selected)
+
+
+def _selected(read: Callable[..., Iterator[Batch]], selector: Selector, *where: Any, **how: Any) -> Iterator[Batch]:
+    for batch in read(*where, **how):
+        yield selecting(batch, selector(batch))
 
 
 @dataclass(frozen=True)
@@ -89,5 +97,4 @@ class _SelectedPiece:
         return self.piece.rows
 
     def batches(self, *, use_threads: bool) -> Iterator[Batch]:
-        for batch in self.piece.batches(use_threads=use_threads):
-            yield selecting(batch, self.selector(batch))
+        return _selected(self.piece.batches, self.selector, use_threads=use_threads)

@@ -1,20 +1,26 @@
 """Passes as Dask graphs: a task per piece, under a tree of merges."""
 
 import sys
+import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakKeyDictionary
 
+import dask.config
 import dask.threaded
 from dask.system import CPU_COUNT as CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
-from dnb.counting.reduction import Batch, Partial, Piece, Reduction, Result, Scan
+from dnb.counting.reduction import Batch, FrameScan, Partial, Piece, Reduction, Result, Scan
 from dnb.engines import tasks
+from dnb.engines.builds import build_reporter, check_builds
+from dnb.engines.frames import audited, checked
 from dnb.engines.progress import Advance, Progress, log_progress
 from dnb.errors import PassingError
 
@@ -22,8 +28,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _FAN_IN = 4
-_MOST_LANES = 16
-_SECONDS_FOR_A_WORKER = 60
+
+_checked: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class DaskEngine:
     client: "Client | None" = None
     progress: Progress = log_progress
 
-    def map(self, scan: Scan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
+    def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
         """Apply `function` to disjoint streams of batches that cover the scan."""
         return self.reduce(scan, tasks.collecting(function), title)
 
@@ -41,16 +47,21 @@ class DaskEngine:
         """Show that the driver is at work between passes."""
         return self.progress(title, None)
 
-    def reduce(self, scan: Scan, reduction: Reduction[Partial, Result], title: str) -> Result:
+    def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
+        if isinstance(scan, FrameScan):
+            return cast(Result, checked(scan, self._run(_Graph.of_frame(audited(reduction), scan), self.client, title)))
         client = None if scan.in_memory else self.client
-        threads = CPU_COUNT if client is None else _threads(client)
+        threads = CPU_COUNT if client is None else sum(_checked_workers(client).values()) or CPU_COUNT
         pieces = scan.split(threads)
-        with self.progress(title, sum(piece.rows for piece in pieces)) as advance:
-            if client is None and len(pieces) == 1 and scan.in_memory:
+        if scan.in_memory and len(pieces) == 1:
+            with self.progress(title, pieces[0].rows):
                 return tasks.finish(reduction, tasks.fold_piece(reduction, pieces[0], 1))
-            graph = _Graph(reduction, pieces, threads)
-            return cast(Result, _on_threads(graph, advance) if client is None else _on_cluster(graph, advance, client))
+        return cast(Result, self._run(_Graph.of_pieces(reduction, pieces, threads), client, title))
+
+    def _run(self, graph: "_Graph", client: "Client | None", title: str) -> Any:
+        with self.progress(title, sum(graph.leaf_rows.values())) as advance:
+            return _on_threads(graph, advance) if client is None else _on_cluster(graph, advance, client)
 
 
 def active_client() -> "Client | None":
@@ -66,26 +77,41 @@ def active_client() -> "Client | None":
 
 
 class _Graph:
-    def __init__(self, reduction: Reduction[Any, Any], pieces: Sequence[Piece], threads: int) -> None:
-        token, total = uuid.uuid4().hex, max(1, sum(piece.rows for piece in pieces))
-        shared = DataNode(f"dnb-pass-{token}", reduction)  # A worker gets one copy, however many tasks it runs.
-        self.nodes: dict[Any, Any] = {shared.key: shared}
+    """Each leaf is a task's function and arguments, and its rows. `before` are the tasks that those refer to."""
 
-        def add(key: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    def __init__(
+        self, reduction: Reduction[Any, Any], leaves: Sequence[tuple[Any, ...]], before: Mapping[Any, Any]
+    ) -> None:
+        token = uuid.uuid4().hex
+        shared = DataNode(f"dnb-pass-{token}", reduction)  # A worker gets one copy, however many tasks it runs.
+        self.nodes = {**before, shared.key: shared}
+
+        def add(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            key = f"dnb-{name}-{token}", len(self.nodes)
             self.nodes[key] = Task(key, function, TaskRef(shared.key), *arguments)
             return key
 
-        self.leaf_rows = {}
-        for index, piece in enumerate(pieces):
-            lanes = min(max(round(threads * piece.rows / total), 1), _MOST_LANES)
-            self.leaf_rows[add((f"dnb-fold-{token}", index), tasks.fold_piece, piece, lanes)] = piece.rows
+        self.leaf_rows = {add("fold", *task): rows for *task, rows in leaves}
         level = list(self.leaf_rows)
         while len(level) > _FAN_IN:
             level = [
-                add((f"dnb-combine-{token}", len(self.nodes)), tasks.combine, *map(TaskRef, level[at : at + _FAN_IN]))
+                add("combine", tasks.combine, *map(TaskRef, level[at : at + _FAN_IN]))
                 for at in range(0, len(level), _FAN_IN)
             ]
-        self.root = add(f"dnb-finish-{token}", tasks.finish, *map(TaskRef, level))
+        self.root = add("finish", tasks.finish, *map(TaskRef, level))
+
+    @classmethod
+    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Piece], threads: int) -> "_Graph":
+        lanes = tasks.lanes(pieces, threads)
+        return cls(reduction, [(tasks.fold_piece, *task, task[0].rows) for task in zip(pieces, lanes, strict=True)], {})
+
+    @classmethod
+    def of_frame(cls, reduction: Reduction[Any, Any], scan: FrameScan) -> "_Graph":
+        frame = scan.frame.optimize()
+        keys = frame.__dask_keys__()
+        rows = (scan.rows * (at + 1) // len(keys) - scan.rows * at // len(keys) for at in range(len(keys)))
+        leaves = [(tasks.fold_partition, scan.batches, TaskRef(key), at, next(rows)) for at, key in enumerate(keys)]
+        return cls(reduction, leaves, dict(frame.__dask_graph__()))
 
 
 def _on_threads(graph: _Graph, advance: Advance) -> Any:
@@ -98,35 +124,60 @@ def _on_threads(graph: _Graph, advance: Advance) -> Any:
 
 
 def _on_cluster(graph: _Graph, advance: Advance, client: "Client") -> Any:
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker
 
+    _checked_workers(client)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # It is the model, and it goes once.
         futures = client.get(graph.nodes, [graph.root, *graph.leaf_rows], sync=False)
-    root = futures[0]
     try:
-        for future in as_completed(futures, loop=client.loop):
-            if future is root or future.status != "finished":
+        for future in _as_completed(futures, client):
+            if future is futures[0] or future.status != "finished":
                 return future.result()
             advance(graph.leaf_rows[future.key])
             future.release()  # Held any longer, every partial would stay in memory to the end.
-    except KilledWorker as error:
+    except (KilledWorker, ImportError) as error:
+        _checked_workers(client)  # One that joined midway may lack dnb.
         raise PassingError(
-            "Workers keep dying on the same task, most often for lack of memory. See their logs, and give "
-            "each 1 GiB a thread."
+            f"Workers keep failing on the same task ({type(error).__name__}), most often for lack of memory. See "
+            "their logs, and give each 1 GiB a thread."
         ) from error
+    except (CancelledError, OSError) as error:
+        raise PassingError("The Dask scheduler dropped the job. Check that it is running, and try again.") from error
     finally:
         for future in futures:
             future.release()
 
 
-def _threads(client: "Client") -> int:
-    if not (threads := sum(client.nthreads().values())):
+def _as_completed(futures: Sequence[Any], client: "Client") -> Iterator[Any]:
+    """The tasks wait for workers, which is what makes an adaptive cluster start some; but not for ever."""
+    done: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(done.put)
+    patience, last_worker = float(dask.config.get("dnb.wait-for-workers", 30)), time.monotonic()
+    while True:
         try:
-            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
-        except TimeoutError as error:
-            raise PassingError(
-                f"The Dask cluster has had no workers for {_SECONDS_FOR_A_WORKER} s. Start some, with `dask worker`."
-            ) from error
-        threads = sum(client.nthreads().values())
-    return int(threads)
+            yield done.get(timeout=1)
+        except Empty:
+            if client.nthreads():
+                last_worker = time.monotonic()
+            elif time.monotonic() - last_worker > patience:
+                raise PassingError(
+                    f"The Dask cluster has had no workers for {patience:g} s. Start some with `dask worker`, or to "
+                    "wait longer, set DASK_DNB__WAIT_FOR_WORKERS to a number of seconds."
+                ) from None
+
+
+def _checked_workers(client: "Client") -> dict[str, int]:
+    """Each worker's threads. Any that is new is first asked which dnb it has, as is the scheduler."""
+    try:
+        threads, known = dict(client.nthreads()), _checked.setdefault(client, set())
+        if new := sorted(threads.keys() - known):
+            reports = client.run(build_reporter(), workers=new, on_error="ignore")
+            check_builds({f"The Dask worker {address}": build for address, build in reports.items()})
+        if "scheduler" not in known:
+            check_builds({"The Dask scheduler": client.run_on_scheduler(build_reporter())})
+    except OSError as error:
+        raise PassingError(f"Lost the Dask scheduler ({error}). Check that it is running, and try again.") from error
+    known.update(new, ["scheduler"])
+    return threads

@@ -8,6 +8,7 @@ from dnb.counting.reduction import Engine
 from dnb.engines.clusters import connect, from_factory, local_cluster
 from dnb.engines.dask import DaskEngine
 from dnb.engines.progress import Progress, log_progress
+from dnb.engines.spark import SparkEngine, spark_session
 
 
 @contextmanager
@@ -19,6 +20,10 @@ def open_engine(
     progress: Progress = log_progress,
 ) -> Iterator[Engine]:
     """On the cluster at `address`, on one that `factory(**arguments)` makes, or on this machine."""
+    if engine == "spark":
+        with spark_session(address) as session:
+            yield SparkEngine(session, progress)
+        return
     if factory is not None:
         cluster = from_factory(factory, arguments or {})
     else:

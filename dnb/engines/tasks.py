@@ -1,6 +1,7 @@
 """What one task does with its piece, on any engine."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,14 +9,44 @@ from functools import partial
 from typing import Any, cast
 
 from dnb.counting.reduction import Batch, Partial, Piece, Reduction, Result, unchanged
+from dnb.engines.progress import logger
+from dnb.errors import PassingError, SourceChangedError
+
+_SECONDS_BEFORE_RETRIES = (1, 3, 9, 27)
+_MOST_LANES = 16
+
+
+def lanes(pieces: Sequence[Piece], threads: int) -> list[int]:
+    """How many threads each piece is worth.
+
+    A row group cannot be entered midway, so one that is more than a thread's share of the work is read
+    once, and several threads take turns at its batches.
+    """
+    total = max(1, sum(piece.rows for piece in pieces))
+    return [min(max(round(threads * piece.rows / total), 1), _MOST_LANES) for piece in pieces]
 
 
 def fold_piece(reduction: Reduction[Partial, Any], piece: Piece, lanes: int) -> Partial:
-    """Fold a piece on `lanes` threads.
+    """Fold a piece on `lanes` threads. If the storage fails for a while, start the piece again."""
+    for seconds in _SECONDS_BEFORE_RETRIES:
+        try:
+            return _fold(reduction, piece, lanes)
+        except SourceChangedError:
+            raise
+        except PassingError as error:
+            logger.warning("Trying again in %d s: %s", seconds, error)
+            time.sleep(seconds)
+    return _fold(reduction, piece, lanes)
 
-    A row group cannot be entered midway, so one that is more than a thread's share of the work is read
-    once, and the threads take turns at its batches.
-    """
+
+def fold_partition(
+    reduction: Reduction[Partial, Any], read: Callable[[Iterable[Any], int], Iterator[Batch]], table: Any, number: int
+) -> Partial:
+    """Fold one partition of a DataFrame."""
+    return reduction.fold(read([table], number))
+
+
+def _fold(reduction: Reduction[Partial, Any], piece: Piece, lanes: int) -> Partial:
     with closing(cast(Any, piece.batches(use_threads=lanes > 1))) as batches:
         if lanes == 1:
             return reduction.fold(batches)

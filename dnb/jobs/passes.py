@@ -11,8 +11,11 @@ from dnb.counting.jit import Floats
 from dnb.counting.pairs import Tile, count_pairs, plan_tiles
 from dnb.counting.reduction import Engine, Result
 from dnb.data.source import Source
+from dnb.errors import DnbError
 from dnb.network.encoder import Encoder, TrainingCoder
 from dnb.network.network import Network
+
+MAX_PAIR_COUNTS = 1 << 34  # some two thousand tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,11 @@ class Passes:
         """Count all pairs, a tile at a time. The counts stay on the workers, where they are summarised."""
         naive, class_count = self.naive, len(self.naive.classes)
         has_voids = {feature: bool(naive.feature_counts(feature)[-1].any()) for feature in features}
+        if sum(naive.sizes[feature] for feature in features) ** 2 / 2 * class_count > MAX_PAIR_COUNTS:
+            raise DnbError(
+                f"The pairs of these columns would take over {MAX_PAIR_COUNTS:,} counts. Use --structure nb, or "
+                "choose fewer columns with --feature or --ignore."
+            )
         tiles = plan_tiles(features, naive.sizes, class_count)
         for number, tile in enumerate(tiles, start=1):
             members = tile.features.tolist()

@@ -1,17 +1,17 @@
 """Applying a network to a source, with the results kept in memory."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
 from dnb.counting.reduction import Batch, Engine
+from dnb.data.frames import Answer as Answer
+from dnb.data.frames import FrameSource
 from dnb.data.source import Source
 from dnb.network.columns import Bins
 from dnb.network.network import Network
-
-Answer = Callable[[Mapping[str, pa.Array], int], pa.Table]
-"""A table about some rows, from their cells and their number. A column `row` counts from the first of them."""
 
 
 def model_columns(network: Network, source: Source) -> list[str]:
@@ -26,11 +26,16 @@ def collect(network: Network, answer: Answer, source: Source, engine: Engine) ->
     """The answers for all rows, in the source's order."""
     streams = engine.map(source.scan(model_columns(network, source)), partial(_answers, answer), "Predicting")
     tables = [table for _, table in sorted((item for stream in streams for item in stream), key=lambda item: item[0])]
-    return (
-        pa.concat_tables(tables)
-        if tables
-        else answer({name: pa.array([], type_) for name, type_ in _types(network).items()}, 0)
-    )
+    return pa.concat_tables(tables) if tables else _for_no_rows(network, answer)
+
+
+def lazily(network: Network, answer: Answer, source: FrameSource) -> Any:
+    """The answers for all rows, as a lazy frame of the source's kind."""
+    return source.lazily(answer, model_columns(network, source), [], _for_no_rows(network, answer).schema)
+
+
+def _for_no_rows(network: Network, answer: Answer) -> pa.Table:
+    return answer({name: pa.array([], type_) for name, type_ in _types(network).items()}, 0)
 
 
 def _types(network: Network) -> dict[str, pa.DataType]:

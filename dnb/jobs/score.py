@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.jit import Integers
 from dnb.counting.reduction import Batch, Engine
+from dnb.data.files import FileSource
+from dnb.data.frames import FrameSource
 from dnb.data.hive import partition_values
 from dnb.data.output import ScoreFolder, StagedFile, Staging
 from dnb.data.source import Source
@@ -26,6 +29,7 @@ from dnb.network.serial import fingerprint
 
 MAX_REASONS = 100
 
+_PLACE = pa.schema([pa.field("source_file", pa.string(), False), pa.field("source_row", pa.int64(), False)])
 _SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 
 
@@ -57,27 +61,28 @@ def score(
 
     With `as_part`, which names the input, `out` is itself the partition's folder.
     """
-    if not (isinstance(reasons, Integral) and 0 <= reasons <= MAX_REASONS):
-        raise DnbError(f"--reasons is a whole number from 0 to {MAX_REASONS}, not {reasons!r}.")
+    scores = Scores(network, reasons)
     keep = [*([network.key] if network.key and source.has(network.key) else []), *keep]
     features = model_columns(network, source)
     source.require(keep, "--keep")
     if not source.rows:
         raise DnbError(f"There are no rows in {source.name}. Check the path, and the job that writes it.")
-    labels, version = network.classes.to_pylist(), fingerprint(network)
-    in_folders = source.origin.partition_columns if source.origin else []
+    labels, version = network.classes.to_pylist(), scores.version
+    files = source.base if isinstance(source.base, FileSource) else None
+    in_folders = files.partition_columns if files else []
     for name in set(keep) & set(in_folders):
-        if source.origin and not all(name in partition_values(file.name) for file in source.origin.files):
+        if files and not all(name in partition_values(file.name) for file in files.files):
             raise DnbError(
                 f"--keep {name} names a partition that some files lie outside of. Score the two kinds apart."
             )
     kept = [name for name in dict.fromkeys(keep) if name not in in_folders]
-    finder = Reasons(network, reasons) if reasons else None
-    schema = _schema(network, {name: source.own_type_of(name) for name in kept}, finder, in_folders)
+    fields = [pa.field(name, source.own_type_of(name)) for name in kept]
+    schema = pa.schema([*_PLACE, *fields, *scores.schema])
+    _check_names([*kept, *in_folders], [*_PLACE.names, *scores.schema.names])
 
     folder = ScoreFolder(out, source, overwrite)
     with folder.staging(schema, ["source_row"], partitioned=as_part is None) as staging:
-        writer = _Writer(Predictor(network), finder, version, kept, staging)
+        writer = _Writer(scores, kept, staging)
         written = engine.map(source.scan([*features, *kept]), writer.write, "Scoring")
         summary = ScoreSummary(
             out=shown(out),
@@ -93,6 +98,56 @@ def score(
     return summary
 
 
+def score_lazily(network: Network, source: FrameSource, keep: Sequence[str], reasons: int) -> Any:
+    """A lazy frame of the key and the `keep` columns, or without those of every column, and then the scores."""
+    scores, features = Scores(network, reasons), model_columns(network, source)
+    source.require(keep, "--keep")
+    key = [network.key] if network.key and source.has(network.key) else []
+    kept = list(dict.fromkeys([*key, *keep])) if keep else source.columns
+    _check_names(kept, scores.schema.names)
+    return source.lazily(scores.table, features, kept, scores.schema)
+
+
+class Scores:
+    """The columns that a score job adds."""
+
+    predictor: Predictor
+    version: str
+    schema: pa.Schema
+    _reasons: Reasons | None
+
+    def __init__(self, network: Network, reasons: int) -> None:
+        if not (isinstance(reasons, Integral) and 0 <= reasons <= MAX_REASONS):
+            raise DnbError(f"--reasons is a whole number from 0 to {MAX_REASONS}, not {reasons!r}.")
+        self.predictor, self.version = Predictor(network), fingerprint(network)
+        self._reasons = Reasons(network, reasons) if reasons else None
+        types = {"model_version": pa.string(), "prediction": network.classes.type}
+        types |= dict.fromkeys(probability_columns(network.classes.to_pylist()), pa.float64())
+        fields = [pa.field(name, type_, nullable=False) for name, type_ in types.items()]
+        self.schema = pa.schema([*fields, *(self._reasons.types.items() if self._reasons else ())])
+
+    def columns(
+        self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None
+    ) -> tuple[list[pa.Array], Integers]:
+        """Those of `schema`, with text as dictionaries; and each row's likeliest class."""
+        classes, codes = self.predictor.classes, self.predictor.encoder.encode(cells, rows, unseen)
+        log_odds = self.predictor.log_odds(codes)
+        probabilities, likeliest = posteriors(log_odds, self.predictor.bias)
+        prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
+        columns = [
+            _constant(self.version, rows),
+            prediction if pa.types.is_string(classes.type) else _decoded(prediction),
+            *map(pa.array, probabilities),
+        ]
+        if self._reasons is not None:
+            columns += self._reasons.find(cells, codes, contenders(log_odds, self.predictor.bias))
+        return columns, likeliest
+
+    def table(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
+        """The same as a table."""
+        return pa.table(self.columns(cells, rows)[0], self.schema.names)
+
+
 def probability_columns(labels: Sequence[object]) -> list[str]:
     """`proba_<class>` in ASCII letters, digits and underscores, and distinct even where case is ignored."""
     names = []
@@ -106,20 +161,10 @@ def probability_columns(labels: Sequence[object]) -> list[str]:
     return names
 
 
-def _schema(
-    network: Network, kept: dict[str, pa.DataType], reasons: Reasons | None, in_folders: Sequence[str]
-) -> pa.Schema:
-    before = {"source_file": pa.string(), "source_row": pa.int64()}
-    after = {"model_version": pa.string(), "prediction": network.classes.type}
-    after |= dict.fromkeys(probability_columns(network.classes.to_pylist()), pa.float64())
-    last = {} if reasons is None else reasons.types
-    ours = {name.lower() for name in (*before, *after, *last)}
-    for name in (*kept, *in_folders):
-        if name.lower() in ours:
+def _check_names(copied: Sequence[str], ours: Sequence[str]) -> None:
+    for name in copied:
+        if name.lower() in map(str.lower, ours):
             raise DnbError(f"The scores have a column {name!r} of their own. Rename the one in the input.")
-    return pa.schema(
-        pa.field(name, type_, name in kept | last) for name, type_ in (before | kept | after | last).items()
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,43 +176,30 @@ class _Written:
 
 @dataclass(frozen=True, eq=False)
 class _Writer:
-    predictor: Predictor
-    reasons: Reasons | None
-    version: str
+    scores: Scores
     kept: Sequence[str]
     staging: Staging
 
     def write(self, batches: Iterable[Batch]) -> _Written:
-        classes = self.predictor.classes
-        predicted, unseen = np.zeros(len(classes), np.int64), dict[str, int]()
+        schema = self.staging.schema
+        predicted, unseen = np.zeros(len(self.scores.predictor.classes), np.int64), dict[str, int]()
 
-        def scores(batch: Batch) -> pa.Table:
-            places = np.arange(batch.first_row, batch.first_row + batch.rows)
+        def table(batch: Batch) -> pa.Table:
+            cells, places = batch.columns, np.arange(batch.first_row, batch.first_row + batch.rows)
             if batch.selected is not None:
                 places, mask = places[batch.selected], pa.array(batch.selected)
-                batch = Batch(
-                    {name: cells.filter(mask) for name, cells in batch.columns.items()}, len(places), batch.file
-                )
-            codes = self.predictor.encoder.encode(batch.columns, batch.rows, unseen)
-            log_odds = self.predictor.log_odds(codes)
-            probabilities, likeliest = posteriors(log_odds, self.predictor.bias)
-            predicted[:] += np.bincount(likeliest, minlength=len(classes))
-            first = np.zeros(batch.rows, np.int32)
-            prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
-            columns = [
-                pa.DictionaryArray.from_arrays(first, [batch.file], safe=False),
-                pa.array(places),
-                *(_decoded(batch.columns[name]).cast(self.staging.schema.field(name).type) for name in self.kept),
-                pa.DictionaryArray.from_arrays(first, [self.version], safe=False),
-                prediction if pa.types.is_string(classes.type) else _decoded(prediction),
-                *map(pa.array, probabilities),
-            ]
-            if self.reasons is not None:
-                columns += self.reasons.find(batch.columns, codes, contenders(log_odds, self.predictor.bias))
-            fields = (field.with_type(column.type) for field, column in zip(self.staging.schema, columns, strict=True))
-            return pa.table(columns, pa.schema(fields))
+                cells = {name: column.filter(mask) for name, column in cells.items()}
+            scores, likeliest = self.scores.columns(cells, len(places), unseen)
+            predicted[:] += np.bincount(likeliest, minlength=len(predicted))
+            kept = (_decoded(cells[name]).cast(schema.field(name).type) for name in self.kept)
+            columns = [_constant(batch.file, len(places)), pa.array(places), *kept, *scores]
+            return pa.table(columns, pa.schema(map(pa.Field.with_type, schema, (column.type for column in columns))))
 
-        return _Written(self.staging.write((batch, scores(batch)) for batch in batches), predicted, unseen)
+        return _Written(self.staging.write((batch, table(batch)) for batch in batches), predicted, unseen)
+
+
+def _constant(text: str, rows: int) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [text], safe=False)
 
 
 def _decoded(column: pa.Array) -> pa.Array:

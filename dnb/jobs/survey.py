@@ -19,6 +19,8 @@ from dnb.jobs.options import TrainOptions, flag
 from dnb.network.columns import Column
 from dnb.network.network import TrainingFacts
 
+MAX_COLUMNS = 10_000
+
 _BUCKETS = 4096
 _CROWDED_SHARE = 1 / 64
 _MOST_RECOUNTS = 3
@@ -131,6 +133,10 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[dict[str, Co
         else:
             left_out[name] = f"it holds {kind.value}"
     _check_some_left(counters, left_out, source.name)
+    if len(counters) > MAX_COLUMNS:
+        raise DnbError(
+            f"{source.name} has {len(counters):,} columns, and dnb takes {MAX_COLUMNS:,}. Choose with --feature."
+        )
     return counters, left_out
 
 
