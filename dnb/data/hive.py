@@ -5,6 +5,7 @@ from calendar import monthrange
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -31,6 +32,7 @@ def partition_values(path: str) -> dict[str, str | None]:
     return {unquote(name): None if value == _NULL else unquote(value) for name, value in pairs}
 
 
+@lru_cache(maxsize=1 << 16)  # A run asks several times about every file.
 def partition_date(path: str) -> tuple[str, str, int] | None:
     """If a file's folders give a date: the column that holds it, its first day, and how many days it covers.
 
@@ -60,10 +62,21 @@ def partition_span(path: str) -> tuple[float, float] | None:
     return seconds(found[1]), seconds(found[1]) + found[2] * DAY - 1
 
 
+def series_of(path: str) -> str:
+    """What a file's folders say besides a date, such as its region."""
+    found = partition_date(path)
+    values = partition_values(path).items()
+    return "/".join(f"{name}={text}" for name, text in values if found and not _is_of_date(name, text or ""))
+
+
 def folder_values(path: str) -> dict[str, str | None]:
     """`partition_values`, and `DATE` where that applies."""
     found = partition_date(path)
     return partition_values(path) | ({DATE: found[1]} if found and found[0] == DATE else {})
+
+
+def _is_of_date(name: str, text: str) -> bool:
+    return name.lower() in ("year", "month", "day") or partition_date(f"{name}={text}/") is not None
 
 
 def _month(year: int, month: int) -> tuple[str, str, int]:

@@ -26,7 +26,10 @@ class Period:
     @classmethod
     def of(cls, since: Moment | None, until: Moment | None) -> "Period":
         """As users give it: both ends are included, and a date is all of that day."""
-        return cls(-inf if since is None else seconds(since), inf if until is None else _just_after(until))
+        period = cls(-inf if since is None else seconds(since), inf if until is None else _just_after(until))
+        if period.start >= period.end:
+            raise DnbError(f"--since is {since}, which is after --until, {until}. Swap them.")
+        return period
 
     def __bool__(self) -> bool:
         """Whether it leaves anything out."""
@@ -71,4 +74,5 @@ def day_of(time: float) -> str:
 
 
 def _just_after(moment: Moment) -> float:
-    return seconds(moment) + (1e-6 if ":" in str(moment) else DAY)
+    has_time = len(str(moment)) > len("2013-01-31")
+    return seconds(moment) + (1e-6 if has_time else DAY)
