@@ -4,8 +4,9 @@ The network is a template: its bins, groups and weights stay. Each `Counts` has 
 and adding them renumbers the codes, so that new values and classes need no special care.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from math import prod
 
 import numpy as np
@@ -16,11 +17,13 @@ from dnb.counting.coded import CodedRows
 from dnb.counting.groups import GroupCounts, GroupTable
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers
+from dnb.counting.pairs import Tile, count_pairs
 from dnb.counting.reduction import Batch, Reduction, unchanged
 from dnb.network.columns import Column, Feature, Vocabulary, whole_features
 from dnb.network.encoder import Encoder
 from dnb.network.groups import Members
 from dnb.network.network import Network
+from dnb.network.structure import MAX_EDGE_VALUES
 
 _BATCHES_PER_MERGE = 4
 
@@ -46,6 +49,7 @@ class Layout:
         }
         self.template, self.groups = template, list(own if groups is None else groups)
         self._own_tables = tuple(own.values())
+        self._grouped = sorted({feature for group in self.groups for feature in group})
 
     @property
     def columns(self) -> list[str]:
@@ -54,10 +58,10 @@ class Layout:
 
     @property
     def most_counts(self) -> int:
-        """About how many counts its groups can hold, for as many rows as the template has."""
+        """About how many counts it can hold, for as many rows as the template has."""
         template = self.template
         cells = (min(prod(template.sizes[feature] for feature in group), template.facts.rows) for group in self.groups)
-        return sum(cells) * len(template.classes)
+        return sum(cells) * len(template.classes) + sum(column.counts.size for column in template.columns)
 
     def reduction(self) -> Reduction[Counts, Counts]:
         """The pass that counts."""
@@ -99,23 +103,17 @@ class Layout:
 
     def features(self, columns: Sequence[Column]) -> tuple[Feature, ...]:
         """The template's features over other vocabularies. In `auto`'s views, missing always has a code."""
-        known = [_codes_in(old, new) for old, new in zip(self.template.columns, columns, strict=True)]
-        features = []
-        for index, view in enumerate(self.template.features):
-            places, old = known[view.column][:-1], self.template.columns[view.column]
-            groups = view.codes[places]
-            if _is_open(old):
-                is_new = places > old.coding.size
-                if view.others is None:
-                    groups = (
-                        KeyIndex().add(np.where(is_new, view.size + np.arange(len(places)), groups)).astype(np.int64)
-                    )
-                else:
-                    groups = np.where(is_new, view.others, groups)
-            features.append(
-                Feature.grouping(view.column, groups, missing_counts=index >= len(columns), others=view.others)
+        old = self.template.columns
+        known = [codes_in(*pair)[:-1] for pair in zip(old, columns, strict=True)]
+        return tuple(
+            Feature.grouping(
+                view.column,
+                _regrouped(view, old[view.column], known[view.column]),
+                missing_counts=index >= len(columns),
+                others=view.others,
             )
-        return tuple(features)
+            for index, view in enumerate(self.template.features)
+        )
 
     def _fold(self, batches: Iterable[Batch]) -> Counts:
         parts = []
@@ -129,108 +127,134 @@ class Layout:
         template = self.template
         rows = template.target.label(batch, template.classes[:0], learn=True)
         with same_kind(template.target.name):
-            classes = rows.classes.cast(template.classes.type)
+            classes = _as_type_of(template.classes, rows.classes)
         columns = [_with_values(column, rows.columns[column.name]) for column in template.columns]
         features, outcomes = self.features(columns), rows.outcomes
-        used = sorted({feature for group in self.groups for feature in group})
-        encoder = Encoder(columns, [*(features[feature] for feature in used), *whole_features(columns)])
-        coded = CodedRows(encoder.encode(rows.columns, len(outcomes.labels)), outcomes)
-
-        tables, sizes = [], [features[feature].size for feature in used]
-        for group in self.groups:
-            table = GroupTable(np.searchsorted(used, group).tolist(), sizes, len(classes))
-            table.add(coded)
-            tables.append(table.result())
+        grouped = [features[feature] for feature in self._grouped]
+        codes = Encoder(columns, [*grouped, *whole_features(columns)]).encode(rows.columns, len(outcomes.labels))
         counted = tuple(
-            replace(column, counts=outcomes.count(codes, column.coding.size + 2)[:-1])
-            for column, codes in zip(columns, coded.codes[len(used) :], strict=True)
+            replace(column, counts=outcomes.count(own, column.coding.size + 2)[:-1])
+            for column, own in zip(columns, codes[len(grouped) :], strict=True)
         )
+        tables = self._tables(batch, CodedRows(codes[: len(grouped)], outcomes), [view.size for view in grouped])
         tallies = np.array([len(outcomes.labels), rows.unlabelled, rows.weightless])
         return Counts(classes, outcomes.totals(), tallies, counted, tuple(tables))
 
+    def _tables(self, batch: Batch, coded: CodedRows, sizes: list[int]) -> Iterator[GroupCounts]:
+        class_count = coded.outcomes.class_count
+        every_pair = len(self.groups) > 1 and self.groups == list(combinations(self._grouped, 2))
+        if every_pair and all(0 < size <= MAX_EDGE_VALUES for size in sizes):  # Packed, pairs count far faster.
+            tile = Tile(np.arange(len(sizes)), np.array(sizes), len(sizes))
+            voids = (coded.codes.max(axis=1, initial=0) >= sizes).tolist()
+            counts = count_pairs(lambda _: coded, tile, voids, class_count, unchanged).fold([batch])
+            yield from (GroupCounts.from_dense(tile.table(counts, pair)) for pair in range(len(self.groups)))
+            return
+        for group in self.groups:
+            table = GroupTable(np.searchsorted(self._grouped, group).tolist(), sizes, class_count)
+            table.add(coded)
+            yield table.result()
+
     def _merge(self, parts: Sequence[Counts], features_of: Sequence[Sequence[Feature]]) -> Counts:
-        template = self.template
-        classes = template.target.joined([template.classes[:0], *(part.classes for part in parts)])
-        places = [positions_in(classes, part.classes, 0) for part in parts]
-
-        def widened(counts: Floats, place: Integers) -> Floats:
-            if len(place) == len(classes):
-                return counts
-            wide = np.zeros((*counts.shape[:-1], len(classes)))
-            wide[..., place] = counts
-            return wide
-
-        columns, code_maps = [], []
-        for at, column in enumerate(template.columns):
-            merged = _with_vocabulary(column, [part.columns[at].coding for part in parts])
-            code_maps.append([_codes_in(merged, part.columns[at]) for part in parts])
-            counts = np.zeros((merged.coding.size + 1, len(classes)))
-            for part, codes, place in zip(parts, code_maps[-1], places, strict=True):
-                counts[codes] += widened(part.columns[at].counts, place)
-            columns.append(replace(merged, counts=counts))
-
+        classes = self.template.target.joined([self.template.classes[:0], *(part.classes for part in parts)])
+        parts = [_with_classes(part, classes) for part in parts]
+        columns = tuple(
+            _summed_column(column, [part.columns[at] for part in parts], len(classes))
+            for at, column in enumerate(self.template.columns)
+        )
         features = self.features(columns)
-        maps = {
-            feature: [
-                _feature_map(own[feature], features[feature], codes)
-                for own, codes in zip(features_of, code_maps[features[feature].column], strict=True)
-            ]
-            for feature in {feature for group in self.groups for feature in group}
-        }
+        recodes = [self._recodes(part, own, columns, features) for part, own in zip(parts, features_of, strict=True)]
         tables = []
         for at, group in enumerate(self.groups):
             shape = tuple(features[feature].size + 1 for feature in group)
             cells: list[Integers] = [np.zeros(0, np.int64)]
-            counts_of = [np.zeros((0, len(classes)))]
-            for which, part in enumerate(parts):
-                table, recodes = part.tables[at], [maps[feature][which] for feature in group]
-                cells.append(table.renumbered(recodes, shape))
-                counts_of.append(widened(table.counts, places[which]))
-            tables.append(GroupCounts.summed(shape, np.concatenate(cells), np.concatenate(counts_of)))
-        class_counts = sum(
-            (widened(part.class_counts, place) for part, place in zip(parts, places, strict=True)),
-            np.zeros(len(classes)),
-        )
-        return Counts(
-            classes,
-            class_counts,
-            sum((part.tallies for part in parts), np.zeros(3, np.int64)),
-            tuple(columns),
-            tuple(tables),
-        )
+            counts = [np.zeros((0, len(classes)))]
+            for part, recode in zip(parts, recodes, strict=True):
+                cells.append(part.tables[at].renumbered([recode[feature] for feature in group], shape))
+                counts.append(part.tables[at].counts)
+            tables.append(GroupCounts.summed(shape, np.concatenate(cells), np.concatenate(counts)))
+        class_counts = sum((part.class_counts for part in parts), np.zeros(len(classes)))
+        tallies = sum((part.tallies for part in parts), np.zeros(3, np.int64))
+        return Counts(classes, class_counts, tallies, columns, tuple(tables))
+
+    def _recodes(
+        self, part: Counts, own: Sequence[Feature], columns: Sequence[Column], features: Sequence[Feature]
+    ) -> dict[int, Integers | None]:
+        """For each grouped feature, how a part's `own` codes become those of `features`."""
+        codes = [codes_in(*pair) for pair in zip(columns, part.columns, strict=True)]
+        return {at: _feature_map(own[at], features[at], codes[own[at].column]) for at in self._grouped}
 
 
-def _is_open(column: Column) -> bool:
+def _regrouped(view: Feature, old: Column, places: Integers) -> Integers:
+    """A view's group for each of some values, given their `places` among the codes of the column that it viewed."""
+    groups, is_new = view.codes[places], places > old.coding.size
+    if not is_open(old):
+        return groups
+    if view.others is not None:
+        return np.where(is_new, view.others, groups)
+    return KeyIndex().add(np.where(is_new, view.size + np.arange(len(places)), groups)).astype(np.int64)
+
+
+def _with_classes(part: Counts, classes: pa.Array) -> Counts:
+    """The same counts, with a zero for each class that they have not met."""
+    if len(part.classes) == len(classes):
+        return part
+    places = positions_in(classes, part.classes, 0)
+
+    def widened(counts: Floats) -> Floats:
+        wide = np.zeros((*counts.shape[:-1], len(classes)))
+        wide[..., places] = counts
+        return wide
+
+    columns = tuple(replace(column, counts=widened(column.counts)) for column in part.columns)
+    tables = tuple(replace(table, counts=widened(table.counts)) for table in part.tables)
+    return Counts(classes, widened(part.class_counts), part.tallies, columns, tables)
+
+
+def _summed_column(column: Column, parts: Sequence[Column], class_count: int) -> Column:
+    merged = _with_vocabulary(column, [part.coding for part in parts])
+    counts = np.zeros((merged.coding.size + 1, class_count))
+    for part in parts:
+        counts[codes_in(merged, part)] += part.counts
+    return replace(merged, counts=counts)
+
+
+def is_open(column: Column) -> bool:
     """Whether a new value gets a code of its own. Bins are frozen, and a pool takes all comers."""
     return isinstance(column.coding, Vocabulary) and not column.coding.pooled
 
 
 def _with_values(column: Column, cells: pa.Array) -> Column:
-    if not _is_open(column):
+    if not is_open(column):
         return column
     assert isinstance(column.coding, Vocabulary)
     positions, values = indexed(cells)
     present = values.take(np.flatnonzero(np.bincount(positions, minlength=len(values) + 1)[:-1]))
     with same_kind(column.name):
-        positions_in(column.coding.values, present, 0)  # Text and numbers would cast to each other, and must not.
-        return _with_vocabulary(
-            column, [Vocabulary(present.cast(column.coding.values.type), False)] if len(present) else []
-        )
+        return _with_vocabulary(column, [Vocabulary(_as_type_of(column.coding.values, present), False)])
+
+
+def _as_type_of(known: pa.Array, values: pa.Array) -> pa.Array:
+    if not len(values):
+        return known[:0]
+    positions_in(known, values, 0)  # This refuses text for numbers and numbers for text, which a cast would not.
+    return values.cast(known.type)
 
 
 def _with_vocabulary(column: Column, codings: Sequence[object]) -> Column:
     """The column with the union of some vocabularies for its own, if it is open. Its counts are yet to be set."""
-    if not (isinstance(column.coding, Vocabulary) and _is_open(column)):
+    if not (isinstance(column.coding, Vocabulary) and is_open(column)):
         return column
     values, _ = union([column.coding.values[:0], *(one.values for one in codings if isinstance(one, Vocabulary))])
     return replace(column, coding=Vocabulary(values.sort(), False))
 
 
-def _codes_in(known: Column, other: Column) -> Integers:
-    """For each code of `other`, missing included, the code that `known` gives the same value."""
-    if not (isinstance(known.coding, Vocabulary) and isinstance(other.coding, Vocabulary) and _is_open(known)):
+def codes_in(known: Column, other: Column) -> Integers:
+    """For each code of `other`, missing included, the code that `known` gives the same value, or for unseen."""
+    if not (isinstance(known.coding, Vocabulary) and isinstance(other.coding, Vocabulary) and is_open(known)):
         return np.arange(known.coding.size + 1)
     size = known.coding.size
+    if known.coding.values.equals(other.coding.values):
+        return np.arange(size + 1)
     return np.append(positions_in(known.coding.values, other.coding.values, size + 1), size).astype(np.int64)
 
 
