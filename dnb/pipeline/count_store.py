@@ -4,26 +4,24 @@ A node is named by a hash of what it sums, and where one ends depends only on th
 changing or dropping a group leaves all but one path of the tree as it was, and a night reads a few nodes of each level.
 """
 
-import hashlib
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-
-from dnb.counting.groups import GroupCounts
 from dnb.counting.reduction import Engine, by_file_group
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder
 from dnb.data.subset import Selector, Subset
 from dnb.errors import PassingError
-from dnb.network.columns import Vocabulary
 from dnb.network.recount import Counts, Layout
+from dnb.pipeline import count_files
 from dnb.pipeline.ingest import Group
 from dnb.pipeline.names import digest
 
 _FAN_OUT = 4
 _COUNTS_AT_ONCE = 1 << 25  # on the driver
+
+logger = logging.getLogger("dnb")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +29,10 @@ class _Node:
     name: str
     last: str  # the name of its last group
     children: Sequence["_Node"] = ()
-    group: Group | None = None
+
+
+class _DamagedError(PassingError):
+    """Kept counts are missing, or fail their checksum."""
 
 
 class CountStore:
@@ -46,17 +47,24 @@ class CountStore:
 
         Only groups under a new name are read. Counts that no longer belong to any are removed.
         """
-        leaves = [_Node(name, group.name, group=group) for name, group in groups.items()]
-        nodes = _tree(leaves)
-        new = [leaf for leaf in leaves if leaf.name not in self._stored]
-        size = sum(column.counts.size for column in self._layout.template.columns) + self._layout.most_counts
-        for start in range(0, len(new), step := max(_COUNTS_AT_ONCE // size, 1)):
-            some = new[start : start + step]
-            name_of = {file.name: leaf.name for leaf in some if leaf.group for file in leaf.group.files}
+        try:
+            return self._total(groups, source, selector, engine)
+        except _DamagedError as error:
+            logger.warning("%s Counting every file again.", error)
+            self._folder.remove(self._stored)
+            self._stored.clear()
+            return self._total(groups, source, selector, engine)
+
+    def _total(self, groups: Mapping[str, Group], source: FileSource, selector: Selector, engine: Engine) -> Counts:
+        new = [name for name in groups if name not in self._stored]
+        step = max(_COUNTS_AT_ONCE // self._layout.most_counts, 1)
+        for start in range(0, len(new), step):
+            name_of = {file.name: name for name in new[start : start + step] for file in groups[name].files}
             scan = Subset(source.only(name_of), selector, source.name).scan(self._layout.columns)
             counted = engine.reduce(scan, by_file_group(self._layout.reduction(), name_of), "Counting new files")
             for name, counts in counted.items():
                 self._save(name, counts)
+        nodes = _tree([_Node(name, group.name) for name, group in groups.items()])
         total = self._sum(nodes[-1])
         self._folder.remove(self._stored - {node.name for node in nodes})
         return total
@@ -69,53 +77,14 @@ class CountStore:
         return counts
 
     def _save(self, name: str, counts: Counts) -> None:
-        lengths = np.array([len(table.cells) for table in counts.tables], np.int64)
-        arrays = {
-            "classes": counts.classes,
-            "class_counts": counts.class_counts,
-            "tallies": counts.tallies,
-            "columns": np.concatenate([column.counts.ravel() for column in counts.columns]),
-            "lengths": lengths,
-            "steps": np.diff(np.concatenate([lengths[:0], *(table.cells for table in counts.tables)]), prepend=0),
-            "counts": np.concatenate([np.zeros(0), *(table.counts.ravel() for table in counts.tables)]),
-        }
-        for at, column in enumerate(counts.columns):
-            if isinstance(column.coding, Vocabulary) and not column.coding.pooled:
-                arrays[str(at)] = column.coding.values
-        row = {key: pa.LargeListArray.from_arrays([0, len(array)], array) for key, array in arrays.items()}
-        content = pa.BufferOutputStream()
-        with pa.ipc.new_stream(
-            content, (table := pa.table(row)).schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
-        ) as out:
-            out.write(table)
-        body = content.getvalue().to_pybytes()
-        self._folder.write(name, hashlib.sha256(body).digest() + body)
+        self._folder.write(name, count_files.to_bytes(counts))
         self._stored.add(name)
 
     def _load(self, name: str) -> Counts:
-        content = self._folder.read(name) if self._folder.exists(name) else b""
-        if hashlib.sha256(content[32:]).digest() != content[:32]:
-            self._folder.remove([name])
-            raise PassingError(f"The kept counts {self._folder.url(name)} were damaged. The next run counts again.")
-        row = pa.ipc.open_stream(content[32:]).read_next_batch()
-        classes = row["classes"].values
-        numbers = {
-            key: row[key].values.to_numpy()
-            for key in ("class_counts", "tallies", "columns", "lengths", "steps", "counts")
-        }
-        columns, rest = [], numbers["columns"].reshape(-1, len(classes) or 1)
-        for at, column in enumerate(self._layout.template.columns):
-            coding = Vocabulary(row[str(at)].values, False) if str(at) in row.column_names else column.coding
-            counts, rest = np.split(rest, [coding.size + 1]) if len(classes) else (np.zeros((coding.size + 1, 0)), rest)
-            columns.append(replace(column, coding=coding, counts=counts))
-        sizes, ends = [feature.size for feature in self._layout.features(columns)], np.cumsum(numbers["lengths"])
-        cells = np.split(np.cumsum(numbers["steps"]), ends)
-        counts_of = np.split(numbers["counts"].reshape(len(numbers["steps"]), len(classes)), ends)
-        tables = (
-            GroupCounts(tuple(sizes[feature] + 1 for feature in group), *table)
-            for group, *table in zip(self._layout.groups, cells, counts_of, strict=False)
-        )
-        return Counts(classes, numbers["class_counts"], numbers["tallies"], tuple(columns), tuple(tables))
+        counts = count_files.from_bytes(self._folder.read(name), self._layout) if self._folder.exists(name) else None
+        if counts is None:
+            raise _DamagedError(f"The kept counts {self._folder.url(name)} are damaged.")
+        return counts
 
 
 def _tree(leaves: list[_Node]) -> list[_Node]:

@@ -1,11 +1,13 @@
 """A few figures for each group of files: enough to plan a night, and to see that a delivery is wrong."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dnb.counting.arrays import instants
 from dnb.counting.census import Census, Counter, Summary, take_census
@@ -14,6 +16,7 @@ from dnb.counting.labels import Outcomes, Target
 from dnb.counting.reduction import Batch, Engine, Reduction, by_file_group
 from dnb.counting.values import ValueCounter, ValueCounts
 from dnb.data.files import FileSource
+from dnb.data.folder import to_json
 from dnb.data.listing import PinnedFile
 from dnb.data.periods import DAY
 from dnb.data.types import Kind, kind_of
@@ -23,6 +26,9 @@ from dnb.network.naming import text_of
 from dnb.pipeline.names import digest
 
 DECILES = np.linspace(0, 1, 11)
+
+Figures = dict[str, Any]
+"""Of a column: `null`; and `top` for its commonest values, or `deciles` and `scale` for numbers."""
 
 _TOP_VALUES = 24
 _TIMES = HistogramCounter(1 << 14)
@@ -36,18 +42,24 @@ class Profile:
     rows: int = 0
     labelled: int = 0
     classes: dict[str, float] = field(default_factory=dict)
-    columns: dict[str, dict[str, Any]] = field(default_factory=dict)  # null; and top, or deciles and scale
-    content: str | None = None  # a hash of its counts, if they are too many to match another's by chance
+    columns: dict[str, Figures] = field(default_factory=dict)
+    content: str | None = None  # a hash of its values and counts, if they are too many to match another's by chance
     copies: int = 1  # how many times over every count is
     periods: list[float] = field(default_factory=list)  # that have labelled rows: days, or a numeric time's values
     span: list[float] = field(default_factory=list)  # its first and last time, if it has any
     untimed: bool = False  # whether any row lacks a time
     checked: bool = False  # whether it has been found like those before it
+    drift: dict[str, float] = field(default_factory=dict)  # of its columns from theirs, where there is any
 
     @property
     def coverage(self) -> float | None:
         """The share of its rows that have a label."""
         return self.labelled / self.rows if self.rows else None
+
+
+def figure(columns: Iterable[Figures], name: str) -> list[Any]:
+    """One figure, from each of the columns that has it."""
+    return [column[name] for column in columns if name in column]
 
 
 def profile_groups(
@@ -114,8 +126,8 @@ def _profile(found: _Partial) -> Profile:
         rows=census.rows + census.unlabelled,
         labelled=census.rows,
         classes=dict(zip(map(text_of, census.classes.to_pylist()), census.class_rows.tolist(), strict=True)),
-        columns={name: _column(summary, census.rows) for name, summary in census.columns.items()},
-        content=digest(counts.tolist()) if telling else None,
+        columns={name: _column(summary, census.rows) for name, summary in census.columns.items() if census.rows},
+        content=_content(census) if telling else None,
         copies=int(np.gcd.reduce(counts)) if telling else 1,
         periods=labelled[:: 1 + len(labelled) // _TIMES_KEPT].tolist(),
         span=[float(periods.low[0]), float(periods.high[-1])] if len(periods.low) else [],
@@ -123,8 +135,20 @@ def _profile(found: _Partial) -> Profile:
     )
 
 
-def _column(summary: Summary, rows: int) -> dict[str, Any]:
-    figures: dict[str, Any] = {"null": float(np.sum(summary.missing) / rows)}
+def _content(census: Census) -> str:
+    """The same for the same rows in any order. Counts alone would not tell apart two columns of unique values."""
+    content = hashlib.sha256(census.class_rows.tobytes())
+    for summary in census.columns.values():
+        if isinstance(summary, Histogram):
+            content.update(summary.low.tobytes() + summary.counts.tobytes())
+        elif isinstance(summary, ValueCounts):
+            order = pc.sort_indices(summary.values).to_numpy()
+            content.update(to_json(summary.values.take(order).to_pylist()) + summary.counts[order].tobytes())
+    return content.hexdigest()[:20]
+
+
+def _column(summary: Summary, rows: int) -> Figures:
+    figures: Figures = {"null": float(np.sum(summary.missing) / rows)}
     if isinstance(summary, Histogram):
         weight, values = summary.counts.sum(axis=1), np.nan_to_num(summary.low)
         if len(weight):

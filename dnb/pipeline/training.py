@@ -2,18 +2,16 @@
 
 import json
 import logging
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from dnb.counting.census import Census
 from dnb.counting.reduction import Engine
 from dnb.data.folder import Folder, to_json
-from dnb.data.models import load_network
 from dnb.data.subset import Subset
+from dnb.errors import DnbError, PassingError
 from dnb.jobs.edges import Edges, linkable
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.passes import Passes
@@ -23,123 +21,95 @@ from dnb.jobs.train import train
 from dnb.network import serial
 from dnb.network.network import Network
 from dnb.network.recount import Layout
-from dnb.network.structure import MAX_EDGE_VALUES
 from dnb.pipeline.config import Config
 from dnb.pipeline.count_store import CountStore
 from dnb.pipeline.ingest import Ingested
-from dnb.pipeline.names import digest
 from dnb.pipeline.plan import Plan, Training
+from dnb.pipeline.rebuilds import Basis, outgrown, rows_by_period
 
 _CACHE = "cache/counts"
+_TEMPLATE = "template.dnb"
 _BUILD = "cache/build.json"
-_TURNOVER = 0.25  # rows added or changed since the rebuild, as a share of those in it
-_DRIFT = 0.1  # total variation in the class shares of a column's values
 _MOST_PAIR_COUNTS = 1 << 22  # Past this, `tan` keeps its edges between rebuilds rather than every pair's table.
 
 logger = logging.getLogger("dnb")
 
 
-@dataclass(frozen=True)
-class _Build:
-    """What the template was trained on."""
-
-    settings: str
-    template: str
-    groups: Mapping[str, int]  # labelled rows
-
-
 def train_from_scratch(ingested: Ingested, plan: Plan, options: TrainOptions, engine: Engine) -> Network:
     """Train on the plan's rows, with no use of the store."""
     files = (file.name for group in plan.trained for file in group.files)
-    rows = Subset(
-        ingested.source.only(files), Training(plan.holdout, plan.during), f"{ingested.source.name}, less the holdout"
-    )
+    rows = Subset(ingested.source.only(files), Training(plan.holdout, plan.during), _rows_name(ingested))
+    if options.structure == "auto" and options.time and len(rows_by_period(plan)) < 2:
+        # `auto` leaves out whole periods to weigh its terms, and on a feed's first nights there is only one.
+        ignored = () if options.time in options.feature else (options.time,)
+        untimed = replace(options, time=None, ignore=(*options.ignore, *ignored))
+        return replace(train(rows, untimed, engine), time=options.time)
     return train(rows, options, engine)
 
 
 def train_night(ingested: Ingested, plan: Plan, config: Config, engine: Engine) -> tuple[Network, str]:
     """The night's network, and how it was made."""
-    store, options = Folder(config.store), ingested.options
-    with_values = {
-        name for group in plan.trained for name, column in group.profile.columns.items() if column["null"] < 1
-    }
-    with_values -= set(options.ignore)
-    types = {name: str(ingested.source.type_of(name)) for name in sorted({options.target, *with_values})}
-    settings = digest(
-        config.train_options().given(),
-        options.time,
-        types,
-        config.ingest.exclude,
-        config.ingest.accept,
-        plan.holdout.columns,
-    )
-    build = _Build(**json.loads(store.read(_BUILD))) if store.exists(_BUILD) else None
-
-    if build is None or not store.exists(f"{_CACHE}/{build.template}.dnb"):
-        why: str | None = "there were no counts to start from"
-    elif build.settings != settings:
-        why = "the config or the columns changed"
-    elif _turnover(build, plan) > _TURNOVER:
-        why = f"over {_TURNOVER:.0%} of the rows are new"
-    else:
-        template = load_network(store.url(f"{_CACHE}/{build.template}.dnb"))
-        network = _from_counts(template, ingested, plan, store, engine)
-        if not (why := _outgrown(template, network, options)):
-            return network, "counted only new files"
+    store, basis = Folder(config.store), Basis.of(ingested, plan, config)
+    why: str | None = "there were no counts to start from"
+    if last := _last_build(store):
+        template, built_on = last
+        if not (why := built_on.stale_for(basis, template)):
+            network = _from_counts(template, ingested, plan, store, engine)
+            if not (why := outgrown(template, network, ingested.options)):
+                return network, "counted only new files"
 
     logger.info("Rebuilding, because %s.", why)
-    template = train_from_scratch(ingested, plan, options, engine)
-    build = _Build(
-        settings, serial.fingerprint(template), {group.name: group.profile.labelled for group in plan.trained}
-    )
-    store.write(f"{_CACHE}/{build.template}.dnb", serial.to_bytes(template))
+    template = train_from_scratch(ingested, plan, ingested.options, engine)
     network = _from_counts(template, ingested, plan, store, engine)
-    store.write(_BUILD, to_json(asdict(build)))
-    store.remove([name for name in store.files(_CACHE) if not name.startswith(build.template)], under=_CACHE)
+    _save_build(store, template, basis)
     return network, f"rebuilt, because {why}"
 
 
-def _from_counts(template: Network, ingested: Ingested, plan: Plan, store: Folder, engine: Engine) -> Network:
-    options, features = ingested.options, linkable(template)
-    sizes = np.array([template.sizes[feature] for feature in features])
-    all_pairs = (
-        options.structure == "tan"
-        and (sizes.sum() ** 2 - sizes @ sizes) / 2 * len(template.classes) <= _MOST_PAIR_COUNTS
-    )
-    layout = Layout(replace(template, families=()), list(combinations(features, 2))) if all_pairs else Layout(template)
+def _last_build(store: Folder) -> tuple[Network, Basis] | None:
+    """The template and what it was trained on. One that is missing or damaged costs only a rebuild."""
+    try:
+        build = json.loads(store.read(_BUILD))
+        template = serial.from_bytes(store.read(f"{_CACHE}/{build['template']}/{_TEMPLATE}"), _TEMPLATE)
+        return template, Basis(**build["basis"])
+    except PassingError:
+        raise
+    except (DnbError, ValueError, KeyError, TypeError):
+        return None
 
+
+def _save_build(store: Folder, template: Network, basis: Basis) -> None:
+    """The last build stays whole until this one is."""
+    name = serial.fingerprint(template)
+    store.write(f"{_CACHE}/{name}/{_TEMPLATE}", serial.to_bytes(template))
+    store.write(_BUILD, to_json({"template": name, "basis": asdict(basis)}))
+    store.remove([file for file in store.files(_CACHE) if not file.startswith(name)], under=_CACHE)
+
+
+def _from_counts(template: Network, ingested: Ingested, plan: Plan, store: Folder, engine: Engine) -> Network:
+    options, pairs = ingested.options, _pairs_to_keep(template)
+    layout = Layout(replace(template, families=()), pairs) if pairs else Layout(template)
     model_columns(template, ingested.source)
-    counts_store = CountStore(Folder(store.url(f"{_CACHE}/{serial.fingerprint(template)}")), layout)
+    kept = CountStore(Folder(store.url(f"{_CACHE}/{serial.fingerprint(template)}/nodes")), layout)
     groups = {plan.name_of(group): group for group in plan.trained}
-    counts = counts_store.total(groups, ingested.source, Training(plan.holdout, plan.during), engine)
+    counts = kept.total(groups, ingested.source, Training(plan.holdout, plan.during), engine)
 
     census = Census(counts.classes, counts.class_counts, counts.tallies[:1].astype(float), {}, 0, 0)
-    check_classes(census, options, f"{ingested.source.name}, less the holdout")
+    check_classes(census, options, _rows_name(ingested))
     network = replace(layout.network(counts), positive=positive_class(census, options.positive))
-    if all_pairs:
-        edges = Edges(Passes(network, ingested.source, engine))
-        edges.take_tables(dict(zip(layout.groups, counts.tables, strict=True)))
-        network = replace(network, families=edges.tree(options.root))
-    return network
+    if not pairs or outgrown(template, network, options):  # A column that has lost or outgrown its values has no edges.
+        return network
+    edges = Edges(Passes(network, ingested.source, engine))
+    edges.take_tables(dict(zip(pairs, counts.tables, strict=True)))
+    return replace(network, families=edges.tree(options.root))
 
 
-def _turnover(build: _Build, plan: Plan) -> float:
-    added = sum(abs(group.profile.labelled - build.groups.get(group.name, 0)) for group in plan.trained)
-    return added / sum(build.groups.values())
+def _pairs_to_keep(template: Network) -> list[tuple[int, ...]]:
+    """With every pair's table, `tan` can choose its tree afresh each night."""
+    features = linkable(template) if template.structure == "tan" else []
+    sizes = np.array([template.sizes[feature] for feature in features])
+    counts = (sizes.sum() ** 2 - sizes @ sizes) / 2 * len(template.classes)
+    return list(combinations(features, 2)) if counts <= _MOST_PAIR_COUNTS else []
 
 
-def _outgrown(template: Network, network: Network, options: TrainOptions) -> str | None:
-    """Why the template no longer suits the counts, if it does not."""
-    if template.fitted is not None and not network.classes.equals(template.classes):
-        return "the classes changed"
-    for at, (old, new) in enumerate(zip(template.columns, network.columns, strict=True)):
-        before, after = old.coding.size, new.coding.size
-        if not new.is_numeric and (
-            after > options.max_values + 1 or (before > MAX_EDGE_VALUES) != (after > MAX_EDGE_VALUES)
-        ):
-            return f"column {new.name!r} passed a limit on its values"
-        if before == after <= MAX_EDGE_VALUES and len(template.classes) == len(network.classes):
-            shares: Any = [one.feature_counts(at) / one.class_counts.sum() for one in (template, network)]
-            if np.abs(shares[0] - shares[1]).sum() / 2 > _DRIFT:
-                return f"column {new.name!r} drifted"
-    return None
+def _rows_name(ingested: Ingested) -> str:
+    return f"{ingested.source.name}, less the holdout"
