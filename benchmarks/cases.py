@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks import accuracy, flights, peers
+from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark
 from benchmarks.measure import Footprint, best, footprint, once
 from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
 from benchmarks.workloads import LABEL, Table, Workloads
@@ -145,6 +145,14 @@ CASES: dict[str, Case] = {
     "auto-train-adult": auto_train_small,
     "accuracy": accuracy.public_sets,
     "flights-forward": flights.forward,
+    "nights": nights.year,
+    "incremental": nights_at_scale.incremental,
+    "spark-nb": spark.naive_bayes,
+    "scale-billion": scale.billion_rows,
+    "scale-workers": scale.two_workers,
+    "scale-costs": scale.costs,
+    "scale-files": scale_files.local,
+    "scale-files-s3": scale_files.on_s3,
     "memory-nb-train": partial(flat_memory, work="NB train", job=_train_nb),
     "memory-tan-train": partial(flat_memory, work="TAN train", job=_train_tan),
     "memory-tan-score": partial(flat_memory, work="TAN score and write", job=_score_tan),

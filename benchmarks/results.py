@@ -151,6 +151,28 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
+class Figure:
+    """A ratio of dnb's own, with what it was made from. With no bound, it is only shown."""
+
+    work: str
+    found: str
+    ratio: float
+    at_most: float | None = None
+    at_least: float | None = None
+
+    @property
+    def met(self) -> bool | None:
+        if self.at_most is not None:
+            return self.ratio <= self.at_most
+        return None if self.at_least is None else self.ratio >= self.at_least
+
+    def cells(self) -> dict[str, str]:
+        bounds = {"at most": self.at_most, "at least": self.at_least}
+        target = ", ".join(f"{name} {bound:g}" for name, bound in bounds.items() if bound is not None)
+        return {"dnb": self.found, "ratio": f"{self.ratio:.3f}", "target": target}
+
+
+@dataclass(frozen=True)
 class LeftOut:
     """Work that could not be measured, which is neither met nor missed."""
 
@@ -163,4 +185,4 @@ class LeftOut:
         return {"result": f"left out: {self.reason}"}
 
 
-Result = Speed | Memory | Latency | Loss | Accuracy | LeftOut
+Result = Speed | Memory | Latency | Loss | Accuracy | Figure | LeftOut
