@@ -7,6 +7,7 @@ So the last entry says which model is current, and whoever loses the race for th
 """
 
 import json
+import logging
 import os
 import re
 import time
@@ -18,6 +19,7 @@ from typing import Any
 
 from dnb.data.folder import Folder, to_json
 from dnb.data.models import load_network
+from dnb.data.periods import seconds
 from dnb.data.storage import Location, shown
 from dnb.errors import DnbError, listing
 from dnb.network import serial
@@ -26,8 +28,10 @@ from dnb.network.network import Network
 FORMAT_VERSION = 1
 
 _ENTRY = re.compile(r"\d{8}\.json")
-_VERSION_FILE = re.compile(r"(\d+)-[0-9a-f]{12}/.*")
+_VERSION_FOLDER = re.compile(r"\d+-[0-9a-f]{12}")
 _SECONDS_TO_PUBLISH = 86_400  # A version that the log has not named by then was left by a run that died.
+
+logger = logging.getLogger("dnb")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Version:
     model_version: str
     folder: str
     published: str | None  # when; None if it was only a candidate
+    withdrawn: bool = False  # A rollback went back past it, so a later one does not stop at it.
+
+    @property
+    def since(self) -> float:
+        """When it was published, or else stored, in seconds since 1970."""
+        return seconds(self.published) if self.published else _staged_at(self.folder)
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,11 @@ class Entry:
     versions_made: int = 0
     judged: str | None = None  # names the data and settings of the last candidate
     columns: tuple[str, ...] | None = None  # the source's, at the first publish
+
+    @property
+    def current_version(self) -> Version | None:
+        """The version in use, if any is."""
+        return None if self.current is None else self.find(self.current)
 
     def find(self, wanted: int | str) -> Version:
         """A stored version, by its number or its `model_version`."""
@@ -133,7 +148,10 @@ class Registry:
         safe = {state.current, _previous(state), *(one.number for one in state.stored[-keep:])}
         entry = self._append(replace(state, stored=tuple(one for one in state.stored if one.number in safe)), now)
         if entry is not None:
-            self._sweep(head, entry)
+            try:
+                self._sweep(head, entry)
+            except DnbError as error:  # The version is in the log, so the run must not be taken to have failed.
+                logger.warning("Expired versions are left for a later run to delete: %s", error)
         return entry
 
     def rollback(self, to: int | str | None = None) -> Entry:
@@ -143,8 +161,16 @@ class Registry:
             number = _previous(head) if to is None else head.find(to).number
             if number is None:
                 raise DnbError(f"{self.name} has no earlier published version. Name one with --to.")
-            reason = f"Version {number} replaces version {head.current}, and is pinned until `dnb resume`."
-            return replace(head, action="rolled back", version=number, current=number, pinned=True, reason=reason)
+            replaces = "" if head.current in (None, number) else f" in place of version {head.current},"
+            return replace(
+                head,
+                action="rolled back",
+                version=number,
+                reason=f"Version {number} is current,{replaces} and pinned until `dnb resume`.",
+                current=number,
+                pinned=True,
+                stored=tuple(_after_rollback(one, number) for one in head.stored),
+            )
 
         return self._change(change)
 
@@ -170,18 +196,16 @@ class Registry:
         return entry if self._folder.create(f"log/{entry.number:08}.json", content) else None
 
     def _sweep(self, before: Entry, after: Entry) -> None:
-        """Delete what the log has let go of. It does so first, so that nobody can roll back to it meanwhile."""
-        wanted, expired = {one.folder for one in after.stored}, {one.folder for one in before.stored}
-        unwanted = []
-        for name in self._folder.files("versions"):
-            folder, ours = name.partition("/")[0], _VERSION_FILE.fullmatch(name)
-            if (
-                ours
-                and folder not in wanted
-                and (folder in expired or time.time() - int(ours[1]) > _SECONDS_TO_PUBLISH)
-            ):
-                unwanted.append(name)
-        self._folder.remove(unwanted, under="versions")
+        """Delete what the log has let go of. The log goes first, so that nobody can roll back to it meanwhile."""
+        wanted, logged = {one.folder for one in after.stored}, {one.folder for one in before.stored}
+
+        def is_unwanted(name: str) -> bool:
+            folder = name.partition("/")[0]
+            if folder in wanted or not _VERSION_FOLDER.fullmatch(folder):
+                return False
+            return folder in logged or time.time() - _staged_at(folder) > _SECONDS_TO_PUBLISH
+
+        self._folder.remove(filter(is_unwanted, self._folder.files("versions")), under="versions")
 
     def _entry_names(self) -> list[str]:
         return sorted(filter(_ENTRY.fullmatch, self._folder.files("log")))
@@ -195,7 +219,7 @@ class Registry:
                 )
             stored, columns = tuple(Version(**one) for one in fields["stored"]), fields["columns"]
             return Entry(**fields | {"stored": stored, "columns": columns and tuple(columns)})
-        except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        except (json.JSONDecodeError, UnicodeDecodeError, AttributeError, KeyError, TypeError) as error:
             raise DnbError(f"An entry in the log of {self.name} is corrupt ({error}). Restore it.") from error
 
 
@@ -213,9 +237,17 @@ def open_network(location: Location) -> Network:
 
 
 def _previous(state: Entry) -> int | None:
-    earlier = [one.number for one in state.stored if one.published and one.number < (state.current or 0)]
-    return max(earlier, default=None)
+    sound = [one.number for one in state.stored if one.published and not one.withdrawn]
+    return max((number for number in sound if number < (state.current or 0)), default=None)
+
+
+def _after_rollback(version: Version, to: int) -> Version:
+    return version if version.number < to else replace(version, withdrawn=version.number > to)
+
+
+def _staged_at(folder: str) -> int:
+    return int(folder.partition("-")[0])
 
 
 def _stamp(now: datetime) -> str:
-    return now.isoformat(timespec="seconds")
+    return now.astimezone(UTC).isoformat(timespec="seconds")
