@@ -1,6 +1,6 @@
 """The pipeline's config: one TOML file, checked whole before anything runs."""
 
-import os
+import posixpath
 import re
 import tomllib
 from contextlib import suppress
@@ -13,15 +13,17 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from dnb.data.storage import Location, accessing, is_local, locate, portable, shown
+from dnb.data.storage import Location, accessing, locate, portable, shown
 from dnb.errors import DnbError, suggestion
 from dnb.jobs.options import TrainOptions
+from dnb.jobs.score import MAX_REASONS
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def _duration(value: object) -> timedelta:
-    written = re.fullmatch(r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?", str(value).strip())
+    units = "s|sec|second|m|min|minute|h|hour|d|day|w|week"
+    written = re.fullmatch(rf"(\d{{1,8}}(?:\.\d+)?)\s*({units})s?", str(value).strip().lower())
     if not written or written[0].endswith("ms"):
         raise ValueError(f'{value!r} is not a length of time. Write one as "90 minutes", "36 hours" or "14 days"')
     return timedelta(**{_UNITS[written[2][0]]: float(written[1])})
@@ -57,7 +59,7 @@ class Train(_Table):
     sample_weight: str | None = None
     positive: str | bool | int | float | None = None
     max_values: int | None = None
-    window: Duration | None = None
+    window: Duration | None = Field(default=None, gt=timedelta(0))
 
 
 class Ingest(_Table):
@@ -82,16 +84,16 @@ class Gate(_Table):
 class Score(_Table):
     """Batch scoring."""
 
-    source: str
-    out: str
+    source: str = Field(min_length=1)
+    out: str = Field(min_length=1)
     keep: Names = ()
-    reasons: int = Field(default=0, ge=0)
+    reasons: int = Field(default=0, ge=0, le=MAX_REASONS)
 
 
 class Cluster(_Table):
     """Where the passes run: at an `address`, on a cluster that `factory` opens for the run, or on this machine."""
 
-    engine: Literal["dask"] = "dask"
+    engine: Literal["dask", "spark"] = "dask"
     address: str | None = None
     factory: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
@@ -110,7 +112,7 @@ class Run(_Table):
 
     cron: str = "0 2 * * *"
     timezone: str = "UTC"
-    time_limit: Duration = timedelta(hours=6)
+    time_limit: Duration = Field(default=timedelta(hours=6), gt=timedelta(0), le=timedelta(days=365))
     retries: int = Field(default=3, ge=0)
     retry_delay: Duration = timedelta(seconds=30)
     keep_versions: int = Field(default=30, ge=1)
@@ -120,7 +122,7 @@ class Run(_Table):
     def _known_zone(cls, name: str) -> str:
         try:
             return ZoneInfo(name).key
-        except ZoneInfoNotFoundError:
+        except (ZoneInfoNotFoundError, OSError, ValueError):  # "Europe" is a folder of the database.
             raise ValueError(f"there is no time zone {name!r}. Give one such as Europe/Oslo") from None
 
     @field_validator("cron")
@@ -161,6 +163,21 @@ class Config(_Table):
 
 def load_config(location: Location) -> Config:
     """Read and check a config. Relative paths in it are relative to its own folder."""
+    config = _parsed(location)
+    paths: dict[str, Any] = {name: _resolved(getattr(config, name), location) for name in ("source", "store")}
+    if score := config.score:
+        paths["score"] = score.model_copy(
+            update={name: _resolved(getattr(score, name), location) for name in ("source", "out")}
+        )
+    return config.model_copy(update=paths)
+
+
+def template() -> str:
+    """A commented config."""
+    return files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+
+
+def _parsed(location: Location) -> Config:
     filesystem, path = locate(location)
     with accessing(location):
         content = filesystem.cat_file(path)
@@ -176,25 +193,21 @@ def load_config(location: Location) -> Config:
     except ValidationError as error:
         raise DnbError(f"In {shown(location)}, {_problem(error)}") from None
     except DnbError as error:
-        raise DnbError(f"In {shown(location)}, [train]: {str(error).replace('--', '')}") from error
-
-    def resolved(place: str) -> str:
-        if shown(place) != place:
-            raise DnbError(f"In {shown(location)}, {shown(place)} holds a credential. Give it in the environment.")
-        if "://" in place or Path(place := str(Path(place).expanduser())).is_absolute():
-            return place
-        folder = portable(location).rpartition("/")[0]
-        return os.path.normpath(f"{folder}/{place}") if is_local(filesystem) else f"{folder}/{place}"
-
-    paths: dict[str, Any] = {"source": resolved(config.source), "store": resolved(config.store)}
-    if score := config.score:
-        paths["score"] = score.model_copy(update={"source": resolved(score.source), "out": resolved(score.out)})
-    return config.model_copy(update=paths)
+        in_keys = re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
+        raise DnbError(f"In {shown(location)}, [train]: {in_keys}") from error
+    return config
 
 
-def template() -> str:
-    """A commented config."""
-    return files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+def _resolved(place: str, config: Location) -> str:
+    if shown(place) != place:
+        raise DnbError(f"In {shown(config)}, {shown(place)} holds a credential. Give it in the environment.")
+    if "://" in place:
+        return place
+    if (path := Path(place).expanduser()).is_absolute():
+        return str(path)
+    joined = f"{portable(config).rpartition('/')[0]}/{place}"
+    scheme, separator, rest = joined.rpartition("://")
+    return scheme + separator + posixpath.normpath(rest)
 
 
 def _problem(error: ValidationError) -> str:

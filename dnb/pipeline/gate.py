@@ -1,16 +1,18 @@
 """The gate: compare a candidate with the prior and the current model, on rows that neither was trained on."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from dnb.counting.arrays import positions_in
 from dnb.counting.jit import Floats
 from dnb.counting.reduction import Batch, Engine
+from dnb.data.files import FileSource
 from dnb.data.listing import PinnedFile
 from dnb.data.subset import Selector, Subset
 from dnb.errors import DnbError
@@ -18,22 +20,13 @@ from dnb.jobs.analysis import Analyst
 from dnb.jobs.evaluate import Evaluation, Seen, evaluation, judge
 from dnb.network.network import Network
 from dnb.pipeline.config import Gate
+from dnb.pipeline.incumbent import Incumbent
 from dnb.pipeline.ingest import Ingested
-from dnb.pipeline.plan import Holdout, Plan
+from dnb.pipeline.plan import Plan
 
 _CONFIDENCE = 0.975
 _CLEAR_GAIN = 0.005  # of the prior's log loss: a gain that needs no test
 _MOST_ROWS = 50_000_000  # read for a holdout by hash, from the last files back
-
-
-@dataclass(frozen=True, eq=False)
-class Incumbent:
-    """The current model, and what it was trained on."""
-
-    number: int
-    network: Network
-    holdout: Holdout
-    files: Mapping[str, Mapping[str, Any]]  # its manifest's
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,39 +53,67 @@ def run_gate(
 ) -> Verdict:
     """Pass a candidate that beats the prior, meets the floors, and is no worse than the current one beyond noise."""
     files = [file for group in plan.judged for file in group.files]
-    selectors: list[Selector] = [plan.holdout, *([plan.during] if plan.during else [])]
-    networks = [candidate]
-    if current is not None:
-        if current.network.target.name != candidate.target.name:
-            raise DnbError(
-                f"The store's model predicts {current.network.target.name!r}. Use a new store for a new target."
-            )
-        files, unseen = _unseen_by(current, files, ingested.source.files, plan.holdout)
-        selectors.append(unseen)
-        networks.append(current.network)
-    if plan.holdout.time is None:
-        rows = np.cumsum([sum(ingested.source.footers[file].group_rows) for file in reversed(files)])
-        files = files[-1 - int(np.searchsorted(rows, _MOST_ROWS)) :]
-
-    rows_held = Subset(ingested.source.only(file.name for file in files), _AllOf(selectors), plan.description)
-    classes = candidate.target.joined([one.classes.cast(candidate.classes.type) for one in networks])
-    positive = (
-        None if candidate.positive is None else int(positions_in(classes, candidate.classes, 0)[candidate.positive])
-    )
-    analyst = Analyst(candidate) if candidate.structure != "nb" and len(classes) == len(candidate.classes) else None
-    seen = judge(networks, rows_held, candidate.target, engine, classes, positive, analyst, plan.parts) if files else []
-    if not seen or not seen[0].tally.rows:
-        if current is None:
+    if current is None:
+        measured = _measure([candidate], _held_out(ingested.source, files, plan), plan, engine)
+        if not measured:
             raise DnbError(f"There are too few labelled rows to hold out {plan.description}. Wait for more.")
-        return Verdict(False, "There are no labelled rows that neither it nor the current model was trained on.")
+        return _verdict(measured, floors, None)
 
+    _check_same_target(candidate, current.network)
+    if (unseen := current.unseen(files, ingested.source, plan.holdout)) is None:
+        # On rows that it had seen, the current model could win every night.
+        alone = run_gate(candidate, None, ingested, plan, floors, engine)
+        why = f"It was not compared with version {current.number}, whose training rows can no longer be told."
+        return replace(alone, reason=f"{alone.reason} {why}")
+    files, selector = unseen
+    measured = _measure([candidate, current.network], _held_out(ingested.source, files, plan, selector), plan, engine)
+    if not measured:
+        return Verdict(False, "There are no labelled rows that neither it nor the current model was trained on.")
+    return _verdict(measured, floors, current.number)
+
+
+def _check_same_target(candidate: Network, current: Network) -> None:
+    if current.target.name != candidate.target.name:
+        raise DnbError(f"The store's model predicts {current.target.name!r}. Use a new store for a new target.")
+    try:
+        current.classes.cast(candidate.classes.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DnbError(
+            f"The labels are now {candidate.classes.type}, but the current model's are {current.classes.type}. "
+            "Use a new store for new labels."
+        ) from error
+
+
+def _held_out(source: FileSource, files: list[PinnedFile], plan: Plan, *also: Selector) -> Subset:
+    if plan.holdout.time is None:
+        rows = np.cumsum([sum(source.footers[file].group_rows) for file in reversed(files)])
+        files = files[-1 - int(np.searchsorted(rows, _MOST_ROWS)) :]
+    selectors: list[Selector] = [plan.holdout, *([plan.during] if plan.during else []), *also]
+    return Subset(source.only(file.name for file in files), _AllOf(selectors), plan.description)
+
+
+def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engine) -> list[tuple[Seen, Evaluation]]:
+    """Each network's tally and figures, the candidate's first; nothing if no row has a label."""
+    candidate = networks[0]
+    classes = candidate.target.joined([one.classes.cast(candidate.classes.type) for one in networks])
+    places = positions_in(classes, candidate.classes, 0)
+    positive = None if candidate.positive is None else int(places[candidate.positive])
+    analyst = Analyst(candidate) if candidate.structure != "nb" and len(classes) == len(candidate.classes) else None
+    seen = judge(networks, rows, candidate.target, engine, classes, positive, analyst, plan.parts) if rows.rows else []
+    if not seen or not seen[0].tally.rows:
+        return []
     analysis = analyst and seen[0].dependence and analyst.figures(seen[0].dependence)
-    new, *old = (
-        evaluation(one, classes, positive, f"the holdout, {plan.description}", {"absent": {}, "dependence": extra})
-        for one, extra in zip(seen, [analysis, None], strict=False)
-    )
+    split = f"the holdout, {plan.description}"
+    return [
+        (one, evaluation(one, classes, positive, split, {"absent": {}, "dependence": dependence}))
+        for one, dependence in zip(seen, [analysis, None], strict=False)
+    ]
+
+
+def _verdict(measured: Sequence[tuple[Seen, Evaluation]], floors: Gate, current: int | None) -> Verdict:
+    seen, (new, *old) = zip(*measured, strict=True)
     objections = list(_objections(new, seen, floors))
-    against = f" and version {current.number}'s {old[0]['log_loss']:.4f}" if current else ""
+    against = f" and version {current}'s {old[0]['log_loss']:.4f}" if old else ""
     summary = f"Its log loss is {new['log_loss']:.4f}, against the prior's {new['baseline']['log_loss']:.4f}{against}."
     return Verdict(not objections, " ".join([*objections, summary]), new, *old)
 
@@ -124,39 +145,6 @@ def _difference(first: Floats, second: Floats, weight: Floats) -> tuple[float, f
         return float(mean), 0.0
     error = np.sqrt(parts / (parts - 1) * np.sum((gaps - mean * weight) ** 2)) / weight.sum()
     return float(mean), float(stdtrit(parts - 1, _CONFIDENCE) * error)
-
-
-def _unseen_by(
-    current: Incumbent, files: list[PinnedFile], all_files: Sequence[PinnedFile], holdout: Holdout
-) -> tuple[list[PinnedFile], Selector]:
-    """Of some files, those in which the current model's training rows can be told, and a selector of the others."""
-    if not current.holdout.by_position:
-        return files, current.holdout
-    unchanged = {
-        file.name
-        for file in all_files
-        if (then := current.files.get(file.name)) and (then["size"], then["stamp"]) == file.stamp
-    }
-    if len(unchanged) == len(current.files):  # No file went or changed, so a new one holds none of their rows.
-        return files, _NewOrHeldOut(frozenset(unchanged), current.holdout)
-    if holdout.by_position and not any(file.name in unchanged for file in files):
-        raise DnbError(
-            "Every file has been rewritten since the current model was trained, so the rows that it saw cannot be "
-            "told from the others. Set `key` or `time` in the config."
-        )
-    if not any(file.name in unchanged for file in files):
-        return files, holdout  # The first night with a key or a time. What leaks can only favour the current model.
-    return [file for file in files if file.name in unchanged], current.holdout
-
-
-@dataclass(frozen=True)
-class _NewOrHeldOut:
-    old_files: frozenset[str]
-    holdout: Holdout
-    columns = ()
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        return self.holdout(batch) if batch.file in self.old_files else np.ones(batch.rows, np.bool_)
 
 
 @dataclass(frozen=True)

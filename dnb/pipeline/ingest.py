@@ -5,11 +5,11 @@ Nothing is copied. What was learnt of each file is remembered, so a night opens 
 
 import base64
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -22,10 +22,10 @@ from dnb.data.listing import Listing, PinnedFile, list_files
 from dnb.data.parquet import Footer
 from dnb.data.periods import Period
 from dnb.data.storage import check_outside, shown
-from dnb.data.types import common_type, plain
+from dnb.data.types import Kind, common_type, kind_of, plain
 from dnb.errors import BadFileError, DnbError
 from dnb.jobs.options import TrainOptions
-from dnb.pipeline.config import Config
+from dnb.pipeline.config import Config, Ingest
 from dnb.pipeline.names import digest
 from dnb.pipeline.profiles import Profile, profile_groups
 
@@ -41,7 +41,7 @@ class Group:
     files: list[PinnedFile]
     profile: Profile
 
-    @property
+    @cached_property
     def stamp(self) -> str:
         """Changes when any of its files does."""
         return _stamp(self.files)
@@ -59,9 +59,14 @@ class Ingested:
     new_columns: list[str]
 
     @property
+    def in_days(self) -> bool:
+        """Whether it has a time, and that is dates rather than plain numbers."""
+        return self.options.time is not None and kind_of(self.source.type_of(self.options.time)) is not Kind.NUMBER
+
+    @property
     def manifest(self) -> dict[str, Any]:
         """The files, the schema, and what was left out."""
-        return manifest(self.source) | {
+        return manifest(self.source, partial(_is_used, self.options)) | {
             "set_aside": dict(self.set_aside),
             "incomplete": self.incomplete,
             "new_columns": self.new_columns,
@@ -69,13 +74,13 @@ class Ingested:
         }
 
 
-def manifest(source: FileSource) -> dict[str, Any]:
-    """Which files a source is, exactly."""
+def manifest(source: FileSource, is_used: Callable[[str], bool] = lambda _: True) -> dict[str, Any]:
+    """Which files a source is, exactly. Only the columns in use need have one type."""
     files = {
         file.name: {"size": file.stamp[0], "stamp": file.stamp[1], "rows": sum(footer.group_rows)}
         for file, footer in source.footers.items()
     }
-    schema = {name: str(source.type_of(name)) for name in source.columns}
+    schema = {name: str(source.type_of(name)) for name in source.columns if is_used(name)}
     return {
         "format_version": _FORMAT_VERSION,
         "source": source.name,
@@ -105,7 +110,7 @@ class Ingester:
     def __init__(self, config: Config, known_columns: Iterable[str] | None, period: Period) -> None:
         self._config, self._period, self._store = config, period, Folder(config.store)
         self._known = None if known_columns is None else set(known_columns)
-        self._memory: dict[str, Any] = {"footers": {}, "schemas": [], "profiles": {}, "bad": {}}
+        self._memory: dict[str, Any] = {"footers": {}, "schemas": [], "profiles": {}}
         if self._store.exists(_MEMORY):
             with suppress(json.JSONDecodeError):  # It saves work, and nothing is lost without it.
                 self._memory = json.loads(self._store.read(_MEMORY))
@@ -113,7 +118,7 @@ class Ingester:
 
     def ingest(self, engine: Engine) -> Ingested:
         """The files that are fit to use, each group with its profile."""
-        listing, incomplete = usable_files(self._config.source, self._config, self._period)
+        listing, incomplete = usable_files(self._config.source, self._config.ingest, self._period)
         footers = self._footers(listing)
         while True:
             good = {file: footer for file, footer in footers.items() if file not in self._set_aside}
@@ -134,9 +139,9 @@ class Ingester:
         schemas: dict[bytes, int] = {}
         footers = {}
         for file, footer in ingested.source.footers.items():
-            schema = schemas.setdefault(footer.schema.remove_metadata().serialize().to_pybytes(), len(schemas))
+            schema = schemas.setdefault(_serialised(footer.schema), len(schemas))
             footers[_stamp([file])] = [schema, sorted(footer.categoricals), footer.group_rows]
-        profiles = {_profile_name(group.files, ingested.options): vars(group.profile) for group in ingested.groups}
+        profiles = {self._profile_name(group.files, ingested.options): vars(group.profile) for group in ingested.groups}
         encoded = [base64.b64encode(schema).decode() for schema in schemas]
         self._store.write(_MEMORY, to_json({"footers": footers, "schemas": encoded, "profiles": profiles}))
 
@@ -151,16 +156,30 @@ class Ingester:
             if (entry := self._memory["footers"].get(_stamp([file])))
         }
         new = read_footers(replace(listing, files=[file for file in listing.files if file not in known]), self._reject)
-        ignored, agreed = set(self._config.train.ignore), dict[str, tuple[pa.DataType, str]]()
-        fitting = list[pa.Schema]()
-        for file, footer in (known | new).items():  # Files that were fit before say what the schema is.
-            if footer.schema not in fitting[-4:]:
+        self._agree_on_types(known, new)
+        return {file: found for file in listing.files if (found := known.get(file) or new.get(file))}
+
+    def _agree_on_types(self, known: Mapping[PinnedFile, Footer], new: Mapping[PinnedFile, Footer]) -> None:
+        """Reject the files whose types conflict with those of files that were fit before, or else of most rows."""
+        footers, alike = {**known, **new}, dict[bytes, list[PinnedFile]]()
+        for file, footer in footers.items():
+            alike.setdefault(_serialised(footer.schema), []).append(file)
+
+        def standing(files: list[PinnedFile]) -> tuple[bool, int]:
+            return files[0] in known, sum(sum(footers[file].group_rows) for file in files)
+
+        options, agreed = self._config.train_options(), dict[str, tuple[pa.DataType, str]]()
+        for files in sorted(alike.values(), key=standing, reverse=True):
+            schema = footers[files[0]].schema
+            fields = [
+                field for field in schema if _is_used(options, field.name) and not self._is_new(field.name, options)
+            ]
+            for file in files:
                 try:
-                    agreed = _widened(agreed, file, [field for field in footer.schema if field.name not in ignored])
-                    fitting.append(footer.schema)
+                    agreed = _widened(agreed, file, fields)
+                    break  # The others have the same types.
                 except BadFileError as error:
                     self._reject(file, error)
-        return {file: found for file in listing.files if (found := known.get(file) or new.get(file))}
 
     def _reject(self, file: PinnedFile, error: BadFileError) -> None:
         if self._config.ingest.bad_files == "stop":
@@ -171,14 +190,24 @@ class Ingester:
 
     def _options(self, source: FileSource) -> tuple[TrainOptions, list[str]]:
         options = self._config.train_options()
-        named = {*options.feature, *options.categorical, *options.numeric, *options.ignore}
-        named |= {options.target, *(name for name in (options.time, options.key, options.sample_weight) if name)}
-        new = [] if self._known is None else [name for name in source.columns if name not in self._known | named]
+        new = [name for name in source.columns if self._is_new(name, options)]
         return replace(options, time=options.time or source.date_column, ignore=(*options.ignore, *new)), new
+
+    def _is_new(self, column: str, options: TrainOptions) -> bool:
+        """Whether a column came after the first publish. Naming it in the config takes it up."""
+        named = {*_required(options), *options.ignore}
+        return self._known is not None and column not in self._known and column not in named
+
+    def _profile_name(self, files: Iterable[PinnedFile], options: TrainOptions) -> str:
+        roles = options.target, options.sample_weight, options.time
+        # Not `options.ignore`, or a column that appears upstream would have every old file read again.
+        columns = options.feature, options.categorical, options.numeric, self._config.train.ignore
+        return digest(_stamp(files), roles, columns)
 
     def _groups(self, source: FileSource, options: TrainOptions, engine: Engine) -> list[Group]:
         files = grouped(source.files)
-        remembered = {name: self._memory["profiles"].get(_profile_name(some, options)) for name, some in files.items()}
+        kept = self._memory["profiles"]
+        remembered = {name: kept.get(self._profile_name(some, options)) for name, some in files.items()}
         profiles = {name: Profile(**entry) for name, entry in remembered.items() if entry}
         profiles |= profile_groups(
             source, {name: files[name] for name in files if name not in profiles}, options, engine
@@ -186,9 +215,9 @@ class Ingester:
         return [Group(name, some, profiles[name]) for name, some in files.items()]
 
 
-def usable_files(location: str, config: Config, period: Period) -> tuple[Listing, list[str]]:
+def usable_files(location: str, settings: Ingest, period: Period) -> tuple[Listing, list[str]]:
     """The files that the config does not exclude and that are complete, and the partitions that are not."""
-    listing, settings = list_files(location).during(period), config.ingest
+    listing = list_files(location).during(period)
     files = [file for file in listing.files if not matches(file.name, settings.exclude)]
     incomplete = set()
     if settings.require_success:
@@ -235,6 +264,14 @@ def _stamp(files: Iterable[PinnedFile]) -> str:
     return digest([(file.path, file.stamp) for file in files])
 
 
-def _profile_name(files: Iterable[PinnedFile], options: TrainOptions) -> str:
-    what = options.target, options.sample_weight, options.time, options.feature, options.categorical, options.numeric
-    return digest(_stamp(files), what)
+def _serialised(schema: pa.Schema) -> bytes:
+    return bytes(schema.remove_metadata().serialize())
+
+
+def _required(options: TrainOptions) -> set[str]:
+    roles = "target", "time", "key", "sample_weight", "feature", "categorical", "numeric"
+    return {name for role in roles for name in options.named(role)}
+
+
+def _is_used(options: TrainOptions, column: str) -> bool:
+    return column in _required(options) or not (options.feature or column in options.ignore)

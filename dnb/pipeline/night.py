@@ -1,6 +1,6 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -10,9 +10,8 @@ from typing import Any, Self
 from dnb.counting.reduction import Engine
 from dnb.data.folder import Folder, to_json
 from dnb.data.models import load_network
-from dnb.data.periods import DAY, Moment, Period, day_of, seconds
+from dnb.data.periods import Moment, Period
 from dnb.data.storage import accessing, check_bucket, check_outside
-from dnb.data.types import Kind, kind_of
 from dnb.engines.opening import open_engine
 from dnb.engines.progress import Progress, log_progress
 from dnb.errors import DnbError
@@ -20,10 +19,12 @@ from dnb.network import serial
 from dnb.network.network import Network
 from dnb.pipeline.checks import Drift, check_groups
 from dnb.pipeline.config import Config
-from dnb.pipeline.gate import Incumbent, Verdict, run_gate
+from dnb.pipeline.gate import Verdict, run_gate
+from dnb.pipeline.health import check_data_age, check_model_age, data_notes
+from dnb.pipeline.incumbent import Incumbent
 from dnb.pipeline.ingest import Ingested, Ingester
 from dnb.pipeline.names import digest
-from dnb.pipeline.plan import Holdout, Plan, plan_night
+from dnb.pipeline.plan import Plan, plan_night
 from dnb.pipeline.scoring import Scored, score_new
 from dnb.pipeline.training import train_from_scratch, train_night
 from dnb.registry import Entry, Registry, Version
@@ -75,7 +76,7 @@ class Night:
         self._own_engine: Engine | None = None
         self._data: tuple[Ingested, Plan] | None = None
         self._candidate: Network | None = None
-        self._gated: tuple[Entry, Verdict] | None = None
+        self._verdicts: dict[int | None, Verdict] = {}  # by the version that was current
         self.drift: list[Drift] = []
         self.notes: list[str] = []
 
@@ -98,7 +99,8 @@ class Night:
     def forget(self) -> None:
         """Start from the source's files again, since a passing fault may be one of them changing."""
         self.reset()
-        self._data = self._candidate = self._gated = None
+        self._data = self._candidate = None
+        self._verdicts.clear()
 
     def ingest(self) -> Ingested:
         """Pin and check the source's files, and record their manifest."""
@@ -107,74 +109,47 @@ class Night:
     def train(self) -> Network | None:
         """The candidate for tonight's data; None if the registry has already judged that very data."""
         ingested, plan = self._planned()
-        name = f"{_CANDIDATES}/{self._name}.dnb"
         if self._candidate is None and self.is_replay:
             self._candidate = train_from_scratch(ingested, plan, ingested.options, self._engine)
         elif self._candidate is None and self._registry.head().judged != self._name:
-            if self._store.exists(name):
-                self._candidate = load_network(self._store.url(name))
-            else:
-                self._candidate, how = train_night(ingested, plan, self.config, self._engine)
-                self._note(f"Training {how}.")
-                self._store.remove(self._store.files(_CANDIDATES), under=_CANDIDATES)
-                self._store.write(name, serial.to_bytes(self._candidate))
+            self._candidate = self._kept_or_trained(ingested, plan)
         return self._candidate
 
     def evaluate(self) -> Verdict | None:
         """What the gate says of the candidate against the model that is current now."""
-        if (candidate := self.train()) is None:
-            return None
-        head, (ingested, plan) = self._registry.head(), self._planned()
-        if self._gated is None or self._gated[0].current != head.current:
-            self._gated = (
-                head,
-                run_gate(candidate, self._incumbent(head), ingested, plan, self.config.gate, self._engine),
-            )
-        return self._gated[1]
+        candidate = self.train()
+        return None if candidate is None else self._verdict(candidate, self._registry.head())
 
     def publish(self) -> Outcome:
         """Add the candidate to the registry, as current if it passes. If another publisher is first, gate again."""
-        staged: Version | None = None
-        while (candidate := self.train()) is not None and (verdict := self.evaluate()) is not None:
+        candidate, head = self.train(), self._registry.head()
+        if candidate is not None and self.is_replay:
+            verdict = self._verdict(candidate, head)
+            would = "It would have been published." if verdict.passed else "It would not have been published."
+            return Outcome(
+                Status.KEPT, f"This was a replay. {would} {verdict.reason}", None, verdict.metrics, self.notes
+            )
+        while candidate is not None and self._is_news(candidate, head):
+            if entry := self._add(candidate, head):
+                check_model_age(entry, self.config.max_age, self._now, entry.reason)
+                return Outcome(Status(entry.action), entry.reason, entry.version, dict(entry.metrics), self.notes)
             head = self._registry.head()
-            if self._gated and self._gated[0].current != head.current:
-                continue
-            if self.is_replay:
-                would = "It would have been published." if verdict.passed else "It would not have been published."
-                return self._outcome(Status.KEPT, f"This was a replay. {would} {verdict.reason}", None, verdict)
-            same = head.current is not None and head.find(head.current).model_version == serial.fingerprint(candidate)
-            if same or head.judged == self._name:
-                break
-            if staged is not None:
-                self._registry.unstage(staged)
-            staged = self._registry.stage(candidate, self._version_files(verdict))
-            publish = verdict.passed and not head.pinned
-            reason = f"Version {head.current} is pinned until `dnb resume`. " * head.pinned + verdict.reason
-            columns = head.columns or (tuple(self.ingest().source.columns) if publish else None)
-            said = {"reason": reason, "metrics": verdict.metrics, "judged": self._name, "columns": columns}
-            if entry := self._registry.add(
-                head, staged, publish=publish, keep=self.config.run.keep_versions, now=self._now, **said
-            ):
-                self._check_model_age(entry, reason)
-                return self._outcome(Status.PUBLISHED if publish else Status.KEPT, reason, entry.version, verdict)
-        if staged is not None:
-            self._registry.unstage(staged)
         reason = "No rows to train on have come or gone since the last candidate."
-        self._check_model_age(self._registry.head(), reason)
-        return self._outcome(Status.NOTHING_NEW, reason, None, None)
+        check_model_age(head, self.config.max_age, self._now, reason)
+        return Outcome(Status.NOTHING_NEW, reason, notes=self.notes)
 
     def score(self) -> Scored | None:
         """Score new partitions with the current model, whatever became of tonight's. None if there is none to do."""
-        head = self._registry.head()
         if self.config.score is None or self.is_replay:
             return None
-        if head.current is None:
+        if (current := self._registry.head().current_version) is None:
             self._note("Nothing was scored, because no model has been published.")
             return None
-        scored = score_new(
-            self._registry.network(head.find(head.current)), self.config, self.config.score, self._engine
+        scored = score_new(self._registry.network(current), self.config, self.config.score, self._engine)
+        self._note(
+            *(f"Set aside, and not scored: {why}." for why in scored.set_aside),
+            f"Scored {scored.rows:,} rows in {len(scored.groups):,} new partitions with version {current.number}.",
         )
-        self._note(f"Scored {scored.rows:,} rows in {len(scored.groups):,} new partitions with version {head.current}.")
         return scored
 
     @property
@@ -196,35 +171,83 @@ class Night:
 
     def _planned(self) -> tuple[Ingested, Plan]:
         if self._data is None:
-            config = self.config
-            check_outside(config.store, config.source, "The store")
-            with accessing(config.store):
-                check_bucket(config.store)
-            ingester = Ingester(config, self._registry.head().columns, self._period)
-            ingested = ingester.ingest(self._engine)
-            if self.is_replay and ingested.options.time is None:
-                raise DnbError("--as-of needs dates. Set `time` to a column of them, or partition the source by date.")
-            try:
-                self.drift = check_groups(ingested.groups, config.ingest.accept)
-            finally:
-                if not self.is_replay:
-                    ingester.remember(ingested)
+            ingested, plan = self._checked()
             if not self.is_replay:
                 self._store.write("manifest.json", to_json(ingested.manifest))
-            self._report(ingested)
-            self._check_data_age(ingested)
-            self._data = ingested, plan_night(ingested, config, self._now.timestamp(), self._period.end)
+            self._note(*data_notes(ingested, self.drift))
+            check_data_age(ingested, self.config.max_age, self._now, self._period.end)
+            self._data = ingested, plan
         return self._data
 
-    def _incumbent(self, head: Entry) -> Incumbent | None:
-        """The current model; in a replay, the last one that was published before that night."""
-        then = [one for one in head.stored if one.published and seconds(one.published) < self._period.end]
-        if head.current is None or (self.is_replay and not then):
-            return None
-        version = then[-1] if self.is_replay else head.find(head.current)
-        holdout = Holdout(**self._registry.document(version, "version")["holdout"])
-        files = self._registry.document(version, "manifest")["files"] if holdout.by_position else {}
-        return Incumbent(version.number, self._registry.network(version), holdout, files)
+    def _checked(self) -> tuple[Ingested, Plan]:
+        config = self.config
+        check_outside(config.store, config.source, "The store")
+        with accessing(config.store):
+            check_bucket(config.store)
+        ingester = Ingester(config, self._registry.head().columns, self._period)
+        ingested = ingester.ingest(self._engine)
+        if self.is_replay and ingested.options.time is None:
+            raise DnbError("--as-of needs dates. Set `time` to a column of them, or partition the source by date.")
+        try:
+            plan = plan_night(ingested, config, self._now.timestamp(), self._period.end)
+            self.drift = check_groups(ingested, plan, config.ingest.accept)
+        finally:
+            if not self.is_replay:  # Even a broken run saves the next from reading these files again.
+                ingester.remember(ingested)
+        return ingested, plan
+
+    def _kept_or_trained(self, ingested: Ingested, plan: Plan) -> Network:
+        """The candidate stays in the store, for a step that is run alone or again."""
+        name = f"{self._name}.dnb"
+        with suppress(DnbError):  # It is missing or damaged, and can be made again.
+            return load_network(self._store.url(f"{_CANDIDATES}/{name}"))
+        candidate, how = train_night(ingested, plan, self.config, self._engine)
+        self._note(f"Training {how}.")
+        self._store.write(f"{_CANDIDATES}/{name}", serial.to_bytes(candidate))
+        earlier = [other for other in self._store.files(_CANDIDATES) if other.endswith(".dnb") and other != name]
+        self._store.remove(earlier, under=_CANDIDATES)
+        return candidate
+
+    def _verdict(self, candidate: Network, head: Entry) -> Verdict:
+        if head.current not in self._verdicts:
+            version = self._version_to_beat(head)
+            current = None if version is None else Incumbent.load(self._registry, version)
+            self._verdicts[head.current] = run_gate(
+                candidate, current, *self._planned(), self.config.gate, self._engine
+            )
+        return self._verdicts[head.current]
+
+    def _version_to_beat(self, head: Entry) -> Version | None:
+        """The current one; in a replay, the last one that was published before that night."""
+        if not self.is_replay:
+            return head.current_version
+        return next((one for one in reversed(head.stored) if one.published and one.since < self._period.end), None)
+
+    def _is_news(self, candidate: Network, head: Entry) -> bool:
+        current = head.current_version
+        is_current = current is not None and current.model_version == serial.fingerprint(candidate)
+        return not is_current and head.judged != self._name
+
+    def _add(self, candidate: Network, head: Entry) -> Entry | None:
+        """Gate the candidate against `head`, and log it next. None if another entry got there first."""
+        verdict = self._verdict(candidate, head)
+        publish = verdict.passed and not head.pinned
+        pinned = f"Version {head.current} is pinned until `dnb resume`. " if head.pinned else ""
+        staged = self._registry.stage(candidate, self._version_files(verdict))
+        entry = self._registry.add(
+            head,
+            staged,
+            publish=publish,
+            keep=self.config.run.keep_versions,
+            now=self._now,
+            reason=pinned + verdict.reason,
+            metrics=verdict.metrics,
+            judged=self._name,
+            columns=head.columns or (tuple(self.ingest().source.columns) if publish else None),
+        )
+        if entry is None:
+            self._registry.unstage(staged)
+        return entry
 
     def _version_files(self, verdict: Verdict) -> dict[str, bytes]:
         ingested, plan = self._planned()
@@ -240,49 +263,5 @@ class Night:
         }
         return {"version.json": to_json(version), "manifest.json": to_json(ingested.manifest)}
 
-    def _report(self, ingested: Ingested) -> None:
-        for why in ingested.set_aside.values():
-            self._note(f"Set aside: {why}.")
-        if ingested.incomplete:
-            self._note(
-                f"Not read, for lack of _SUCCESS: {', '.join(name or '.' for name in ingested.incomplete[-5:])}."
-            )
-        if ingested.new_columns:
-            self._note(f"New since the first publish, and not used: {', '.join(map(repr, ingested.new_columns))}.")
-        partly = [group for group in ingested.groups[-3:] if (group.profile.coverage or 0) < 0.9 and group.profile.rows]
-        if partly:
-            self._note("Label coverage: " + ", ".join(f"{one.name} {one.profile.coverage:.0%}" for one in partly) + ".")
-        newest = {
-            drift.column: drift for drift in self.drift if drift.group in {one.name for one in ingested.groups[-3:]}
-        }
-        for drift in newest.values():
-            self._note(f"Column {drift.column!r} drifted by {drift.distance:.2f} in {drift.group}.")
-
-    def _check_data_age(self, ingested: Ingested) -> None:
-        if self.config.max_age is None:
-            return
-        time = ingested.options.time
-        days = [group.profile.span[1] for group in ingested.groups if group.profile.span]
-        if time is not None and days and kind_of(ingested.source.type_of(time)) is not Kind.NUMBER:
-            newest = min(max(days) + DAY, self._period.end)
-        else:
-            newest = max(file.modified for file in ingested.source.files)
-        if self._now.timestamp() - newest > self.config.max_age.total_seconds():
-            raise DnbError(
-                f"The newest data is of {day_of(newest - 1)}, which is older than `max_age`. Check its feed."
-            )
-
-    def _check_model_age(self, head: Entry, reason: str) -> None:
-        if self.config.max_age is None or head.current is None:
-            return
-        made = int(head.find(head.current).folder.partition("-")[0])
-        published = head.find(head.current).published
-        if self._now.timestamp() - (seconds(published) if published else made) > self.config.max_age.total_seconds():
-            raise DnbError(f"The current model, version {head.current}, is older than `max_age`. Tonight: {reason}")
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
-
-    def _outcome(self, status: Status, reason: str, version: int | None, verdict: Verdict | None) -> Outcome:
-        return Outcome(status, reason, version, verdict.metrics if verdict else {}, self.notes)
+    def _note(self, *notes: str) -> None:
+        self.notes += [note for note in notes if note not in self.notes]  # A step that is retried says it again.

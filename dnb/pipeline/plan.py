@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from dnb.counting.reduction import Batch
 from dnb.data.periods import DAY, During, Period, day_of
-from dnb.data.types import Kind, kind_of
 from dnb.errors import DnbError
 from dnb.jobs.splits import ByHash, ByTime, Split
 from dnb.pipeline.config import Config
@@ -80,50 +80,65 @@ class Plan:
 
     def name_of(self, group: Group) -> str:
         """A hash of a group's training rows. It stays the same while no boundary moves through the group."""
-        span, period = group.profile.span, self.during.period if self.during else Period()
-        cuts = [
-            cut
-            for cut in (period.start, self.holdout.start, period.end)
-            if span and span[0] - DAY < cut < span[1] + DAY
-        ]
-        cuts = [cut for cut in cuts if span[0] < cut or group.profile.untimed]
-        return digest(group.stamp, self.holdout.time, self.holdout.key, self.holdout.share, cuts)
+        return self._names[group]
+
+    @cached_property
+    def _names(self) -> dict[Group, str]:
+        rule = self.holdout.time, self.holdout.key, self.holdout.share
+        return {group: digest(group.stamp, rule, self._cuts(group)) for group in self.trained}
+
+    def _cuts(self, group: Group) -> list[float] | None:
+        """Where a group's training rows start and end, if within it; None if only those with no time are left."""
+        period = self.during.period if self.during else Period()
+        start, end = period.start, min(period.end, self.holdout.start)
+        first, last = group.profile.span or (start, start)
+        if group.profile.span and (end <= first or start >= last + DAY):  # `last` may stand for a whole day.
+            return None
+        return [start if start > first else -inf, end if end <= last else inf]
 
 
 def plan_night(ingested: Ingested, config: Config, now: float, until: float = inf) -> Plan:
     """Hold out the newest labelled periods if there are enough of them, else a share by key or by position."""
     time = ingested.options.time
-    in_days = time is not None and kind_of(ingested.source.type_of(time)) is not Kind.NUMBER
-    for setting, value in (("window", config.train.window), ("label_delay", config.label_delay)):
-        if value is not None and not in_days:
-            raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
-    ripe = until if config.label_delay is None else min(until, (now - config.label_delay.total_seconds()) // DAY * DAY)
     groups = [group for group in ingested.groups if group.profile.labelled]
-    periods = sorted({period for group in groups for period in group.profile.periods if period < ripe})
-    start = periods[-1] + DAY - config.train.window.total_seconds() if periods and config.train.window else -inf
-    periods = [period for period in periods if period >= start][
-        :: len(periods) // 100 if len(periods) > _MOST_PERIODS and not in_days else 1
-    ]
-    during = During(time, Period(start, ripe), untimed=True) if time and Period(start, ripe) else None
-    groups = _within(groups, Period(start, ripe), untimed=True)
+    usable, periods = _usable_periods(ingested, config, now, until)
+    during = During(time, usable, untimed=True) if time and usable else None
+    groups = _within(groups, usable, untimed=True)
     if not groups:
         waiting = " that is older than `label_delay`" if config.label_delay else ""
         raise DnbError(f"No row of {ingested.source.name}{waiting} has a label in {config.target!r}.")
 
     if time is None or len(periods) < _LEAST_PERIODS:
         holdout = Holdout(key=config.key, share=config.gate.holdout)
-        what = f"{holdout.share:.0%} of the " + (f"values of {config.key!r}" if config.key else "rows, by position")
+        what = f"{holdout.share * 100:g}% of the " + (
+            f"values of {config.key!r}" if config.key else "rows, by position"
+        )
         return Plan(groups, groups, holdout, during, ByHash(23, config.key), what)
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
-    name = day_of if in_days else "{:g}".format
+    name = day_of if ingested.in_days else "{:.15g}".format
     return Plan(
-        _within(groups, Period(start, held[0]), untimed=True),
-        _within(groups, Period(held[0], ripe), untimed=False),
+        _within(groups, Period(usable.start, held[0]), untimed=True),
+        _within(groups, Period(held[0], usable.end), untimed=False),
         Holdout(time, held[0]),
         during,
         ByTime(time, np.array(held[1:])),
         f"the newest {len(held)} labelled periods, {name(held[0])} to {name(held[-1])}",
     )
+
+
+def _usable_periods(ingested: Ingested, config: Config, now: float, until: float) -> tuple[Period, list[float]]:
+    """The time that `window` and `label_delay` leave, and when each labelled period in it begins."""
+    window, delay = config.train.window, config.label_delay
+    for setting, value in (("window", window), ("label_delay", delay)):
+        if value is not None and not ingested.in_days:
+            raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
+    ripe = until if delay is None else min(until, (now - delay.total_seconds()) // DAY * DAY)
+    periods = sorted({period for group in ingested.groups for period in group.profile.periods if period < ripe})
+    start = periods[-1] + DAY - window.total_seconds() if periods and window else -inf
+    periods = [period for period in periods if period >= start]
+    if len(periods) > _MOST_PERIODS and not ingested.in_days:
+        periods = periods[:: len(periods) // 100]
+    return Period(start, ripe), periods
 
 
 def _within(groups: Sequence[Group], period: Period, *, untimed: bool) -> list[Group]:

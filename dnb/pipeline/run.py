@@ -1,11 +1,12 @@
 """The order of the steps, and a way to run them without Prefect."""
 
-import _thread
 import logging
-import threading
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,10 @@ Step = Callable[[Night], Any]
 logger = logging.getLogger("dnb")
 
 
+class _OutOfTime(KeyboardInterrupt):
+    """Cleans up as Ctrl-C does, and no library takes it for a fault to retry."""
+
+
 def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
     """Take each step through `call`. Scoring goes ahead even if the others broke."""
     try:
@@ -26,7 +31,8 @@ def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
     except DnbError as error:
         outcome = Outcome(Status.BROKEN, str(error), notes=night.notes)
     except Exception:
-        call(Night.score)
+        with suppress(DnbError):  # The first failure is the one to show.
+            call(Night.score)
         raise
     try:
         call(Night.score)
@@ -42,17 +48,11 @@ def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
 def run_alone(night: Night) -> Outcome:
     """Run a night in the main thread, with the config's retries and time limit."""
     limit = night.config.run.time_limit
-    alarm = threading.Timer(limit.total_seconds(), _thread.interrupt_main)
-    started = time.monotonic()
-    alarm.start()
     try:
-        return run_steps(night, partial(_retried, night))
-    except KeyboardInterrupt:
-        if time.monotonic() - started < limit.total_seconds():
-            raise
+        with _time_limit(limit):
+            return run_steps(night, partial(_retried, night))
+    except _OutOfTime:
         return Outcome(Status.BROKEN, f"The run passed its `time_limit` of {limit}.", notes=night.notes)
-    finally:
-        alarm.cancel()
 
 
 def attempt(night: Night, step: Step) -> Any:
@@ -70,7 +70,21 @@ def _retried(night: Night, step: Step) -> Any:
             return attempt(night, step)
         except PassingError as error:
             logger.warning("Trying again in %s: %s", night.config.run.retry_delay, error)
-            deadline = time.monotonic() + night.config.run.retry_delay.total_seconds()
-            while (left := deadline - time.monotonic()) > 0:
-                time.sleep(min(left, 0.1))  # The time limit cannot interrupt a sleep.
+            time.sleep(night.config.run.retry_delay.total_seconds())
     return attempt(night, step)
+
+
+@contextmanager
+def _time_limit(limit: timedelta) -> Iterator[None]:
+    """By an alarm, which unlike a simulated Ctrl-C wakes a blocked call, and reaches a job in the background."""
+
+    def stop(*_: object) -> None:
+        raise _OutOfTime
+
+    usual = signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, limit.total_seconds())
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)

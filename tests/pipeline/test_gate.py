@@ -1,0 +1,210 @@
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+import dnb
+from dnb.pipeline.gate import _difference
+from tests.pipeline.support import Pipeline, assert_ended, day, rows, with_ids
+from tests.support import added
+
+KEPT = "kept the current model"
+HOLDOUTS = {
+    "time": {"time": "when", "gate": {"periods": 3}},
+    "key": {"key": "id"},
+    "position": {},
+    "fewer periods": {"time": "when", "gate": {"periods": 2}},
+    "more keys": {"key": "id", "gate": {"holdout": 0.4}},
+    "more positions": {"gate": {"holdout": 0.4}},
+}
+
+
+def delivery(number):
+    return added(with_ids(rows(number), 300 * number), when=[day(number)] * 300)
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    return Pipeline(tmp_path)
+
+
+@pytest.fixture
+def memorising(tmp_path):
+    pipeline = Pipeline(tmp_path, train={"feature": ["x0", "x1", "x2", "x3", "memo"]})
+    deliver(pipeline, range(9))
+    return pipeline
+
+
+def deliver(pipeline, numbers, name="part-{:02}.parquet"):
+    for number in numbers:
+        pipeline.put(name.format(number), delivery(number))
+
+
+def rewrite(pipeline, name, numbers):
+    table = pa.concat_tables(map(delivery, numbers))
+    pipeline.put(name, table.take(np.random.default_rng(0).permutation(len(table))))
+
+
+def compact(pipeline, numbers):
+    shutil.rmtree(pipeline.data)
+    rewrite(pipeline, "all.parquet", numbers)
+
+
+def judged_rows(pipeline, outcome):
+    """How many rows the gate used, once it is shown that both models met every one of them for the first time."""
+    assert outcome.version is not None, outcome.reason
+    version = pipeline.document(outcome.version)
+    count = version["evaluation"]["rows"]
+    assert count > 0
+    for model in "evaluation", "current_evaluation":
+        assert (version[model]["rows"], version[model]["unseen"]["memo"]) == (count, count)
+    return count
+
+
+def test_the_memorising_column_shows_which_rows_a_model_was_trained_on(memorising):
+    memorising.run(time="when")
+    model = dnb.load(memorising.store / "models")
+    assert [dnb.evaluate(model, delivery(number)).unseen.get("memo", 0) for number in (5, 6)] == [0, 300]
+
+
+@pytest.mark.parametrize("holdout", ["time", "key", "position"])
+def test_neither_model_was_trained_on_the_gates_rows_on_any_night(memorising, holdout):
+    assert_ended(memorising.run(**HOLDOUTS[holdout]), "published")
+    for number in range(9, 12):
+        deliver(memorising, [number])
+        count = judged_rows(memorising, memorising.run(**HOLDOUTS[holdout]))
+        assert count == (900 if holdout == "time" else pytest.approx(30 * (number + 1), rel=0.2))
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("fewer periods", "time"),
+        ("key", "more keys"),
+        ("position", "more positions"),
+        ("more positions", "position"),
+        ("position", "key"),
+        ("position", "time"),
+        ("key", "position"),
+        ("key", "time"),
+        ("time", "key"),
+        ("time", "position"),
+    ],
+)
+def test_nor_after_the_holdout_is_changed(memorising, first, then):
+    assert_ended(memorising.run(**HOLDOUTS[first]), "published")
+    judged_rows(memorising, memorising.run(**HOLDOUTS[then]))
+
+
+@pytest.mark.parametrize("holdout", ["time", "key"])
+def test_nor_after_every_file_is_rewritten(memorising, holdout):
+    memorising.run(**HOLDOUTS[holdout])
+    compact(memorising, range(10))
+    judged_rows(memorising, memorising.run(**HOLDOUTS[holdout]))
+
+
+def test_nor_when_a_rollback_makes_an_older_model_current(memorising):
+    memorising.run()
+    deliver(memorising, [9])
+    memorising.run(gate={"holdout": 0.4})
+    memorising.registry.rollback(1)
+    deliver(memorising, [10])
+    judged_rows(memorising, memorising.run(gate={"holdout": 0.4}))
+
+
+def test_a_position_holdout_uses_only_unchanged_files_once_some_were_rewritten(memorising):
+    before = memorising.run().metrics["rows"]
+    rewrite(memorising, "part-00.parquet", [0])
+    for number in 1, 2:
+        (memorising.data / f"part-{number:02}.parquet").unlink()
+    rewrite(memorising, "merged.parquet", [1, 2, 9])
+    assert judged_rows(memorising, memorising.run()) == pytest.approx(before * 6 / 9, rel=0.2)
+
+
+def test_a_new_partition_is_truly_new_though_another_was_rewritten(memorising):
+    shutil.rmtree(memorising.data)
+    deliver(memorising, range(4), "shop=a/{}.parquet")
+    memorising.run()
+    shutil.rmtree(memorising.data)
+    rewrite(memorising, "shop=a/all.parquet", range(4))
+    deliver(memorising, range(4, 6), "shop=b/{}.parquet")
+    assert judged_rows(memorising, memorising.run()) == pytest.approx(60, rel=0.4)
+
+
+@pytest.mark.parametrize("name", ["all.parquet", "shop=a/all.parquet"])
+def test_a_position_holdout_asks_for_a_key_once_all_files_were_rewritten_and_a_key_cures_it(memorising, name):
+    memorising.run()
+    shutil.rmtree(memorising.data)
+    rewrite(memorising, name, range(10))
+    assert_ended(memorising.run(), "broken", "rewritten", "`key`")
+    assert_ended(memorising.run(key="id"), "published", "not compared with version 1")
+    deliver(memorising, [10])
+    judged_rows(memorising, memorising.run(key="id"))
+
+
+def test_a_key_that_was_renamed_upstream_does_not_stop_the_pipeline(memorising):
+    memorising.run(key="id")
+    for number in range(9):
+        memorising.put(f"part-{number:02}.parquet", delivery(number).rename_columns({"id": "customer"}))
+    assert_ended(memorising.run(key="customer"), "published", "not compared with version 1")
+
+
+def test_equal_rows_are_dealt_apart(pipeline):
+    pipeline.put("part.parquet", {"x": ["p", "q"] * 2000, "y": ["a", "b"] * 2000})
+    assert pipeline.run().metrics["rows"] == pytest.approx(400, rel=0.15)
+
+
+def test_a_date_partition_holds_out_the_newest_labelled_days_and_the_loss_is_theirs(pipeline):
+    pipeline.put_days(range(9))
+    pipeline.put_days([9], lambda seed: added(rows(seed), y=pa.nulls(300, pa.string())))
+    metrics = pipeline.run(train={"ignore": "date"}).metrics
+    trained, held = (pa.concat_tables(map(rows, days)).to_pandas() for days in (range(6), range(6, 9)))
+    prior = trained["y"].value_counts(normalize=True)
+    joint = np.tile(prior.to_numpy(), (len(held), 1))
+    for name in "x0", "x1", "x2", "x3":
+        counts = trained.groupby([name, "y"]).size().unstack(fill_value=0)[prior.index] + 1
+        joint *= (counts / counts.sum()).loc[held[name]].to_numpy()
+    right = joint[np.arange(len(held)), prior.index.get_indexer(held["y"])] / joint.sum(axis=1)
+    assert metrics["split"].endswith("3 labelled periods, 2024-01-07 to 2024-01-09")
+    assert metrics["log_loss"] == pytest.approx(-np.log(right).mean())
+    assert metrics["prior_log_loss"] == pytest.approx(-np.log(prior[held["y"]]).mean())
+
+
+def test_a_model_that_does_not_beat_the_prior_is_not_published(pipeline):
+    pipeline.put_days(range(9), lambda seed: added(rows(seed), y=rows(seed + 100)["y"]))
+    assert_ended(pipeline.run(), KEPT, "does not beat the class prior")
+    assert pipeline.registry.head().current is None
+
+
+@pytest.mark.parametrize(("floor", "step"), [("min_auc", 0.01), ("min_accuracy", 0.01), ("max_log_loss", -0.01)])
+def test_a_floor_decides_at_its_value(pipeline, floor, step):
+    pipeline.put_days(range(6))
+    reached = pipeline.night().evaluate().metrics[floor[4:]]
+    assert_ended(pipeline.run(gate={floor: reached + step}), KEPT, f"Its {floor[4:]} is {reached:.4f}, which misses")
+    assert_ended(pipeline.run(gate={floor: reached}), "published")
+
+
+def test_a_model_worse_than_the_current_one_is_kept_out_unless_that_is_noise(pipeline):
+    pipeline.put_days(range(15))
+    pipeline.run(train={"structure": "tan"})
+    assert_ended(pipeline.run(train={"feature": "x0"}), KEPT, "worse than the current model")
+    assert pipeline.registry.head().current == 1
+    outcome = pipeline.run(train={"structure": "tan", "alpha": 2})
+    assert_ended(outcome, "published")
+    assert outcome.metrics["log_loss"] > outcome.metrics["current_log_loss"]
+
+
+def test_noise_is_students_interval_across_the_periods():
+    gaps, weight = np.random.default_rng(0).normal(size=14), np.full(14, 50.0)
+    mean, noise = _difference(gaps * weight, np.zeros(14), weight)
+    assert (mean - noise, mean + noise) == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval(0.95))
+
+
+def test_a_store_is_for_one_target(pipeline):
+    pipeline.put("part.parquet", rows(0, 900))
+    pipeline.run(key="x3", gate={"holdout": 0.5})
+    assert_ended(pipeline.run(target="x0"), "broken", "predicts 'y'", "new store")
+    pipeline.put("part.parquet", added(rows(0, 900), y=np.arange(900) % 2))
+    assert_ended(pipeline.run(key="x3", gate={"holdout": 0.5}), "broken", "labels are now int64", "new store")
