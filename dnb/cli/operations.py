@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,11 +34,12 @@ def init(path: str) -> None:
 def ingest(source: str, dest: str) -> None:
     """Check SOURCE's files against one schema, and record their manifest in the folder DEST."""
     from dnb.cli import terminal
+    from dnb.data.storage import shown
     from dnb.pipeline.ingest import ingest_into
 
     with terminal.engine(None, None) as engine:
         manifest = ingest_into(source, dest, engine)
-    terminal.show(f"Checked {manifest['rows']:,} rows in {len(manifest['files']):,} files. Wrote {dest}")
+    terminal.show(f"Checked {manifest['rows']:,} rows in {len(manifest['files']):,} files. Wrote {shown(dest)}")
 
 
 @click.command()
@@ -77,10 +77,8 @@ def history(registry: str, as_json: bool) -> None:
     rows = [
         (entry.time[:16].replace("T", " "), entry.version, entry.action, entry.reason) for entry in reversed(entries)
     ]
-    head = entries[-1]
-    state = "No version has been published." if head.current is None else f"Version {head.current} is current"
-    state += "" if head.current is None else ", and pinned." if head.pinned else "."
-    return terminal.show(state, summaries.table(["time (UTC)", "version", "action", "reason"], rows, 30, words=4))
+    table = summaries.table(["time (UTC)", "version", "action", "reason"], rows, 30, words=4)
+    return terminal.show(_state(entries[-1]), table)
 
 
 @click.command()
@@ -146,11 +144,17 @@ def _prefect_may_have_a_server() -> bool:
     )
 
 
+def _state(head: "Entry") -> str:
+    if head.current is None:
+        return "No version has been published."
+    return f"Version {head.current} is current{', and pinned' if head.pinned else ''}."
+
+
 def _as_json(entry: "Entry", head: "Entry") -> dict[str, object]:
     shown = ("number", "time", "action", "version", "reason", "metrics", "current", "pinned")
     hashes = {version.number: version.model_version for version in entry.stored}
     stored = any(version.number == entry.version for version in head.stored)
-    return {name: asdict(entry)[name] for name in shown} | {
+    return {name: getattr(entry, name) for name in shown} | {
         "model_version": hashes.get(entry.version or 0),
         "stored": stored,
     }
