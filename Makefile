@@ -1,10 +1,16 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+CONDA := .tools/conda
 
-.PHONY: install demo test lint bench
+export PATH := $(CURDIR)/$(CONDA)/bin:$(PATH)
+
+.PHONY: install programs demo test lint bench
 
 install: .venv/.synced
+
+# What the tests of flows/ and infra/ run. Without these they skip.
+programs: $(CONDA)/.installed
 
 demo: install
 	$(BIN)/dnb demo
@@ -27,4 +33,11 @@ $(UV):
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
 	$(UV) sync --locked --python .tools/bin/python
+	touch $@
+
+$(CONDA)/.installed:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches these from conda-forge." >&2; exit 1; }
+	rm -rf $(CONDA)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(CONDA)" --override-channels --channel conda-forge \
+		seaweedfs=4.18 docker-compose=5 kustomize=5
 	touch $@
