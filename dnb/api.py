@@ -15,6 +15,7 @@ from dnb.data.opening import open_source
 from dnb.data.periods import Moment
 from dnb.data.source import Source
 from dnb.data.storage import Location
+from dnb.data.text.reading import Reading
 from dnb.engines.dask import DaskEngine, active_client
 from dnb.engines.opening import open_engine
 from dnb.engines.spark import SparkEngine
@@ -26,7 +27,7 @@ from dnb.jobs import train as training
 from dnb.jobs.describe import describe
 from dnb.jobs.evaluate import Evaluation as Evaluation
 from dnb.jobs.options import TrainOptions
-from dnb.jobs.predict import Answer, collect, lazily
+from dnb.jobs.predict import Answer, collect, lazily, wanted_by
 from dnb.jobs.score import ScoreSummary as ScoreSummary
 from dnb.jobs.survey import class_index
 from dnb.jobs.update import update
@@ -37,7 +38,7 @@ from dnb.network.serial import fingerprint
 from dnb.registry import open_network
 
 Data = Any
-"""A Parquet file, folder or glob, local or at any fsspec URL; or a pandas, Polars, Arrow, Dask or Spark table."""
+"""A path, glob or URL of Parquet, CSV or JSON Lines; or a pandas, Polars, Arrow, Dask or Spark table."""
 
 
 class Model:
@@ -96,12 +97,12 @@ class Model:
         """
         if frame_source(data) is not None:
             raise DnbError("Explain a few rows in memory, or for all of them use dnb.score with reasons.")
-        lines = collect(self.network, self._explainer(between).explain, open_source(data), DaskEngine(active_client()))
+        lines = collect(self.network, self._explainer(between).explain, self._open(data), DaskEngine(active_client()))
         return _like(data, lines, lines["row"].to_numpy())
 
     def update(self, data: Data) -> "Model":
         """A new model that also counts these rows, with any new values and classes. Bins, edges and weights stay."""
-        with _engine(source := open_source(data), None, None) as runner:
+        with _engine(source := self._open(data), None, None) as runner:
             return Model(update(self.network, source, runner))
 
     def inspect(self) -> dict[str, Any]:
@@ -112,8 +113,11 @@ class Model:
         """Write the model as one file, whole or not at all. It replaces a model, but no other file."""
         save_network(self.network, uri)
 
+    def _open(self, data: Data) -> Source:
+        return open_source(data, wanted=wanted_by(self.network, Reading()))
+
     def _answers(self, answer: Answer, data: Data) -> Any:
-        if isinstance(source := open_source(data), FrameSource):
+        if isinstance(source := self._open(data), FrameSource):
             return lazily(self.network, answer, source)
         return _like(data, collect(self.network, answer, source, DaskEngine(active_client())))
 
@@ -153,15 +157,15 @@ def train(
     """Learn to predict the column `target` from the others.
 
     Args:
-        data: Parquet at a path, glob or URL, or a table in memory.
+        data: Parquet, CSV or JSON Lines at a path, glob or URL, or a table in memory.
         target: The column of labels. Rows without one are counted and left out.
         since: The first date to use, by date partition or by the column `time`.
         until: The last.
         engine: "dask" or "spark". By default Spark for a Spark DataFrame or session, and else Dask.
         cluster: A Dask client, a Spark session, or an address. By default the active one, else this machine.
         **options: Those of `dnb train`, with lists for the repeatable ones: `structure`, `k`, `alpha`,
-            `root`, `feature`, `ignore`, `categorical`, `numeric`, `sample_weight`, `time`, `key`, `positive`,
-            `max_values`.
+            `root`, `feature`, `ignore`, `categorical`, `numeric`, `text`, `sample_weight`, `time`, `key`, `positive`,
+            `max_values`; and for text files `header`, `separator`, `encoding`, `decimal`, `day_first`, `label_case`.
 
     Example:
         >>> table = pa.table({"sky": ["sun", "sun", "rain"], "walk": [True, True, False]})
@@ -169,7 +173,7 @@ def train(
         [True, True, False]
     """
     checked = TrainOptions.of(target=target, **options)
-    source = open_source(data, since, until, checked.time)
+    source = open_source(data, since, until, checked.time, checked.wanted())
     with _engine(source, engine, cluster) as runner:
         return Model(training.train(source, checked, runner))
 
@@ -191,6 +195,8 @@ def score(
     until: Moment | None = None,
     engine: str | None = None,
     cluster: Any = None,
+    allow_unseen: bool = False,
+    **reading: Any,
 ) -> Any:
     """Write a prediction and probabilities for every row to the folder `out`, and return a `ScoreSummary`.
 
@@ -200,14 +206,16 @@ def score(
     `overwrite` replaces earlier scores, and nothing else.
     """
     network = _network(model)
-    source = open_source(data, since, until, network.time)
+    source = open_source(data, since, until, network.time, wanted_by(network, Reading(**reading)))
     kept = [keep] if isinstance(keep, str) else keep
     if out is None:
         if not isinstance(source, FrameSource):
             raise DnbError("Give `out`, the folder for the scores; or for a table in memory, use model.predict_proba.")
         return scoring.score_lazily(network, source, kept, reasons)
     with _engine(source, engine, cluster) as runner:
-        return scoring.score(network, source, out, runner, keep=kept, reasons=reasons, overwrite=overwrite)
+        return scoring.score(
+            network, source, out, runner, keep=kept, reasons=reasons, overwrite=overwrite, allow_unseen=allow_unseen
+        )
 
 
 def evaluate(
@@ -219,12 +227,14 @@ def evaluate(
     until: Moment | None = None,
     engine: str | None = None,
     cluster: Any = None,
+    allow_unseen: bool = False,
+    **reading: Any,
 ) -> Evaluation:
     """Measure a model on labelled rows, beside the baseline of always predicting the majority class."""
     network = _network(model)
-    source = open_source(data, since, until, network.time)
+    source = open_source(data, since, until, network.time, wanted_by(network, Reading(**reading)))
     with _engine(source, engine, cluster) as runner:
-        return evaluating.evaluate(network, source, sample_weight, runner)
+        return evaluating.evaluate(network, source, sample_weight, runner, allow_unseen=allow_unseen)
 
 
 def cross_validate(
@@ -242,7 +252,8 @@ def cross_validate(
     Folds are random; with `key`, whole entities; with `time`, periods that are each predicted from those before.
     The options are those of `train`, and each applies to the structures that take it.
     """
-    candidates, source = TrainOptions.for_each(structure, target=target, **options), open_source(data)
+    candidates = TrainOptions.for_each(structure, target=target, **options)
+    source = open_source(data, wanted=candidates[0].wanted())
     with _engine(source, engine, cluster) as runner:
         return validating.cross_validate(source, candidates, folds, runner)
 

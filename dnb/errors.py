@@ -19,12 +19,12 @@ class SourceChangedError(PassingError):
 class BadFileError(DnbError):
     """One file of a source cannot be used."""
 
-    def __init__(self, file: str, problem: str) -> None:
-        super().__init__(file, problem)
-        self.file, self.problem = file, problem
+    def __init__(self, file: str, problem: str, fix: str = "Replace it, or leave it out with a glob.") -> None:
+        super().__init__(file, problem, fix)
+        self.file, self.problem, self._fix = file, problem, fix
 
     def __str__(self) -> str:
-        return f"{self.problem}. Replace it, or leave it out with a glob such as '*.parquet'."
+        return f"{self.problem}. {self._fix}"
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -4,12 +4,14 @@ import signal
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
 from dnb import __version__
 from dnb.cli import operations
+from dnb.cli.text_options import text_options
+from dnb.data.text.reading import Reading
 from dnb.errors import DnbError, printable
 from dnb.jobs.options import STRUCTURES, TrainOptions, applicable, flag
 
@@ -49,6 +51,7 @@ def _placed(command: Callable[..., None]) -> Callable[..., None]:
     return placed
 
 
+_allow_unseen = click.option("--allow-unseen", is_flag=True, help="Go on though nearly all of a column is unknown.")
 _since = click.option("--since", metavar="DATE", help="The first date to use, by date partition or time column.")
 _until = click.option("--until", metavar="DATE", help="The last date to use.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
@@ -63,6 +66,7 @@ _TRAINING = [
     _columns("--ignore", "Do not use this column."),
     _columns("--categorical", "Take this column's values as categories."),
     _columns("--numeric", "Take this column's values as numbers."),
+    _columns("--text", "Take this column as free text, and learn from its words."),
     _sample_weight,
     click.option("--time", metavar="COL", help="When each row happened. Terms must hold up in other periods."),
     click.option("--key", metavar="COL", help="Whom each row is about. Terms must hold up for other entities."),
@@ -86,7 +90,7 @@ def _training(command: _Command) -> _Command:
 def main() -> None:
     """Naive Bayes and augmented naive Bayes for tables too big for one machine.
 
-    DATA is a Parquet file, folder or glob, local or at a URL such as s3://bucket/table.
+    DATA is a file, folder or glob of Parquet, CSV or JSON Lines, local or at a URL such as s3://bucket/table.
     """
 
 
@@ -98,6 +102,7 @@ def main() -> None:
 @_training
 @_since
 @_until
+@text_options
 @_placed
 def train(data: str, out: str, since: str | None, until: str | None, where: _Where, **options: Any) -> None:
     """Learn a model from labelled rows."""
@@ -110,7 +115,7 @@ def train(data: str, out: str, since: str | None, until: str | None, where: _Whe
 
     checked = TrainOptions.of(**options)
     check_model_destination(out)
-    source = open_source(data, since, until, checked.time)
+    source = open_source(data, since, until, checked.time, checked.wanted())
     with terminal.engine(*where) as engine:
         network = train(source, checked, engine)
     save_network(network, out)
@@ -126,16 +131,19 @@ def train(data: str, out: str, since: str | None, until: str | None, where: _Whe
 @click.option("--overwrite", is_flag=True, help="Replace earlier scores in that folder.")
 @_since
 @_until
+@_allow_unseen
+@text_options
 @_placed
 def score(model: str, data: str, out: str, since: str | None, until: str | None, where: _Where, **options: Any) -> None:
     """Write a prediction for every row."""
     from dnb.cli import summaries, terminal
     from dnb.data.opening import open_source
+    from dnb.jobs.predict import wanted_by
     from dnb.jobs.score import score
     from dnb.registry import open_network
 
     network = open_network(model)
-    source = open_source(data, since, until, network.time)
+    source = open_source(data, since, until, network.time, wanted_by(network, Reading.taken_from(options)))
     with terminal.engine(*where) as engine:
         summary = score(network, source, out, engine, **options)
     terminal.show(*summaries.scores(summary))
@@ -150,8 +158,11 @@ def score(model: str, data: str, out: str, since: str | None, until: str | None,
 @_json
 @_since
 @_until
+@_allow_unseen
+@text_options
 @_placed
 def evaluate(
+    allow_unseen: bool,
     paths: tuple[str, ...],
     since: str | None,
     until: str | None,
@@ -168,23 +179,26 @@ def evaluate(
     from dnb.data.opening import open_source
     from dnb.jobs.cross_validate import cross_validate
     from dnb.jobs.evaluate import evaluate
+    from dnb.jobs.predict import wanted_by
     from dnb.registry import open_network
 
     if len(paths) > 2 or (len(paths) == 1 and not options["target"]):
         raise DnbError("Give MODEL and DATA; or to cross-validate, DATA and --target. Quote a glob.")
     network = open_network(paths[0]) if len(paths) == 2 else None
-    source = open_source(paths[-1], since, until, options["time"] or (network.time if network else None))
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if network is not None and folds is None and "structure" not in given:
+        reading = Reading.taken_from(given)
         if unused := sorted(set(given) - {"sample_weight"}):
             raise DnbError(f"{flag(unused[0])} is for training. Leave it out, or add --folds to cross-validate.")
+        source = open_source(paths[-1], since, until, network.time, wanted_by(network, reading))
         with terminal.engine(*where) as engine:
-            result = evaluate(network, source, options["sample_weight"], engine)
+            result = evaluate(network, source, options["sample_weight"], engine, allow_unseen=allow_unseen)
         return terminal.show_json(result) if as_json else terminal.show(*summaries.evaluation(result))
 
     inherited = {} if network is None else dict(network.facts.options)
     structures = given.pop("structure", None) or inherited.get("structure", ())
     candidates = TrainOptions.for_each(structures, **applicable(inherited, structures) | given)
+    source = open_source(paths[-1], since, until, candidates[0].time, candidates[0].wanted())
     with terminal.engine(*where) as engine:
         results = cross_validate(source, candidates, 5 if folds is None else folds, engine)
     if as_json:
@@ -197,15 +211,18 @@ def evaluate(
 @click.argument("data")
 @click.option("--row", metavar="N", type=int, required=True, help="Which row, counted from 0.")
 @click.option("--between", metavar="LABEL LABEL", nargs=2, help="The two classes to compare.")
+@text_options
 @_json
-def explain(model: str, data: str, row: int, between: tuple[str, str] | None, as_json: bool) -> None:
+def explain(model: str, data: str, row: int, between: tuple[str, str] | None, as_json: bool, **reading: Any) -> None:
     """Show how one row's prediction adds up."""
     from dnb.api import load
     from dnb.cli import explanation, terminal
     from dnb.data.files import FileSource
-    from dnb.jobs.predict import model_columns
+    from dnb.data.opening import open_source
+    from dnb.jobs.predict import model_columns, wanted_by
 
-    loaded, source = load(model), FileSource(data)
+    loaded = load(model)
+    source = cast(FileSource, open_source(data, wanted=wanted_by(loaded.network, Reading(**reading))))
     cells = source.row(row, model_columns(loaded.network, source))
     result = {
         "row": row,

@@ -141,6 +141,8 @@ def _count(weight: float) -> str:
 
 
 def _coding(column: Mapping[str, Any]) -> str:
+    if column["kind"] == "text":
+        return f"{column['values']:,} words"
     if column["kind"] == "numeric":
         return f"{len(column['cuts']) + 1} bin{'s' if column['cuts'] else ''}"
     return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + (

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.errors import DnbError
 
+_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second
+
 
 class Indexed(NamedTuple):
     """A column as positions in a list of values. A missing cell has the position `len(values)`."""
@@ -54,12 +56,16 @@ def instants(column: pa.Array, name: str) -> Floats:
     if isinstance(column, pa.DictionaryArray) or is_text(column.type):
         positions, values = indexed(column)
         return np.append(instants(_parsed_times(values, name), name), np.nan)[positions]
+    if pa.types.is_time(column.type) or pa.types.is_duration(column.type):
+        return (
+            numbers(column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())) / _TICKS[column.type.unit]
+        )
     if not (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
         with same_kind(name):
             return numbers(column)
     unit = column.type.unit if pa.types.is_timestamp(column.type) else "ms"
     ticks = column.cast(pa.timestamp(unit)).cast(pa.int64())
-    return numbers(ticks) / {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[unit]
+    return numbers(ticks) / _TICKS[unit]
 
 
 def _parsed_times(values: pa.Array, name: str) -> pa.Array:

@@ -1,11 +1,14 @@
 """Rows whose features are already small integers, as the later passes count them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from dnb.counting.jit import Integers
 from dnb.counting.labels import Outcomes
 from dnb.counting.reduction import Batch
+from dnb.counting.words import Bag
 
 
 class CodedRows(NamedTuple):
@@ -19,3 +22,19 @@ class CodedRows(NamedTuple):
 
 
 Coder = Callable[[Batch], CodedRows]
+
+
+class Codes(NamedTuple):
+    """Rows as a model scores them: codes (feature, row), in which a text is void, and by feature each text's words."""
+
+    matrix: Integers
+    bags: Mapping[int, Bag]
+
+    @property
+    def rows(self) -> int:
+        """How many there are."""
+        return int(self.matrix.shape[1])
+
+    def take(self, rows: slice | Integers) -> "Codes":
+        """Some of them."""
+        return Codes(np.ascontiguousarray(self.matrix[:, rows]), {at: bag.take(rows) for at, bag in self.bags.items()})

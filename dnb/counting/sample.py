@@ -6,22 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.jit import Floats, Integers
+from dnb.counting.coded import Codes
+from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes, Target
 from dnb.counting.reduction import Batch, Reduction
+from dnb.counting.words import Bag
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Rows in the source's order: their codes (feature, row), outcomes, and a mark such as their time."""
+    """Rows in the source's order: their codes, outcomes, and a mark such as their time."""
 
     position: int  # at or before the first row
-    codes: Integers
+    codes: Codes
     outcomes: Outcomes
     marks: np.ndarray
 
 
-Encode = Callable[[Mapping[str, pa.Array], int], Integers]
+Encode = Callable[[Mapping[str, pa.Array], int], Codes]
 Mark = Callable[[Mapping[str, pa.Array]], np.ndarray]
 
 
@@ -65,10 +67,11 @@ def _chained(parts: Sequence[list[Sample]]) -> list[Sample]:
 def _in_order(parts: list[Sample]) -> Sample:
     parts = sorted(parts, key=lambda part: part.position)
     weights = [part.outcomes.weights for part in parts if part.outcomes.weights is not None]
+    bags = {at: Bag.joined([part.codes.bags[at] for part in parts]) for at in parts[0].codes.bags}
     labels = np.concatenate([part.outcomes.labels for part in parts])
     return Sample(
         parts[0].position,
-        np.concatenate([part.codes for part in parts], axis=1),
+        Codes(np.concatenate([part.codes.matrix for part in parts], axis=1), bags),
         Outcomes(labels, np.concatenate(weights) if weights else None, parts[0].outcomes.class_count),
         np.concatenate([part.marks for part in parts]),
     )

@@ -5,7 +5,7 @@ kept, as a Misra–Gries summary, to be recounted in a further pass.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -36,6 +36,7 @@ class Candidates:
     values: pa.Array
     credit: Floats  # a lower bound on each value's weight
     missing: float
+    examples: pa.Array  # a few of all the values, frequent or not
 
 
 Part = ValueCounts | Candidates
@@ -61,7 +62,9 @@ class ValueCounter:
         if len(exact) < len(parts) or len(values) > self.cap:
             credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
             totals = np.bincount(np.concatenate(places), np.concatenate(credits))
-            return self._frequent(values, np.asarray(totals, np.float64), sum(np.sum(part.missing) for part in parts))
+            merged = self._frequent(values, np.asarray(totals, np.float64), sum(np.sum(part.missing) for part in parts))
+            examples = (part.examples for part in parts if isinstance(part, Candidates))
+            return replace(merged, examples=next(examples, merged.examples))
         counts = np.zeros((len(values), len(exact[0].missing)))
         for part, place in zip(exact, places, strict=True):
             add_rows(part.counts, place, counts)
@@ -89,7 +92,12 @@ class ValueCounter:
         if len(values) > self.cap:
             totals = totals - np.sort(totals)[-self.cap - 1]
         keep = totals > 0
-        return Candidates(values.filter(pa.array(keep, pa.bool_())), totals[keep], missing)
+        return Candidates(
+            values.filter(pa.array(keep, pa.bool_())),
+            totals[keep],
+            missing,
+            values.take(np.arange(min(len(values), 200))),
+        )
 
 
 def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats) -> ValueCounts:

@@ -3,21 +3,22 @@
 import hashlib
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 
 from dnb.counting.reduction import Batch
 from dnb.data.hive import folder_values, partition_date, partition_type, partition_values
 from dnb.data.listing import Listing, PinnedFile, list_files
+from dnb.data.names import folded
 from dnb.data.parquet import Footer, RowGroups, read_batches, read_footer
 from dnb.data.source import Source, piece_count
 from dnb.data.storage import Location, is_local, locate
-from dnb.data.types import common_type, plain
+from dnb.data.types import common_type, plain, value_type
 from dnb.errors import BadFileError, DnbError
 
 _REQUESTS_AT_ONCE = 32
@@ -29,7 +30,7 @@ def read_footers(
     listing: Listing, on_bad: Callable[[PinnedFile, BadFileError], None] | None = None
 ) -> dict[PinnedFile, Footer]:
     """Each file's footer. A bad file raises, unless `on_bad` is there to be told."""
-    filesystem, _ = locate(listing.url)
+    filesystem, _ = locate(listing.copies_in or listing.url)
 
     def read(file: PinnedFile) -> Footer | BadFileError:
         try:
@@ -53,21 +54,25 @@ class FileSource(Source):
 
     def __init__(self, data: Location | Listing, footers: Mapping[PinnedFile, Footer] | None = None) -> None:
         listing = data if isinstance(data, Listing) else list_files(data)
-        self.name, self.url = listing.name, listing.url
+        self.name, self.url, self._copies_in = listing.name, listing.url, listing.copies_in
         self._hold(read_footers(listing) if footers is None else footers)
 
-        self._stored: dict[str, dict[pa.DataType, str]] = {}  # column: type: the first file to have it
+        self._stored: dict[str, list[tuple[pa.Field, str]]] = {}  # column: each way it is stored, and a file
         self._partitions: dict[str, set[str | None]] = {}
         self._expected: Mapping[str, pa.DataType] = {}
-        self.categoricals, previous = set(), pa.schema([])
+        schemas: list[tuple[pa.Schema, str]] = []
         for file, footer in self.footers.items():
-            self.categoricals |= footer.categoricals
-            if footer.schema is not previous and footer.schema != previous:
-                previous = footer.schema
-                for field in footer.schema:
-                    self._stored.setdefault(field.name, {}).setdefault(field.type, file.name)
+            if not any(footer.schema.equals(schema, check_metadata=True) for schema, _ in schemas[-8:]):
+                schemas.append((footer.schema, file.name))
             for name, text in folder_values(file.path).items():
                 self._partitions.setdefault(name, set()).add(text)
+
+        self._aliases = _aliases([schema.names for schema, _ in schemas])
+        for schema, name in schemas:
+            for field in schema:
+                self._stored.setdefault(self._aliases.get(field.name, field.name), []).append((field, name))
+        marked = {name for footer in self.footers.values() for name in footer.categoricals}
+        self.categoricals = {self._aliases.get(name, name) for name in marked}
 
         # Folders above the source can be asked for, to score one partition, but are not columns unasked.
         self.partition_columns = list({name: None for file in self.files for name in partition_values(file.name)})
@@ -97,54 +102,65 @@ class FileSource(Source):
         first, *others = {found[0] if (found := partition_date(file.name)) else None for file in self.files}
         return None if others else first
 
-    def has(self, column: str) -> bool:
-        """Whether the column can be read."""
-        return column in self._stored or column in self._partitions
+    @cached_property
+    def _readable(self) -> Collection[str]:
+        return self._stored.keys() | self._partitions.keys()
 
     def expect(self, types: Mapping[str, pa.DataType]) -> None:
         """Read the names of partition folders in these types."""
         self._expected = types
 
-    def type_of(self, column: str) -> pa.DataType:
+    def _type_of(self, column: str) -> pa.DataType:
         """The type that holds the column's values in every file."""
         if column not in self._stored:
             return self._expected.get(column) or partition_type(self._partitions[column])
         agreed, origin = pa.null(), ""
-        for type_, file in self._stored[column].items():
-            common = common_type(agreed, plain(type_))
+        for field, file in self._stored[column]:
+            common = common_type(agreed, value_type(field))
             if common is None:
                 raise DnbError(
-                    f"Column {column!r} is {agreed} in {origin} but {plain(type_)} in {file}. "
+                    f"Column {column!r} is {agreed} in {origin} but {plain(field.type)} in {file}. "
                     "Store it in one type, or --ignore it."
                 )
             agreed, origin = common, origin if common == agreed else file
-        return agreed
+        return plain(self._stored[column][0][0].type) if pa.types.is_null(agreed) else agreed
 
     def own_type_of(self, column: str) -> pa.DataType:
         """The extension type, such as UUID, that every file gives a column; else its plain type."""
-        first, *others = self._stored.get(column, [None])
+        first, *others = {field.type for field, _ in self._stored.get(column, ())} or [None]
         return first if isinstance(first, pa.BaseExtensionType) and not others else self.type_of(column)
 
     def absent(self, columns: Iterable[str]) -> dict[str, int]:
         """For each column that some files lack, how many rows those hold."""
-        absent, wanted = Counter[str](), set(columns)
+        absent, wanted = Counter[str](), {self._find(name)[0] for name in columns}
         for file, footer in self.footers.items():
-            lacking = wanted - {*footer.schema.names, *folder_values(file.path)}
+            lacking = wanted - {
+                *(self._aliases.get(name, name) for name in footer.schema.names),
+                *folder_values(file.path),
+            }
             absent.update(dict.fromkeys(sorted(lacking), sum(footer.group_rows)))
         return dict(+absent)
 
     def row(self, position: int, columns: Iterable[str]) -> pa.Table:
         """One row, counted from 0 through the files in name order."""
-        scan = self.scan(columns)
+        scan = self._scan({self._find(name)[0] for name in columns})
         spans = [span for span in scan.spans if span.position <= position < span.position + span.rows]
         for batch in replace(scan, spans=spans).batches(use_threads=True):
             if position < batch.position + batch.rows:
                 return pa.table(batch.columns).slice(position - batch.position, 1)
         raise DnbError(f"There is no row {position:,} in {self.name}, whose {self.rows:,} rows count from 0.")
 
-    def scan(self, columns: Iterable[str]) -> "_FileRows":
-        """Some of the columns, ready for an engine."""
-        return _FileRows(self.url, {name: self.type_of(name) for name in columns}, self._groups)
+    def _scan(self, columns: Iterable[str]) -> "_FileRows":
+        types = {name: self._type_of(name) for name in columns}
+        return _FileRows(self._copies_in or self.url, types, self._aliases, self._groups, self._copies_in is not None)
+
+
+def _aliases(schemas: Sequence[Sequence[str]]) -> dict[str, str]:
+    """For names that differ only in case or outer spaces, the first spelling, trimmed; unless one file has both."""
+    clashing = {key for names in schemas for key, count in Counter(map(folded, names)).items() if count > 1}
+    spellings = [name for names in schemas for name in names if folded(name) not in clashing]
+    first = {folded(name): name.strip() for name in reversed(spellings)}
+    return {name: first[folded(name)] for name in spellings if first[folded(name)] != name}
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +169,9 @@ class _FileRows:
 
     url: str
     types: Mapping[str, pa.DataType]
+    aliases: Mapping[str, str]
     spans: list[RowGroups]
-    in_memory = False
+    in_memory: bool
 
     @property
     def rows(self) -> int:
@@ -176,7 +193,7 @@ class _FileRows:
 
     def batches(self, *, use_threads: bool) -> Iterator[Batch]:
         filesystem, _ = locate(self.url)
-        read = partial(read_batches, filesystem, types=self.types, use_threads=use_threads)
+        read = partial(read_batches, filesystem, types=self.types, aliases=self.aliases, use_threads=use_threads)
         if is_local(filesystem) or any(span.rows > _SMALL_FILE_ROWS for span in self.spans):
             for span in self.spans:
                 yield from read(span)

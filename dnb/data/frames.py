@@ -31,8 +31,7 @@ class FrameSource(Source):
         self.columns = [str(name) for name in frame.columns]
         check_unique(self.columns, self.name)
 
-    def scan(self, columns: Iterable[str]) -> FrameScan:
-        """Some of the columns, ready for an engine."""
+    def _scan(self, columns: Iterable[str]) -> FrameScan:
         types = {name: self.type_of(name) for name in columns}
         return FrameScan(self._select(list(types)), self.rows, partial(_batches, types), self._sums)
 
@@ -56,8 +55,7 @@ class SparkFrame(FrameSource):
         """Counted when first needed."""
         return int(self.frame.count())
 
-    def type_of(self, column: str) -> pa.DataType:
-        """The plain type in which a column is read."""
+    def _type_of(self, column: str) -> pa.DataType:
         from pyspark.sql.pandas.types import to_arrow_schema
         from pyspark.sql.types import StructType
 
@@ -94,8 +92,7 @@ class DaskFrame(FrameSource):
         """Counted when first needed."""
         return len(self.frame)
 
-    def type_of(self, column: str) -> pa.DataType:
-        """The plain type in which a column is read."""
+    def _type_of(self, column: str) -> pa.DataType:
         found = self._head.type_of(column)
         return pa.string() if pa.types.is_null(found) else found
 
@@ -127,7 +124,7 @@ def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: in
     """A partition's batches, from its pandas table or from Arrow batches, which come too small and are joined."""
     done, file = 0, f"partition-{number}"
     for table in _joined(tables, batch_rows(len(types))):
-        for batch in MemorySource(table).scan(types).batches(use_threads=False):
+        for batch in MemorySource(table)._scan(types).batches(use_threads=False):
             columns = {name: _in_type(name, cells, types[name]) for name, cells in batch.columns.items()}
             yield replace(
                 batch, columns=columns, file=file, first_row=done, position=(number << _PARTITION_BITS) + done

@@ -40,6 +40,7 @@ class Listing:
     url: str
     files: list[PinnedFile]
     complete: frozenset[str] = frozenset()  # the folders that hold a _SUCCESS file
+    copies_in: str | None = None  # a folder on this machine, if the files are Parquet made from those at `url`
 
     def during(self, period: Period) -> "Listing":
         """Without the date partitions that lie outside a period. No file is opened to tell."""
@@ -54,7 +55,7 @@ class Listing:
 def list_files(location: Location) -> Listing:
     """The data files of a file, folder or glob."""
     if not os.fspath(location):
-        raise DnbError("The path of the data is empty. Give a Parquet file, a folder or a glob.")
+        raise DnbError("The path of the data is empty. Give a file, a folder or a glob.")
     filesystem, path = locate(location)
     with accessing(location):
         wildcard = _WILDCARD.search(path)
@@ -71,7 +72,7 @@ def list_files(location: Location) -> Listing:
     every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
     files = [file for file in every if posixpath.basename(file.name) != _SUCCESS]
     if not files:
-        raise DnbError(f"There are no data files at {shown(location)}. Give a Parquet file, a folder or a glob.")
+        raise DnbError(f"There are no data files at {shown(location)}. Give a file, a folder or a glob.")
     complete = frozenset(posixpath.dirname(file.name) for file in set(every) - set(files))
     return Listing(shown(location), portable(location), files, complete)
 

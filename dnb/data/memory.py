@@ -33,12 +33,10 @@ class MemorySource(Source):
         self.table, self.rows = table, len(table)
         self._converted: dict[str, pa.ChunkedArray] = {}
 
-    def type_of(self, column: str) -> pa.DataType:
-        """The plain type in which a column is read."""
+    def _type_of(self, column: str) -> pa.DataType:
         return plain(self._column(column).type)
 
-    def scan(self, columns: Iterable[str]) -> "_MemoryRows":
-        """Some of the columns, ready for an engine."""
+    def _scan(self, columns: Iterable[str]) -> "_MemoryRows":
         return _MemoryRows({name: self._column(name) for name in columns}, 0, self.rows)
 
     def _column(self, name: str) -> pa.ChunkedArray:
@@ -70,7 +68,7 @@ def _as_arrow(table: Any) -> pa.Table:
         return pa.table(table)
     except (TypeError, ValueError) as error:
         raise DnbError(
-            f"Cannot read a table from this {type(table).__name__}. Give the path of Parquet data, or a "
+            f"Cannot read a table from this {type(table).__name__}. Give a path, or a "
             "pandas, Polars, Arrow, Dask or Spark table."
         ) from error
 

@@ -10,17 +10,27 @@ from dnb.data.memory import MemorySource
 from dnb.data.periods import During, Moment, Period
 from dnb.data.source import Source
 from dnb.data.subset import Subset
+from dnb.data.text.convert import is_text, text_source
+from dnb.data.text.reading import Wanted
 from dnb.errors import DnbError
 
 
-def open_source(data: Any, since: Moment | None = None, until: Moment | None = None, time: str | None = None) -> Source:
+def open_source(
+    data: Any,
+    since: Moment | None = None,
+    until: Moment | None = None,
+    time: str | None = None,
+    wanted: Wanted | None = None,
+) -> Source:
     """Pin a path's files, or wrap a table.
 
     `since` and `until` prune date partitions before any footer is read, and choose rows by the column `time`.
+    `wanted` says how to read text files.
     """
     period = Period.of(since, until)
     if isinstance(data, str | os.PathLike):
-        source: Source = FileSource(list_files(data).during(period))
+        listing = list_files(data).during(period)
+        source: Source = text_source(listing, wanted or Wanted()) if is_text(listing) else FileSource(listing)
     else:
         source = frame_source(data) or MemorySource(data)
     if not period:

@@ -1,6 +1,6 @@
 """Reading one Parquet file."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from json import JSONDecodeError
@@ -16,7 +16,7 @@ from dnb.data.hive import folder_values
 from dnb.data.listing import PinnedFile
 from dnb.data.source import batch_rows, check_unique
 from dnb.data.storage import accessing, is_local, stamp
-from dnb.data.types import conform, pandas_categoricals, plain
+from dnb.data.types import EMPTY_MARK, conform, pandas_categoricals, plain
 from dnb.errors import BadFileError, DnbError, SourceChangedError
 
 _PREFETCH_BYTES = 1 << 27
@@ -51,18 +51,38 @@ def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
         categoricals = pandas_categoricals(schema)
     check_unique(schema.names, file.name)
     return Footer(
-        schema, categoricals, [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        _with_empty_marked(schema, metadata),
+        categoricals,
+        [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)],
     )
 
 
+def _with_empty_marked(schema: pa.Schema, metadata: pq.FileMetaData) -> pa.Schema:
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+
+    def is_empty(leaf: int) -> bool:
+        chunks = (group.column(leaf) for group in groups if group.num_rows)
+        return all((found := chunk.statistics) is not None and found.null_count == chunk.num_values for chunk in chunks)
+
+    empty = {metadata.schema.column(leaf).path for leaf in range(metadata.num_columns) if is_empty(leaf)}
+    return pa.schema(field.with_metadata({EMPTY_MARK: "1"}) if field.name in empty else field for field in schema)
+
+
 def read_batches(
-    filesystem: AbstractFileSystem, span: RowGroups, types: Mapping[str, pa.DataType], use_threads: bool
+    filesystem: AbstractFileSystem,
+    span: RowGroups,
+    types: Mapping[str, pa.DataType],
+    aliases: Mapping[str, str],
+    use_threads: bool,
 ) -> Iterator[Batch]:
-    """The rows in the given types. A column that the file lacks comes from its folders' names, or is null."""
+    """The rows in the given types. A column that the file lacks comes from its folders' names, or is null.
+
+    `aliases` give the source's name for columns that some files spell in another way.
+    """
     done, folders, size = 0, folder_values(span.file.path), batch_rows(len(types))
     with _opened(filesystem, span.file) as handle:
         metadata = pq.read_metadata(handle)
-        for stored, rows in _stored_batches(handle, metadata, span.groups, list(types), size, use_threads):
+        for stored, rows in _stored_batches(handle, metadata, span.groups, types, aliases, size, use_threads):
             columns = {
                 name: _conformed(stored[name], type_, name, span.file)
                 if name in stored
@@ -76,11 +96,16 @@ def read_batches(
 
 
 def _stored_batches(
-    handle: Any, metadata: pq.FileMetaData, groups: range, wanted: Sequence[str], size: int, use_threads: bool
+    handle: Any,
+    metadata: pq.FileMetaData,
+    groups: range,
+    wanted: Collection[str],
+    aliases: Mapping[str, str],
+    size: int,
+    use_threads: bool,
 ) -> Iterator[tuple[dict[str, pa.Array], int]]:
     leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
-    present = set(metadata.schema.to_arrow_schema().names)
-    names = [name for name in wanted if name in present]
+    names = [name for name in metadata.schema.to_arrow_schema().names if aliases.get(name, name) in wanted]
     flat = {name: leaves[name] for name in names if name in leaves}
     for run in _runs(metadata, groups, size):
         rows = sum(metadata.row_group(group).num_rows for group in run)
@@ -99,11 +124,11 @@ def _stored_batches(
             table = reader.read_row_groups(run, names, use_threads=use_threads)
             for column in table.columns if len(run) > 1 else []:
                 column.validate(full=True)  # Joining dictionaries follows their indices.
-            yield {name: _joined(table[name]) for name in names}, rows
+            yield {aliases.get(name, name): _joined(table[name]) for name in names}, rows
         else:
             even = -(-rows // -(-rows // size))
             for batch in reader.iter_batches(even, run, names, use_threads=use_threads):
-                yield {name: batch[name] for name in names}, batch.num_rows
+                yield {aliases.get(name, name): batch[name] for name in names}, batch.num_rows
 
 
 def _runs(metadata: pq.FileMetaData, groups: Iterable[int], size: int) -> Iterator[list[int]]:

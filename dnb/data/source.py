@@ -1,13 +1,19 @@
 """What jobs ask of any source of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
 from math import ceil
 
 import pyarrow as pa
 
-from dnb.counting.reduction import FrameScan, Scan
+from dnb.counting.reduction import Batch, FrameScan, Scan
+from dnb.data.names import PART_TYPES, derived, matching
+from dnb.data.scans import mapped
 from dnb.errors import DnbError, suggestion
+
+Cells = Mapping[str, pa.Array]
 
 _BATCH_CELLS = 1 << 23
 _PIECE_CELLS = 1 << 28  # about a second of work
@@ -23,13 +29,46 @@ class Source(ABC):
     fingerprint: str | None = None  # the same for the same files, wherever they are
     categoricals: set[str]  # columns that their author marked as categories, whatever their type
 
-    @abstractmethod
+    def has(self, column: str) -> bool:
+        """Whether the column can be read: by its name in any case, or as a part of a date, such as `day.weekday`."""
+        return self._find(column)[0] in self._readable
+
+    def spelling(self, column: str) -> str:
+        """The source's own name for a column."""
+        return matching(column, self._readable) or column
+
     def type_of(self, column: str) -> pa.DataType:
         """The plain type in which a column is read."""
+        stored, part = self._find(column)
+        return self._type_of(stored) if part is None else PART_TYPES[part]
+
+    def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
+        """Some of the columns, under the names asked for, ready for an engine."""
+        stored, as_asked = self.reading(columns)
+        scan = self._scan(stored)
+        return scan if as_asked is None else mapped(scan, partial(_with_columns, as_asked))
+
+    def reading(self, columns: Iterable[str]) -> tuple[list[str], Callable[[Cells], Cells] | None]:
+        """The stored columns behind some names and, unless they are the same, how to get those from these."""
+        found = {name: self._find(name) for name in columns}
+        same = all(origin == (name, None) for name, origin in found.items())
+        return list(dict.fromkeys(stored for stored, _ in found.values())), None if same else partial(_as_asked, found)
 
     @abstractmethod
-    def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
-        """Some of the columns, ready for an engine."""
+    def _type_of(self, column: str) -> pa.DataType: ...
+
+    @abstractmethod
+    def _scan(self, columns: Iterable[str]) -> Scan | FrameScan: ...
+
+    @cached_property
+    def _readable(self) -> Collection[str]:
+        return set(self.columns)
+
+    def _find(self, column: str) -> tuple[str, str | None]:
+        whole, _, part = column.rpartition(".")
+        if (stored := matching(column, self._readable)) is None and part in PART_TYPES and self.has(whole):
+            return self.spelling(whole), part
+        return stored or column, None
 
     def expect(self, types: Mapping[str, pa.DataType]) -> None:  # noqa: B027
         """Take these types for columns that have none of their own, such as those named by folders."""
@@ -47,10 +86,6 @@ class Source(ABC):
         """For each column that parts of the source lack, how many rows read it as null."""
         return {}
 
-    def has(self, column: str) -> bool:
-        """Whether the column can be read."""
-        return column in self.columns
-
     def require(self, columns: Iterable[str], wanted_by: str) -> None:
         """Raise unless every column can be read. `wanted_by` says who named them, such as `--target`."""
         for column in columns:
@@ -59,6 +94,17 @@ class Source(ABC):
                     f"There is no column {column!r} in {self.name}, which {wanted_by} needs. "
                     f"{suggestion(column, self.columns)}"
                 )
+
+
+def _as_asked(found: Mapping[str, tuple[str, str | None]], cells: Cells) -> Cells:
+    return {
+        name: cells[stored] if part is None else derived(cells[stored], stored, part)
+        for name, (stored, part) in found.items()
+    }
+
+
+def _with_columns(change: Callable[[Cells], Cells], batch: Batch) -> Batch:
+    return replace(batch, columns=change(batch.columns))
 
 
 def batch_rows(columns: int) -> int:

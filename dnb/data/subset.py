@@ -1,15 +1,16 @@
 """Some rows of a source, such as a fold or a holdout."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Protocol
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.counting.reduction import Batch, FrameScan, Piece, Scan
+from dnb.counting.reduction import Batch, FrameScan, Scan
+from dnb.data.scans import mapped
 from dnb.data.source import Source
 
 
@@ -40,14 +41,6 @@ class Subset(Source):
         """The type in which to copy a column to an output."""
         return self._source.own_type_of(column)
 
-    def has(self, column: str) -> bool:
-        """Whether the column can be read."""
-        return self._source.has(column)
-
-    def type_of(self, column: str) -> pa.DataType:
-        """The plain type in which a column is read."""
-        return self._source.type_of(column)
-
     def expect(self, types: Mapping[str, pa.DataType]) -> None:
         """Take these types for columns that have none of their own."""
         self._source.expect(types)
@@ -58,10 +51,17 @@ class Subset(Source):
 
     def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
         """Some of the columns, ready for an engine."""
-        scan = self._source.scan([*columns, *self._selector.columns])
-        if isinstance(scan, FrameScan):
-            return replace(scan, batches=partial(_selected, scan.batches, self._selector))
-        return _SelectedScan(scan, self._selector)
+        return mapped(self._source.scan([*columns, *self._selector.columns]), partial(_selected, self._selector))
+
+    def _scan(self, columns: Iterable[str]) -> Scan | FrameScan:
+        return self.scan(columns)
+
+    def _type_of(self, column: str) -> pa.DataType:
+        return self._source.type_of(column)
+
+    @cached_property
+    def _readable(self) -> Collection[str]:
+        return self._source._readable
 
 
 def selecting(batch: Batch, mask: NDArray[np.bool_]) -> Batch:
@@ -69,32 +69,5 @@ def selecting(batch: Batch, mask: NDArray[np.bool_]) -> Batch:
     return replace(batch, selected=mask if batch.selected is None else mask & batch.selected)
 
 
-def _selected(read: Callable[..., Iterator[Batch]], selector: Selector, *where: Any, **how: Any) -> Iterator[Batch]:
-    for batch in read(*where, **how):
-        yield selecting(batch, selector(batch))
-
-
-@dataclass(frozen=True)
-class _SelectedScan:
-    scan: Scan
-    selector: Selector
-
-    @property
-    def in_memory(self) -> bool:
-        return self.scan.in_memory
-
-    def split(self, threads: int) -> list[Piece]:
-        return [_SelectedPiece(piece, self.selector) for piece in self.scan.split(threads)]
-
-
-@dataclass(frozen=True)
-class _SelectedPiece:
-    piece: Piece
-    selector: Selector
-
-    @property
-    def rows(self) -> int:
-        return self.piece.rows
-
-    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
-        return _selected(self.piece.batches, self.selector, use_threads=use_threads)
+def _selected(selector: Selector, batch: Batch) -> Batch:
+    return selecting(batch, selector(batch))

@@ -9,6 +9,8 @@ from pyarrow import types
 
 from dnb.counting.arrays import is_text
 
+EMPTY_MARK = b"dnb.empty"
+
 
 class Kind(Enum):
     """Types of one kind can stand in for one another."""
@@ -18,6 +20,7 @@ class Kind(Enum):
     BOOLEAN = "booleans"
     NUMBER = "numbers"
     TIME = "dates or times"
+    WORDS = "lists of strings"
     NESTED = "nested values"
 
 
@@ -31,7 +34,9 @@ def kind_of(type_: pa.DataType) -> Kind:
         return Kind.BOOLEAN
     if types.is_integer(type_) or types.is_floating(type_) or types.is_decimal(type_):
         return Kind.NUMBER
-    return Kind.TIME if types.is_temporal(type_) else Kind.NESTED
+    if types.is_list(type_) and type_.value_type in (pa.string(), pa.null()):
+        return Kind.WORDS
+    return Kind.TIME if types.is_temporal(type_) and not types.is_interval(type_) else Kind.NESTED
 
 
 def plain(type_: pa.DataType) -> pa.DataType:
@@ -44,9 +49,16 @@ def plain(type_: pa.DataType) -> pa.DataType:
         return pa.string()
     if types.is_large_binary(type_) or types.is_binary_view(type_):
         return pa.binary()
+    if (types.is_list(type_) or types.is_large_list(type_)) and plain(type_.value_type) == pa.string():
+        return pa.list_(pa.string())
     if types.is_decimal32(type_) or types.is_decimal64(type_):
         return pa.decimal128(type_.precision, type_.scale)
     return pa.float32() if types.is_float16(type_) else type_
+
+
+def value_type(field: pa.Field) -> pa.DataType:
+    """The plain type of a file's column; null if it holds nothing, since a writer then picks any type."""
+    return pa.null() if (field.metadata or {}).get(EMPTY_MARK) else plain(field.type)
 
 
 def pandas_categoricals(schema: pa.Schema) -> set[str]:
@@ -57,6 +69,8 @@ def pandas_categoricals(schema: pa.Schema) -> set[str]:
 
 def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
     """The plain type that holds the values of two others, if there is one."""
+    if first != second and all(types.is_timestamp(one) or types.is_date(one) for one in (first, second)):
+        return pa.timestamp("us", "UTC" if any(getattr(one, "tz", None) for one in (first, second)) else None)
     try:
         schemas = [pa.schema({"column": type_}) for type_ in (first, second)]
         return plain(pa.unify_schemas(schemas, promote_options="permissive").types[0])
@@ -70,10 +84,10 @@ def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
         column = column.storage
     if types.is_run_end_encoded(column.type):
         column = pc.run_end_decode(column)
-    if types.is_null(column.type):
+    if types.is_null(column.type) or (column.null_count == len(column) and plain(column.type) != wanted):
         return pa.nulls(len(column), wanted)
     if not types.is_dictionary(column.type):
-        return column if column.type == wanted else column.cast(wanted)
+        return column if column.type == wanted else column.cast(wanted, safe=not types.is_timestamp(wanted))
     if not _indices_in_range(column):  # Arrow's Parquet reader does not check, and neither do the kernels.
         raise pa.ArrowInvalid("a dictionary index is out of range")
     if column.type.value_type == wanted:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.coded import Codes
 from dnb.counting.histogram import Histogram, HistogramCounter
-from dnb.counting.jit import Floats, Integers
+from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes
 from dnb.jobs.describe import term_cmi
 from dnb.jobs.tally import row_losses
 from dnb.network.explain import Explainer
 from dnb.network.lookup import Term
 from dnb.network.network import Network
-from dnb.network.scorer import Scorer, posteriors
+from dnb.network.scorer import posteriors
 
 MOST_ROWS = 1 << 18
 
@@ -56,15 +57,13 @@ class Analyst:
                 groups.setdefault(frozenset(columns), []).append(term)
         self._groups = list(groups.values())
         lookups = [[lookup for term in terms for lookup in term.lookups] for terms in self._groups]
-        self._by_group = Scorer(lookups, network.sizes, len(network.classes))
+        self._by_group = network.scorer(lookups)
 
-    def tally(self, codes: Integers, outcomes: Outcomes) -> DependenceTally:
-        """Tally rows, given their codes (feature, row)."""
-        starts = range(0, max(codes.shape[1], 1), _ROWS_AT_ONCE)
+    def tally(self, codes: Codes, outcomes: Outcomes) -> DependenceTally:
+        """Tally some rows."""
+        starts = range(0, max(codes.rows, 1), _ROWS_AT_ONCE)
         parts = (slice(start, start + _ROWS_AT_ONCE) for start in starts)
-        return DependenceTally.merged(
-            [self._tally(np.ascontiguousarray(codes[:, part]), outcomes[part]) for part in parts]
-        )
+        return DependenceTally.merged([self._tally(codes.take(part), outcomes[part]) for part in parts])
 
     def figures(self, tally: DependenceTally) -> dict[str, Any] | None:
         """The analysis by name, with the groups from the most decisive down."""
@@ -93,7 +92,7 @@ class Analyst:
         }
         return {"verdict": _verdict(figures), **figures}
 
-    def _tally(self, codes: Integers, outcomes: Outcomes) -> DependenceTally:
+    def _tally(self, codes: Codes, outcomes: Outcomes) -> DependenceTally:
         explainer, labels = self._explainer, outcomes.labels
         weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
         between, log_f_nb, log_f_b = explainer.odds(codes)

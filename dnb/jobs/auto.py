@@ -24,6 +24,7 @@ from dnb.errors import DnbError
 from dnb.jobs.passes import Passes
 from dnb.network.auto import folds
 from dnb.network.auto.held_out import HeldOut, SampleCodes
+from dnb.network.auto.held_out_words import WORD_ALPHA, held_out_words
 from dnb.network.auto.search import TRIALS, Search
 from dnb.network.columns import whole_features
 from dnb.network.encoder import Encoder
@@ -45,10 +46,12 @@ def fit_auto(passes: Passes, class_rows: Floats) -> Network:
     """Give a naive network, whose features include every view, its weighted terms."""
     naive = passes.naive
     size = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(naive.columns), _SAMPLE_SCORES // (len(naive.classes) - 1))
+    words = sum(naive.columns[text].counts.sum() for text in naive.texts) / naive.class_counts.sum()
+    size = min(size, max(int(_SAMPLE_CELLS / (1 + words * len(naive.classes))), 1000))
     rates, row_weight = rates_for(class_rows, size), float(naive.class_counts.sum() / class_rows.sum())
     is_whole = bool(rates.min() == 1)
     sample = _sample(passes, rates)
-    codes, outcomes = SampleCodes(sample.codes, naive.features), sample.outcomes
+    codes, outcomes = SampleCodes(sample.codes.matrix, naive.features), sample.outcomes
     if outcomes.weights is not None:
         outcomes = replace(outcomes, weights=outcomes.weights / row_weight)
 
@@ -57,9 +60,15 @@ def fit_auto(passes: Passes, class_rows: Floats) -> Network:
     kin = _kin(naive, sample, codes, views)
     strata = kin if kin is not None or outcomes.weights is None else folds.by_hash(np.arange(len(outcomes.labels)))
     totals = outcomes.totals() + 1e-9
+    texts: dict[Chain, np.ndarray] = {
+        (Level(text, False, WORD_ALPHA),): held_out_words(
+            bag, naive.columns[text].counts[:-1] / row_weight, outcomes, kin
+        )
+        for text, bag in sample.codes.bags.items()
+    }
 
     with _threads() as pool, passes.engine.working("Choosing terms"):
-        held = HeldOut(codes, outcomes, strata, totals / totals.sum())
+        held = HeldOut(codes, outcomes, strata, totals / totals.sum(), texts)
         search = Search(held, views, others, np.log(naive.prior * rates), pool)
         if views:
             search.grow(pair for pair, _ in pairs)
@@ -76,7 +85,7 @@ def fit_auto(passes: Passes, class_rows: Floats) -> Network:
         if kin is None:
             everything = _AllCounts(ChainCounts(naive.feature_counts, counts), codes, row_weight)
             with _threads() as pool, passes.engine.working("Weighing terms"):
-                search.reweigh(HeldOut(codes, outcomes, strata, naive.prior, everything), more, pool)
+                search.reweigh(HeldOut(codes, outcomes, strata, naive.prior, texts, everything), more, pool)
 
     with _threads() as pool:
         bias, weights = search.result(pool)
@@ -98,7 +107,7 @@ def _sample(passes: Passes, rates: Floats) -> Sample:
     marked = naive.time or naive.key
     mark = None if marked is None else partial(_mark, marked, marked == naive.time)
     scan = passes.source.scan([*encoder.columns, *naive.target.columns, *([marked] if marked else [])])
-    return passes.engine.reduce(scan, draw_sample(naive.target, naive.classes, rates, encoder.encode, mark), "Sampling")
+    return passes.engine.reduce(scan, draw_sample(naive.target, naive.classes, rates, encoder.read, mark), "Sampling")
 
 
 def _mark(column: str, is_time: bool, cells: Mapping[str, pa.Array]) -> np.ndarray:
@@ -156,6 +165,9 @@ def _kin(naive: Network, sample: Sample, codes: SampleCodes, views: dict[int, li
         return mixed(codes[finest].astype(np.uint64) + np.uint64(column << 32))
 
     whole = sum(map(hashes, views), sample.outcomes.labels.astype(np.uint64))
+    for bag in sample.codes.bags.values():
+        running = np.append(np.uint64(0), np.cumsum(mixed(bag.codes.astype(np.uint64))))
+        whole = whole + np.diff(running[bag.starts])
     # Copies may have been numbered afresh, in a column that then says little of the class.
     numeric = [
         column for column in views if naive.columns[column].coding.size > 32 and naive.columns[column].is_numeric

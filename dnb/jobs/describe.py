@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
+from dnb.counting.coded import Codes
 from dnb.counting.groups import GroupCounts
 from dnb.counting.information import mutual_information
-from dnb.network.columns import Bins
+from dnb.network.columns import Bins, Words
 from dnb.network.lookup import Lookup, Term
 from dnb.network.network import Network
 from dnb.network.scorer import Scorer
@@ -65,7 +66,7 @@ def giveaways(network: Network) -> list[str]:
     for at, column in enumerate(network.columns):
         counts = network.feature_counts(at) * (max(network.facts.rows, 1) / network.class_counts.sum())
         shares = (np.maximum(counts - 1, 0) + prior) / (np.maximum(counts.sum(axis=1, keepdims=True) - 1, 0) + 1)
-        if xlogy(counts, shares).sum() > _GIVEAWAY * xlogy(counts.sum(axis=0), prior).sum():
+        if at not in network.texts and xlogy(counts, shares).sum() > _GIVEAWAY * xlogy(counts.sum(axis=0), prior).sum():
             found.append(column.name)
     return found
 
@@ -94,7 +95,7 @@ def _effect(network: Network, term: Term) -> float:
         )
 
     scorer = Scorer([list(map(own_axes, term.lookups))], [size - 1 for size in term.counts.shape], len(network.classes))
-    odds = scorer.log_odds(np.array(term.counts.codes(), np.uint32))[0]
+    odds = scorer.log_odds(Codes(np.array(term.counts.codes(), np.uint32), {}))[0]
     factors = np.column_stack([np.zeros(len(odds)), odds])
     against_others = (factors - (factors @ network.prior)[:, None]) / (1 - network.prior)
     return float((term.counts.counts * np.abs(against_others)).sum() / network.class_counts.sum())
@@ -108,6 +109,8 @@ def _column(network: Network, at: int) -> dict[str, Any]:
         **(
             {"kind": "numeric", "cuts": coding.cuts.tolist()}
             if isinstance(coding, Bins)
+            else {"kind": "text", "values": coding.size}
+            if isinstance(coding, Words)
             else {"kind": "categorical", "values": len(coding.values), "pooled": coding.pooled}
         ),
         "missing": float(column.counts[-1].sum() / column.counts.sum()),

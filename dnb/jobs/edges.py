@@ -10,6 +10,7 @@ from dnb.counting.groups import GroupCounts
 from dnb.counting.information import conditional_mutual_information, mutual_information
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.pairs import Tile
+from dnb.data.names import matching
 from dnb.errors import DnbError
 from dnb.jobs.passes import Passes
 from dnb.network.families import Family
@@ -31,7 +32,8 @@ class _TileSummary:
 
 def linkable(network: Network) -> list[int]:
     """The features that can take edges."""
-    return [feature for feature in range(len(network.columns)) if network.sizes[feature] <= MAX_EDGE_VALUES]
+    columns = (column for column in range(len(network.columns)) if column not in network.texts)
+    return [column for column in columns if network.sizes[column] <= MAX_EDGE_VALUES]
 
 
 class Edges:
@@ -54,6 +56,7 @@ class Edges:
     def tree(self, root: str | None) -> tuple[Family, ...]:
         """Chow and Liu's tree on CMI, with its edges pointing away from `root`."""
         named = {self._naive.name_of(feature): feature for feature in self._linkable}
+        root = root and (matching(root, named) or root)
         if root is not None and root not in named:
             raise DnbError(
                 f"--root is {root!r}, which is not a feature with at most {MAX_EDGE_VALUES} values. Choose another."

@@ -16,7 +16,7 @@ from dnb.data.source import Source
 from dnb.errors import DnbError, listing
 from dnb.jobs.analysis import MOST_ROWS, Analyst, DependenceTally
 from dnb.jobs.metrics import metrics
-from dnb.jobs.predict import model_columns
+from dnb.jobs.predict import check_unseen, model_columns
 from dnb.jobs.splits import Split
 from dnb.jobs.survey import check_target
 from dnb.jobs.tally import Tally, row_losses
@@ -78,7 +78,13 @@ class Seen:
 
 
 def evaluate(
-    network: Network, source: Source, sample_weight: str | None, engine: Engine, split: str | None = None
+    network: Network,
+    source: Source,
+    sample_weight: str | None,
+    engine: Engine,
+    split: str | None = None,
+    *,
+    allow_unseen: bool = False,
 ) -> Evaluation:
     """Compare the network's predictions with the source's labels, and with always giving the prior.
 
@@ -92,6 +98,8 @@ def evaluate(
             f"No row of {source.name} has one of the model's classes ({listing(network.classes.to_pylist())}) in "
             f"{target.name!r}. Evaluate on labelled rows; to predict for others, use `dnb score`."
         )
+    if not allow_unseen:
+        check_unseen(network, seen.unseen, seen.tally.rows)
     trained_on = source.fingerprint is not None and source.fingerprint == network.facts.data
     split = split or f"all of {source.name}" + ", the model's own training data" * trained_on
     extra = {
@@ -174,7 +182,7 @@ class _Judge:
             unlabelled, weightless = unlabelled + rows.unlabelled, weightless + rows.weightless
             unknown += int(np.count_nonzero(labels == len(self.classes)))
             for at, model in enumerate(self.models):
-                codes = model.predictor.encoder.encode(rows.columns, len(labels), unseen[at])
+                codes = model.predictor.encoder.read(rows.columns, len(labels), unseen[at])
                 probabilities, likeliest = model.predictor.posteriors(codes)
                 tallies[at] = self._add(tallies[at], model, probabilities, likeliest, rows.outcomes)
                 if self.parts is not None:
@@ -182,7 +190,7 @@ class _Judge:
                     by_part[at] += self._losses(model, probabilities, rows.outcomes, part, self.parts.count)
                 if self.analyst is not None and not at:
                     drawn = np.flatnonzero(rows.draws(batch, purpose="analysis") < self.analysed_share)
-                    more = self.analyst.tally(codes.take(drawn, axis=1), rows.outcomes[drawn])
+                    more = self.analyst.tally(codes.take(drawn), rows.outcomes[drawn])
                     analysed = [DependenceTally.merged([*analysed, more])]
         dependence = analysed[0] if analysed else None
         return [

@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
+from dnb.data.text.reading import Reading, Wanted
 from dnb.errors import DnbError, listing, suggestion
 
 STRUCTURES = ("auto", "nb", "tan", "kdb")
 MAX_K = 6  # A family's cells are numbered in 63 bits.
 
 _APPLIES_TO = {"k": ("kdb",), "root": ("tan",), "alpha": ("nb", "tan", "kdb")}
-_COLUMN_LISTS = ("feature", "ignore", "categorical", "numeric")
+_COLUMN_LISTS = ("feature", "ignore", "categorical", "numeric", "text")
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,23 @@ class TrainOptions:
     ignore: Sequence[str] = ()
     categorical: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    text: Sequence[str] = ()
     sample_weight: str | None = None
     time: str | None = None
     key: str | None = None
     positive: object = None
     max_values: int = 100_000
+    reading: Mapping[str, Any] | None = None  # of text files, as `Reading` takes it
 
     @classmethod
     def of(cls, **options: Any) -> "TrainOptions":
         """From keywords as people write them: None for a default, and one name for a list of one."""
-        known = [field.name for field in fields(cls)]
+        reading = {
+            **options.pop("reading", {}),
+            **{k: v for k, v in asdict(Reading.taken_from(options)).items() if v is not None},
+        }
+        options["reading"] = reading or None
+        known = [field.name for field in (*fields(cls), *fields(Reading))]
         given = {name: value for name, value in options.items() if value is not None}
         for name, value in given.items():
             if name not in known:
@@ -78,8 +86,8 @@ class TrainOptions:
             raise DnbError(f"--max-values is a whole number of 1 or more, not {self.max_values!r}.")
 
         self._check_apart("target", "sample_weight", "feature", "ignore")
-        self._check_apart("categorical", "numeric")
-        self._check_apart("target", "numeric")
+        self._check_apart("categorical", "numeric", "text")
+        self._check_apart("target", "numeric", "text")
         self._check_apart("root", "ignore")
         self._check_apart("target", "time", "key")
 
@@ -89,6 +97,17 @@ class TrainOptions:
         return dict(
             json.loads(json.dumps(given, default=lambda value: value.item() if hasattr(value, "item") else str(value)))
         )
+
+    def wanted(self) -> Wanted:
+        """How to read text files for this training."""
+        import pyarrow as pa
+
+        types = dict.fromkeys(self.text, pa.string()) | dict.fromkeys(
+            [*self.numeric, *self.named("sample_weight")], pa.float64()
+        )
+        roles = [name for role in ("target", "sample_weight", "time") for name in self.named(role)]
+        only, labels = [*self.feature, *roles] if self.feature else [], [*self.categorical, *self.named("key")]
+        return Wanted(Reading(**self.reading or {}), self.target, types, labels, only, self.ignore)
 
     def named(self, option: str) -> Sequence[str]:
         """The columns that an option names."""

@@ -1,6 +1,7 @@
 """Applying a network to a source, with the results kept in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,15 @@ import pyarrow as pa
 from dnb.counting.reduction import Batch, Engine
 from dnb.data.frames import Answer as Answer
 from dnb.data.frames import FrameSource
-from dnb.data.source import Source
+from dnb.data.names import PART_TYPES
+from dnb.data.source import Cells, Source
+from dnb.data.text.reading import Reading, Wanted
+from dnb.errors import DnbError
 from dnb.network.columns import Bins
 from dnb.network.network import Network
+
+_LEAST_ROWS = 50
+_UNSEEN_SHARE = 0.9
 
 
 def model_columns(network: Network, source: Source) -> list[str]:
@@ -31,7 +38,42 @@ def collect(network: Network, answer: Answer, source: Source, engine: Engine) ->
 
 def lazily(network: Network, answer: Answer, source: FrameSource) -> Any:
     """The answers for all rows, as a lazy frame of the source's kind."""
-    return source.lazily(answer, model_columns(network, source), [], _for_no_rows(network, answer).schema)
+    return source.lazily(
+        *read_by(answer, model_columns(network, source), source), [], _for_no_rows(network, answer).schema
+    )
+
+
+def read_by(answer: Answer, columns: list[str], source: Source) -> tuple[Answer, list[str]]:
+    """An answer that wants these columns, as one from those that the source stores; and their names."""
+    stored, as_asked = source.reading(columns)
+    return answer if as_asked is None else partial(_after, as_asked, answer), stored
+
+
+def wanted_by(network: Network, reading: Reading) -> Wanted:
+    """How to read text files for a network: with its types, and unless told otherwise, its case of labels."""
+    types, given = _types(network), network.facts.options
+    dates = {name.rpartition(".")[0]: pa.timestamp("us") for name in types if name.rpartition(".")[2] in PART_TYPES}
+    types |= dates | {network.target.name: network.classes.type}
+    reading = replace(reading, label_case=reading.label_case or given.get("reading", {}).get("label_case") or "keep")
+    return Wanted(reading, network.target.name, types, only=types)
+
+
+def check_unseen(network: Network, unseen: Mapping[str, int], rows: int) -> None:
+    """Raise if a column that the model relies on, and that seldom had a value only once, is nearly all unknown."""
+    used = {column for term in network.terms for column in network.columns_of(term)}
+    row_weight = network.class_counts.sum() / max(network.facts.rows, 1)
+    for column in (network.columns[at] for at in sorted(used) if rows >= _LEAST_ROWS):
+        weights = column.counts[:-1].sum(axis=1)
+        usually_new = weights[weights <= row_weight].sum() / network.class_counts.sum()  # Good and Turing's estimate
+        if (share := unseen.get(column.name, 0) / rows) > _UNSEEN_SHARE and usually_new < 0.3:
+            raise DnbError(
+                f"{share:.0%} of the values in column {column.name!r} were never seen in training, so its coding has "
+                "likely changed. Retrain, or to go on without its evidence, add --allow-unseen."
+            )
+
+
+def _after(change: Callable[[Cells], Cells], answer: Answer, cells: Cells, rows: int) -> pa.Table:
+    return answer(change(cells), rows)
 
 
 def _for_no_rows(network: Network, answer: Answer) -> pa.Table:

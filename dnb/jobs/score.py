@@ -20,7 +20,7 @@ from dnb.data.output import ScoreFolder, StagedFile, Staging
 from dnb.data.source import Source
 from dnb.data.storage import Location, shown
 from dnb.errors import DnbError
-from dnb.jobs.predict import model_columns
+from dnb.jobs.predict import check_unseen, model_columns, read_by
 from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
 from dnb.network.reasons import Reasons
@@ -55,6 +55,7 @@ def score(
     keep: Sequence[str] = (),
     reasons: int = 0,
     overwrite: bool = False,
+    allow_unseen: bool = False,
     as_part: str | None = None,
 ) -> ScoreSummary:
     """Write a prediction for every row, in the source's hive partitions.
@@ -93,6 +94,8 @@ def score(
             absent=source.absent([*features, *kept]),
             unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
         )
+        if not allow_unseen:
+            check_unseen(network, summary.unseen, summary.rows)
         marker = {"rows": summary.rows, "model_version": version, "input": as_part}
         folder.commit([file for part in written for file in part.files], marker)
     return summary
@@ -105,7 +108,7 @@ def score_lazily(network: Network, source: FrameSource, keep: Sequence[str], rea
     key = [network.key] if network.key and source.has(network.key) else []
     kept = list(dict.fromkeys([*key, *keep])) if keep else source.columns
     _check_names(kept, scores.schema.names)
-    return source.lazily(scores.table, features, kept, scores.schema)
+    return source.lazily(*read_by(scores.table, features, source), list(map(source.spelling, kept)), scores.schema)
 
 
 class Scores:
@@ -130,7 +133,7 @@ class Scores:
         self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None
     ) -> tuple[list[pa.Array], Integers]:
         """Those of `schema`, with text as dictionaries; and each row's likeliest class."""
-        classes, codes = self.predictor.classes, self.predictor.encoder.encode(cells, rows, unseen)
+        classes, codes = self.predictor.classes, self.predictor.encoder.read(cells, rows, unseen)
         log_odds = self.predictor.log_odds(codes)
         probabilities, likeliest = posteriors(log_odds, self.predictor.bias)
         prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)

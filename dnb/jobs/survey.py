@@ -1,19 +1,23 @@
 """The start of all training: which columns to use, the classes, and what each column holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import numbers
-from dnb.counting.census import Census, Counter, take_census
+from dnb.counting.census import Census, Counter, Summary, take_census
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Target
 from dnb.counting.reduction import Engine
 from dnb.counting.values import Candidates, ValueCounter, ValueCounts
+from dnb.counting.words import WordCounter, looks_like_prose
+from dnb.data.names import parts_of
 from dnb.data.source import Source
 from dnb.data.types import Kind, kind_of
+from dnb.engines.progress import logger
 from dnb.errors import DnbError, listing
 from dnb.jobs.options import TrainOptions, flag
 from dnb.network.columns import Column
@@ -21,6 +25,16 @@ from dnb.network.network import TrainingFacts
 
 MAX_COLUMNS = 10_000
 
+_WAYS = {
+    "numeric": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER),
+    "categorical": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER, Kind.TIME),
+    "text": (Kind.EMPTY, Kind.TEXT, Kind.WORDS),
+}
+_USUAL = {
+    **dict.fromkeys((Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN), "categorical"),
+    Kind.NUMBER: "numeric",
+    Kind.WORDS: "text",
+}
 _BUCKETS = 4096
 _CROWDED_SHARE = 1 / 64
 _MOST_RECOUNTS = 3
@@ -54,12 +68,13 @@ def survey(source: Source, options: TrainOptions, engine: Engine, census: Census
     positive = positive_class(census, options.positive)
 
     seen = dict(census.columns)
+    _point_out_prose(seen, counters, options)
     pooled = {name for name, summary in seen.items() if isinstance(summary, Candidates)}
     for _ in range(_MOST_RECOUNTS):
         again: dict[str, Counter] = {}
         for name, summary in seen.items():
             if isinstance(summary, Candidates):
-                again[name] = ValueCounter(options.max_values, summary.values)
+                again[name] = replace(cast(ValueCounter, counters[name]), listed=summary.values)
             elif isinstance(summary, Histogram) and (crowded := summary.crowded(_CROWDED_SHARE)).any():
                 again[name] = HistogramCounter(_BUCKETS, (summary.low[crowded], summary.high[crowded]))
         if not again:
@@ -75,6 +90,9 @@ def survey(source: Source, options: TrainOptions, engine: Engine, census: Census
         assert not isinstance(summary, Candidates)
         if not len(summary.counts) and name not in pooled:
             left_out[name] = "it has no values"
+        elif isinstance(summary, ValueCounts) and isinstance(counters[name], WordCounter):
+            words = summary.counts.sum() + summary.pooled.sum()
+            columns[name] = Column.of_words(name, summary, words / options.max_values * (name in pooled))
         elif isinstance(summary, ValueCounts):
             columns[name] = Column.of_values(name, summary, rare if name in pooled else None)
         else:
@@ -98,7 +116,7 @@ def check_target(source: Source, target: Target) -> None:
     source.require(target.columns[1:], "--sample-weight")
     if not source.rows:
         raise DnbError(f"There are no rows in {source.name}. Check the path, and the job that writes it.")
-    if kind_of(source.type_of(target.name)) is Kind.NESTED:
+    if kind_of(source.type_of(target.name)) in (Kind.NESTED, Kind.WORDS):
         raise DnbError(f"The target {target.name!r} holds nested values. Give each row one plain label.")
     if target.weight is not None and (kind := kind_of(source.type_of(target.weight))) is not Kind.NUMBER:
         raise DnbError(f"The weight {target.weight!r} holds {kind.value}. Name a column of numbers.")
@@ -108,27 +126,27 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[dict[str, Co
     """A counter for each column to use, in name order, and the reason for each that cannot be."""
     target = Target(options.target, options.sample_weight)
     check_target(source, target)
-    for option in ("feature", "ignore", "categorical", "numeric", "root", "time", "key"):
+    named: dict[str, set[str]] = {}
+    for option in ("feature", "ignore", "categorical", "numeric", "text", "root", "time", "key"):
         source.require(options.named(option), flag(option))
+        named[option] = set(map(source.spelling, options.named(option)))
+    asked_for = named["feature"] | named["categorical"] | named["numeric"] | named["text"]
+    aside = named["ignore"] | set(map(source.spelling, target.columns)) | ((named["time"] | named["key"]) - asked_for)
 
     counters: dict[str, Counter] = {}
     left_out = {}
-    named = {*options.feature, *options.categorical, *options.numeric}
-    aside = {*options.ignore, *target.columns} | ({options.time, options.key} - named)
-    for name in sorted(set(options.feature or source.columns) - aside):
+    for name in sorted((named["feature"] or set(source.columns)) - aside):
         kind = kind_of(source.type_of(name))
-        if name in options.numeric:
-            usable, numeric = kind not in (Kind.TIME, Kind.NESTED), True
-        elif name in options.categorical:
-            usable, numeric = kind is not Kind.NESTED, False
-        else:
-            usable, numeric = (
-                kind not in (Kind.TIME, Kind.NESTED),
-                kind is Kind.NUMBER and name not in source.categoricals,
-            )
-        if usable:
-            counters[name] = HistogramCounter(_BUCKETS) if numeric else ValueCounter(options.max_values)
-        elif name in (*options.feature, *options.numeric, *options.categorical):
+        way = next(
+            (way for way in _WAYS if name in named[way]),
+            "categorical" if name in source.categoricals else _USUAL.get(kind),
+        )
+        if way is None and kind is Kind.TIME:
+            parts = (part for part in parts_of(name, source.type_of(name)) if part not in aside)
+            counters |= {part: _counter(_USUAL[kind_of(source.type_of(part))], options) for part in parts}
+        elif way is not None and kind in _WAYS[way]:
+            counters[name] = _counter(way, options)
+        elif name in asked_for:
             raise DnbError(f"Column {name!r} holds {kind.value}, which dnb cannot use that way. Leave it out.")
         else:
             left_out[name] = f"it holds {kind.value}"
@@ -137,7 +155,22 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[dict[str, Co
         raise DnbError(
             f"{source.name} has {len(counters):,} columns, and dnb takes {MAX_COLUMNS:,}. Choose with --feature."
         )
-    return counters, left_out
+    return dict(sorted(counters.items())), left_out
+
+
+def _counter(way: str, options: TrainOptions) -> Counter:
+    if way == "numeric":
+        return HistogramCounter(_BUCKETS)
+    return (WordCounter if way == "text" else ValueCounter)(options.max_values)
+
+
+def _point_out_prose(seen: Mapping[str, Summary], counters: Mapping[str, Counter], options: TrainOptions) -> None:
+    for name, summary in seen.items():
+        values = summary.examples if isinstance(summary, Candidates) else getattr(summary, "values", None)
+        if type(counters[name]) is ValueCounter and name not in options.categorical and looks_like_prose(values):
+            logger.warning(
+                "Column %r looks like prose, but each whole text is a category. Add --text for its words.", name
+            )
 
 
 def _check_some_left(columns: Mapping[str, object], left_out: Mapping[str, str], where: str) -> None:

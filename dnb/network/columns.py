@@ -14,6 +14,7 @@ from dnb.counting.arrays import indexed, numbers, positions_in
 from dnb.counting.histogram import Histogram
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.values import ValueCounts
+from dnb.counting.words import Bag, words_of
 from dnb.network.cuts import thresholds
 
 
@@ -57,11 +58,36 @@ class Bins:
 
 
 @dataclass(frozen=True, eq=False)
+class Words:
+    """A code for each of some sorted words. A cell is a bag of those, and has no code of its own."""
+
+    values: pa.Array
+
+    @property
+    def size(self) -> int:
+        """How many codes stand for words."""
+        return len(self.values)
+
+    def locate(self, cells: pa.Array) -> tuple[Integers, Integers]:
+        """As for the other codings, with every cell missing."""
+        return indexed(pa.nulls(len(cells))).positions, np.array([self.size], np.uint32)
+
+    def bag(self, cells: pa.Array) -> Bag:
+        """The codes of the cells' words. One that is not known gets the code `size`."""
+        starts, words = words_of(cells)
+        positions, found = indexed(words)
+        return Bag(starts, np.append(positions_in(self.values, found, self.size), np.uint32(self.size))[positions])
+
+
+Coding = Vocabulary | Bins | Words
+
+
+@dataclass(frozen=True, eq=False)
 class Column:
     """A column's coding, and its training counts (code, class), the last row for missing cells."""
 
     name: str
-    coding: Vocabulary | Bins
+    coding: Coding
     counts: Floats
 
     @property
@@ -80,6 +106,13 @@ class Column:
             order = order[frequent]
         counts = np.vstack([seen.counts[order], *pool, seen.missing])
         return cls(name, Vocabulary(seen.values.take(order), bool(pool)), counts)
+
+    @classmethod
+    def of_words(cls, name: str, seen: ValueCounts, drop_up_to: float) -> "Column":
+        """A text, of the words that weigh more than `drop_up_to`."""
+        order = pc.sort_indices(seen.values).to_numpy()
+        order = order[seen.counts[order].sum(axis=1) > drop_up_to]
+        return cls(name, Words(seen.values.take(order)), np.vstack([seen.counts[order], np.zeros_like(seen.missing)]))
 
     @classmethod
     def of_numbers(cls, name: str, seen: Histogram, cuts: list[int]) -> "Column":

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import same_kind
-from dnb.counting.coded import CodedRows
+from dnb.counting.coded import CodedRows, Codes
 from dnb.counting.jit import Integers
 from dnb.counting.labels import Target, translate
 from dnb.counting.reduction import Batch
-from dnb.network.columns import Column, Feature
+from dnb.network.columns import Column, Feature, Words
 
 
 class Encoder:
@@ -40,6 +40,15 @@ class Encoder:
             if unseen is not None and table.max() > coding.size:
                 unseen[name] = unseen.get(name, 0) + int(np.count_nonzero((table > coding.size)[positions]))
         return codes
+
+    def read(self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None) -> Codes:
+        """The codes, and the words of any texts."""
+        bags = {}
+        for name, coding in self._codings.items():
+            if isinstance(coding, Words):
+                with same_kind(name):
+                    bags[self._views[name][0][0]] = coding.bag(cells[name])
+        return Codes(self.encode(cells, rows, unseen), bags)
 
 
 class TrainingCoder:

@@ -13,13 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dnb.counting.coded import Codes
 from dnb.counting.jit import Floats, Integers
 from dnb.network.columns import Column, Feature, whole_features
 from dnb.network.encoder import Encoder
 from dnb.network.lookup import Lookup, Term
 from dnb.network.naming import statements, value_names
 from dnb.network.network import Network, Predictor
+from dnb.network.reasons import strongest_words
 from dnb.network.scorer import Scorer, contenders
+
+_WORDS_SHOWN = 5
 
 
 class Odds(NamedTuple):
@@ -49,15 +53,15 @@ class Explainer:
             between = network.positive, 1 - network.positive
         self.network, self.predictor, self._between = network, Predictor(network), between
         naive = [network.naive_lookup(column) for column in range(len(network.columns))]
-        self.naive = Scorer([naive], network.sizes, len(network.classes))
+        self.naive = network.scorer([naive])
 
-    def odds(self, codes: Integers) -> Odds:
-        """The two models' log-odds for codes (feature, row)."""
+    def odds(self, codes: Codes) -> Odds:
+        """The two models' log-odds."""
         network, scores = self.network, self.predictor.log_odds(codes)
         if self._between is None:
             between = contenders(scores, network.bias)
         else:
-            between = np.repeat(np.array(self._between, np.int32)[:, None], codes.shape[1], axis=1)
+            between = np.repeat(np.array(self._between, np.int32)[:, None], codes.rows, axis=1)
         full = np.column_stack([np.zeros(len(scores)), scores]) + network.bias
         log_f_b = np.subtract(*np.take_along_axis(full.T, between, axis=0))
         log_f_nb = self.naive.contrasts(codes, between)[0] + np.subtract(*np.log(network.prior)[between])
@@ -65,7 +69,7 @@ class Explainer:
 
     def dependence(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """A row for each: the classes compared, log f_nb, log DF and log f_b."""
-        between, log_f_nb, log_f_b = self.odds(self.predictor.encoder.encode(cells, rows))
+        between, log_f_nb, log_f_b = self.odds(self.predictor.encoder.read(cells, rows))
         plus, minus = map(self.network.classes.take, between)
         return pa.table(
             {"plus": plus, "minus": minus, "log_f_nb": log_f_nb, "log_df": log_f_b - log_f_nb, "log_f_b": log_f_b}
@@ -73,7 +77,7 @@ class Explainer:
 
     def explain(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """Several lines for each row, whose `log_odds` add up to its log f_b."""
-        network, codes = self.network, self.predictor.encoder.encode(cells, rows)
+        network, codes = self.network, self.predictor.encoder.read(cells, rows)
         between, whole = self.odds(codes).between, self._whole.encode(cells, rows)
         shared = {
             "row": np.arange(rows),
@@ -89,6 +93,11 @@ class Explainer:
 
         def named(naming: Callable[[Column, Feature], pa.Array], feature: int) -> pa.Array:
             view = network.features[feature]
+            if feature in network.texts:  # Its words that speak most for +.
+                found = strongest_words(codes.bags[feature], network.naive_lookup(feature), between, _WORDS_SHOWN)
+                words = value_names(network.columns[feature], view).take(found[0].T.ravel())
+                lists = pa.FixedSizeListArray.from_arrays(pc.if_else(found[1].T.ravel() > 0, words, ""), _WORDS_SHOWN)
+                return pc.utf8_rtrim(pc.binary_join(lists.cast(pa.list_(pa.string())), " "), " ")
             return naming(network.columns[view.column], view).take(whole[view.column])
 
         tables = [lines("prior", np.subtract(*np.log(network.prior)[between]))]
@@ -105,9 +114,9 @@ class Explainer:
         blank = self._schema.empty_table()
         return pa.concat_tables([blank, *tables], promote_options="default").sort_by("row")
 
-    def _derivatives(self, term: Term, codes: Integers, between: Integers) -> dict[str, pa.Array]:
+    def _derivatives(self, term: Term, codes: Codes, between: Integers) -> dict[str, pa.Array]:
         """dd for the two classes, and ddr, from the counts alone. Null where a value is unknown or a count is 0/0."""
-        network, own = self.network, [codes[feature] for feature in term.features]
+        network, own = self.network, [codes.matrix[feature] for feature in term.features]
         alpha, size = network.alpha if network.fitted is None else 0.0, network.sizes[term.features[-1]]
         alone = network.feature_counts(term.features[-1])
         contexts = term.counts.margin(range(len(own) - 1)).at(own[:-1])
@@ -127,7 +136,7 @@ class Explainer:
 
     @cached_property
     def _by_part(self) -> Scorer:
-        return Scorer([part.lookups for part in self._parts], self.network.sizes, len(self.network.classes))
+        return self.network.scorer([part.lookups for part in self._parts])
 
     @cached_property
     def _whole(self) -> Encoder:

@@ -1,6 +1,6 @@
 """The trained terms of `auto`, and the lookups that they give. `shares` has the maths."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from dnb.counting.groups import GroupCounts
 from dnb.counting.jit import Floats, Integers
+from dnb.network.families import naive_factors
 from dnb.network.lookup import Lookup, Term
 from dnb.network.shares import Chain, alone, base_shares, pseudo_rows, shrunk_shares
 
@@ -52,8 +53,8 @@ class Fitted:
     weights: Mapping[Chain, float]
     counts: Mapping[Members, GroupCounts]  # of the `longest` groups
 
-    def terms(self, feature_counts: Callable[[int], Floats], prior: Floats) -> list[Term]:
-        """A term for each group: the weighted sum of its chains'."""
+    def terms(self, feature_counts: Callable[[int], Floats], prior: Floats, texts: Collection[int]) -> list[Term]:
+        """A term for each group: the weighted sum of its chains'. A text's is multinomial."""
         counts, unit = ChainCounts(feature_counts, self.counts), pseudo_rows(prior) * self.row_weight
 
         def shares_at(chain: Chain, cells: Integers) -> Floats:
@@ -73,6 +74,12 @@ class Fitted:
         terms = []
         for group, chains in chains_of.items():
             table, weights = counts[group], [self.weights[chain] for chain in chains]
+            if group[0] in texts:
+                factors = sum(weights) * naive_factors(
+                    feature_counts(group[0]), chains[0][0].strength * self.row_weight
+                )
+                terms.append(Term(group, sum(weights), table, [Lookup(group, table.shape, None, factors)]))
+                continue
             factors = np.tensordot(weights, [np.log(shrunk / base) for base, shrunk in map(shares, chains)], 1)
             lookup = Lookup(group, table.shape, table.cells, factors).densified()
             terms.append(Term(group, sum(weights), table, [lookup]))

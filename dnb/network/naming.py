@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from dnb.network.columns import Bins, Column, Feature
+from dnb.network.columns import Bins, Column, Feature, Words
 
 
 def value_names(column: Column, feature: Feature) -> pa.Array:
@@ -13,6 +13,8 @@ def value_names(column: Column, feature: Feature) -> pa.Array:
         edges = [None, *coding.cuts.tolist(), None]
         starts, ends = np.searchsorted(groups, groups, "left"), np.searchsorted(groups, groups, "right")
         names = [_interval(edges[start], edges[end]) for start, end in zip(starts, ends, strict=True)]
+    elif isinstance(coding, Words):
+        names = coding.values.to_pylist()
     else:
         shared = np.bincount(groups)[groups] > 1
         names = [
@@ -26,7 +28,8 @@ def statements(column: Column, feature: Feature) -> pa.Array:
     """The same as phrases, such as `city = Oslo`, `age in [30, 40)` and `age >= 40`."""
     names = value_names(column, feature).to_pylist()
     relations = {"[": " in ", "<": " ", ">": " "} if column.is_numeric else {}
-    return pa.array([column.name + relations.get(name[:1], " = ") + name for name in names], pa.string())
+    usual = " has " if isinstance(column.coding, Words) else " = "
+    return pa.array([column.name + relations.get(name[:1], usual) + name for name in names], pa.string())
 
 
 def text_of(value: object) -> str:

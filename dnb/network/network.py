@@ -1,6 +1,6 @@
 """A trained model as data: counts and structure, from which every probability is derived."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.coded import Codes
 from dnb.counting.groups import GroupCounts
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Target
-from dnb.network.columns import Column, Feature
+from dnb.network.columns import Column, Feature, Words
 from dnb.network.encoder import Encoder
 from dnb.network.families import Family, naive_factors
 from dnb.network.groups import Fitted
@@ -65,6 +66,15 @@ class Network:
         """Each feature's size."""
         return [feature.size for feature in self.features]
 
+    @cached_property
+    def texts(self) -> list[int]:
+        """The columns, and so the features, that are bags of words."""
+        return [at for at, column in enumerate(self.columns) if isinstance(column.coding, Words)]
+
+    def scorer(self, sums: Sequence[Sequence[Lookup]]) -> Scorer:
+        """A scorer of some sums of lookups over its features."""
+        return Scorer(sums, self.sizes, len(self.classes), self.texts)
+
     def name_of(self, feature: int) -> str:
         """The name of the column that a feature views."""
         return self.columns[self.features[feature].column].name
@@ -85,7 +95,7 @@ class Network:
     def terms(self) -> list[Term]:
         """With the bias, the whole score."""
         if self.fitted is not None:
-            return self.fitted.terms(self.feature_counts, self.prior)
+            return self.fitted.terms(self.feature_counts, self.prior, self.texts)
         naive = [self.naive_lookup(column) for column in range(len(self.columns))]
         terms = [
             Term((column,), 1.0, GroupCounts.from_dense(self.feature_counts(column)[:-1]), [lookup])
@@ -109,23 +119,21 @@ class Predictor:
         self.classes = network.classes
         self.encoder = Encoder(network.columns, network.features)
         self.bias = network.bias
-        self._scorer = Scorer(
-            [[lookup for term in network.terms for lookup in term.lookups]], network.sizes, len(network.classes)
-        )
+        self._scorer = network.scorer([[lookup for term in network.terms for lookup in term.lookups]])
 
-    def log_odds(self, codes: Integers) -> Floats:
+    def log_odds(self, codes: Codes) -> Floats:
         """The sum of the terms (row, class) against the first class, without the bias."""
         return np.asarray(self._scorer.log_odds(codes)[0])
 
-    def posteriors(self, codes: Integers) -> tuple[Floats, Integers]:
+    def posteriors(self, codes: Codes) -> tuple[Floats, Integers]:
         """Probabilities (class, row), and each row's likeliest class."""
         return posteriors(self.log_odds(codes), self.bias)
 
     def labels(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """Each row's likeliest class, as `prediction`."""
-        return pa.table({"prediction": self.classes.take(self.posteriors(self.encoder.encode(cells, rows))[1])})
+        return pa.table({"prediction": self.classes.take(self.posteriors(self.encoder.read(cells, rows))[1])})
 
     def probabilities(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """Each row's probabilities, in columns named by the classes' positions."""
-        probabilities, _ = self.posteriors(self.encoder.encode(cells, rows))
+        probabilities, _ = self.posteriors(self.encoder.read(cells, rows))
         return pa.table({str(label): chances for label, chances in enumerate(probabilities)})

@@ -1,10 +1,11 @@
 """Adding up lookups, row by row."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from dnb.counting.coded import Codes
 from dnb.counting.hashing import KeyIndex, find_slot
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.network.lookup import Lookup, joined
@@ -29,8 +30,12 @@ class _Program(NamedTuple):
 class Scorer:
     """Computes several sums of lookups. Only odds matter, so each is kept relative to the first class."""
 
-    def __init__(self, sums: Sequence[Sequence[Lookup]], sizes: Sequence[int], class_count: int) -> None:
+    def __init__(
+        self, sums: Sequence[Sequence[Lookup]], sizes: Sequence[int], class_count: int, texts: Collection[int] = ()
+    ) -> None:
         self._sums = len(sums)
+        self._of_words = [(index, one) for index, some in enumerate(sums) for one in some if one.features[0] in texts]
+        sums = [[lookup for lookup in lookups if lookup.features[0] not in texts] for lookups in sums]
         steps: list[tuple[int, ...]] = []
         axes: list[tuple[int, int]] = []
         factors, cells, slots = [np.zeros((0, class_count - 1))], [np.zeros(0, np.int64)], [np.zeros(0, np.uint32)]
@@ -57,19 +62,35 @@ class Scorer:
             np.concatenate(cells),
         )
 
-    def log_odds(self, codes: Integers) -> Floats:
-        """The sums (sum, row, class) for codes (feature, row), for every class but the first, against it."""
-        out = np.zeros((self._sums, codes.shape[1], self._program.factors.shape[1]))
-        _add_lookups(codes, *self._program, None, out)
+    def log_odds(self, codes: Codes) -> Floats:
+        """The sums (sum, row, class), for every class but the first, against it."""
+        out = np.zeros((self._sums, codes.rows, self._program.factors.shape[1]))
+        _add_lookups(codes.matrix, *self._program, None, out)
+        for index, lookup in self._of_words:
+            out[index] += _word_sums(*codes.bags[lookup.features[0]], lookup.factors)[:, 1:]
         return out
 
-    def contrasts(self, codes: Integers, between: Integers) -> Floats:
+    def contrasts(self, codes: Codes, between: Integers) -> Floats:
         """The sums (sum, row), as log-odds of each row's class `between[0]` against its class `between[1]`."""
         if self._program.factors.shape[1] == 1:
             return np.asarray(self.log_odds(codes)[:, :, 0] * (between[0] - between[1]))
-        out = np.zeros((self._sums, codes.shape[1], 1))
-        _add_lookups(codes, *self._program, between, out)
+        out = np.zeros((self._sums, codes.rows, 1))
+        _add_lookups(codes.matrix, *self._program, between, out)
+        for index, lookup in self._of_words:
+            sums = _word_sums(*codes.bags[lookup.features[0]], lookup.factors)
+            out[index, :, 0] += np.subtract(*np.take_along_axis(sums.T, between, axis=0))
         return out[:, :, 0]
+
+
+@kernel
+def _word_sums(starts: Integers, codes: Integers, factors: Floats) -> Floats:
+    """The sum (row, class) of each row's words, against the first class."""
+    sums = np.zeros((len(starts) - 1, factors.shape[1]))
+    for row in range(len(sums)):
+        for code in codes[starts[row] : starts[row + 1]]:
+            for label in range(1, factors.shape[1]):
+                sums[row, label] += factors[code, label] - factors[code, 0]
+    return sums
 
 
 @kernel

@@ -16,7 +16,7 @@ import pyarrow as pa
 from dnb.counting.groups import GroupCounts
 from dnb.counting.labels import Target
 from dnb.errors import DnbError
-from dnb.network.columns import Bins, Column, Feature, Vocabulary
+from dnb.network.columns import Bins, Coding, Column, Feature, Vocabulary, Words
 from dnb.network.families import Family
 from dnb.network.groups import Fitted, longest
 from dnb.network.network import Network, TrainingFacts
@@ -86,9 +86,11 @@ def _members(network: Network) -> dict[str, bytes]:
         arrays[name] = sink.getvalue()
         return name
 
-    def coding(coding: Vocabulary | Bins) -> dict[str, Any]:
+    def coding(coding: Coding) -> dict[str, Any]:
         if isinstance(coding, Bins):
             return {"cuts": put(coding.cuts)}
+        if isinstance(coding, Words):
+            return {"words": put(coding.values)}
         return {"values": put(coding.values), "pooled": coding.pooled}
 
     def table(counts: GroupCounts) -> dict[str, str]:
@@ -144,6 +146,8 @@ def _read_array(name: str, content: bytes) -> Any:
 
 def _network(document: dict[str, Any], get: Callable[[str], Any]) -> Network:
     def column(entry: dict[str, Any]) -> Column:
+        if "words" in entry:
+            return Column(entry["name"], Words(get(entry["words"])), get(entry["counts"]))
         coding = Bins(get(entry["cuts"])) if "cuts" in entry else Vocabulary(get(entry["values"]), entry["pooled"])
         return Column(entry["name"], coding, get(entry["counts"]))
 

@@ -6,7 +6,7 @@ stratum, a *slot*, get the same term, so it is computed once for them all.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -67,16 +67,21 @@ class HeldOut:
         outcomes: Outcomes,
         folds: Integers | None,
         prior: Floats,
+        texts: Mapping[Chain, np.ndarray],
         all_counts: AllCounts | None = None,
     ) -> None:
         self.codes, self.sizes, self.outcomes, self.prior = codes, codes.sizes, outcomes, prior
         self.by_label, self.pseudo_rows = folds is None, pseudo_rows(prior)
-        self._all_counts = all_counts
+        self.texts, self._all_counts = texts, all_counts
         slots = (outcomes.labels if folds is None else folds).astype(np.uint32)
         shares = np.tile(prior, (int(slots.max()) + 1, 1)).astype(np.float32)
         self._root = Table(slots, np.zeros(len(shares), np.int64), shares, np.zeros(0))
         self.table = lru_cache(max(8, _CACHED_BYTES // (4 * len(slots) * (1 + outcomes.class_count))))(self._table)
         self.lift = lru_cache(None)(self._lift)
+
+    def values(self, chain: Chain) -> np.ndarray:
+        """A chain's term (class, row). Those of texts were given."""
+        return self.texts[chain] if chain in self.texts else self.table(chain).values()
 
     def _lift(self, feature: int) -> tuple[Integers, np.ndarray]:
         """Each row's slot in a feature's own table, and Q(c | code) / P(c) as (slot, class)."""

@@ -112,6 +112,7 @@ class Search:
         trials: list[Trial] = [((), feature) for features in columns for feature in features]
         best = {chain[0].feature: chain for _, chain in self._screen(trials, half=False, at_weight=0.5)}
         blends = [tuple(best[feature] for feature in features) for features in columns]
+        blends += [(chain,) for chain in self._held.texts]
         values = list(self._pool.map(self._values, blends))
         common: Regression[None] = Regression(self._held.outcomes, self._offset, self._pool)
         common.terms[None] = together = Regressor(
@@ -121,7 +122,7 @@ class Search:
         for blend, some in zip(blends, values, strict=True):
             # A column that only remembers a period or an entity gives nothing when held out, and must get no weight.
             tested = np.count_nonzero(np.abs(some).max(axis=0) > 1e-4) / some.shape[1]
-            helps = any(self._gains[(), chain[0].feature] > 0 for chain in blend)
+            helps = any(self._gains.get(((), chain[0].feature), 1) > 0 for chain in blend)
             self.fit.terms[blend] = Regressor(
                 some, _COLUMN_PENALTY, centre=together.weight * tested * (helps or self._held.by_label)
             )
@@ -129,7 +130,7 @@ class Search:
         self._gains.clear()
 
     def _values(self, blend: Blend) -> np.ndarray:
-        return np.asarray(sum(self._held.table(chain).values() for chain in blend) / np.float32(len(blend)))
+        return np.asarray(sum(self._held.values(chain) for chain in blend) / np.float32(len(blend)))
 
     def _admit(self, chains: Iterable[Chain]) -> None:
         blends = [(chain,) for chain in chains]

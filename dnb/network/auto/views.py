@@ -6,7 +6,7 @@ import numpy as np
 
 from dnb.counting.histogram import Histogram
 from dnb.counting.jit import Floats, Integers
-from dnb.network.columns import Column, Feature
+from dnb.network.columns import Column, Feature, Words
 from dnb.network.cuts import even_cuts, supervised_cuts
 
 _EVEN_BINS = (2, 3, 4, 5, 7, 10, 16, 32, 256)
@@ -26,6 +26,7 @@ def columns_and_features(
         if isinstance(summary, Column):
             column, groupings = summary, list(_value_groupings(summary.counts[:-1].sum(axis=1) / row_weight))
             naive = np.arange(column.coding.size)
+            groupings = [] if isinstance(column.coding, Words) else groupings
         else:
             supervised = supervised_cuts(summary)
             cut_sets = list(_cut_sets(summary, supervised, row_weight))

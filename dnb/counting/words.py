@@ -1,0 +1,122 @@
+"""Free text, and lists of strings, as bags of words."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dnb.counting.arrays import is_text
+from dnb.counting.jit import Integers, kernel
+from dnb.counting.labels import Outcomes
+from dnb.counting.values import Part, ValueCounter
+
+_CHARACTERS = 0x32400  # No letter lies beyond.
+_BETWEEN, _LETTER, _ALONE = range(3)
+
+
+class Bag(NamedTuple):
+    """Some codes for each row: row i has `codes[starts[i]:starts[i + 1]]`."""
+
+    starts: Integers
+    codes: Integers
+
+    @classmethod
+    def joined(cls, bags: list["Bag"]) -> "Bag":
+        """The rows of several bags, one after another."""
+        sizes = np.concatenate([np.diff(bag.starts) for bag in bags])
+        return cls(np.append(0, np.cumsum(sizes)), np.concatenate([bag.codes for bag in bags]))
+
+    def owners(self) -> Integers:
+        """The row of each code."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def take(self, rows: slice | Integers) -> "Bag":
+        """Some of the rows."""
+        firsts, sizes = self.starts[:-1][rows], np.diff(self.starts)[rows]
+        starts = np.append(0, np.cumsum(sizes))
+        return Bag(starts, self.codes[np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])])
+
+
+def words_of(cells: pa.Array) -> tuple[Integers, pa.Array]:
+    """Where each row's words start, and all the words.
+
+    A list's words are its strings. A text's are its lower-cased runs of two or more letters, digits, marks and
+    underscores, and each Chinese or Japanese character, since those are written without spaces.
+    """
+    if isinstance(cells, pa.DictionaryArray):
+        cells = cells.dictionary_decode()
+    if cells.null_count == len(cells):
+        return np.zeros(len(cells) + 1, np.int64), pa.array([], pa.string())
+    if pa.types.is_nested(cells.type):
+        sizes = pc.list_value_length(cells).fill_null(0).to_numpy()
+        return np.append(0, np.cumsum(sizes, dtype=np.int64)), pc.list_flatten(cells).cast(pa.string())
+    if not is_text(cells.type):
+        raise pa.ArrowTypeError(f"it is {cells.type}, and was text")
+    text = pc.utf8_lower(pc.utf8_normalize(cells.cast(pa.string()).fill_null(""), "NFC"))
+    ends = np.frombuffer(text.buffers()[1], np.int32)[text.offset : text.offset + len(text) + 1].copy()
+    starts, offsets, data = _split(np.frombuffer(text.buffers()[2] or b"", np.uint8).copy(), ends, _kinds())
+    return starts, pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+@dataclass(frozen=True)
+class WordCounter(ValueCounter):
+    """Counts each time that a word occurs."""
+
+    def _count(self, column: pa.Array, outcomes: Outcomes) -> Part:
+        starts, words = words_of(column)
+        return super()._count(words, outcomes[Bag(starts, starts).owners()])
+
+
+def looks_like_prose(values: pa.Array) -> bool:
+    """Whether some distinct values are mostly sentences."""
+    if not pa.types.is_string(values.type) or len(values) < 50:
+        return False
+    return bool(np.median(pc.count_substring(values[:1000], " ").to_numpy()) >= 5)
+
+
+@cache
+def _kinds() -> Integers:
+    characters = list(map(chr, range(_CHARACTERS)))
+    kinds = np.array(
+        [one.isalnum() or one == "_" or unicodedata.category(one)[0] == "M" for one in characters], np.uint8
+    )
+    for run in re.finditer("[\u3041-\u30fa\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af]+", "".join(characters)):
+        kinds[run.start() : run.end()] = _ALONE
+    kinds[0xFE00:0xFE10] = _BETWEEN  # These marks style an emoji.
+    return kinds
+
+
+@kernel
+def _split(text: Integers, ends: Integers, kinds: Integers) -> tuple[Integers, Integers, Integers]:
+    starts, offsets = np.zeros(len(ends), np.int64), np.zeros(len(text) // 2 + 2, np.int32)
+    data, words, filled = np.empty(len(text), np.uint8), 0, 0
+    for row in range(len(ends) - 1):
+        at, letters = int(np.int64(ends[row])), 0
+        while at <= ends[row + 1]:
+            point, size = int(np.int64(text[at])) if at < ends[row + 1] else 0, 1
+            if point >= 0xC0:  # UTF-8 gives the length in the first byte, and six bits in each of the others.
+                size = 2 + (point >= 0xE0) + (point >= 0xF0)
+                point &= 0xFF >> (size + 1)
+                for more in range(1, size):
+                    point = point << 6 | text[at + more] & 0x3F
+            kind = kinds[point] if point < len(kinds) else _BETWEEN
+            if kind != _LETTER:
+                if letters > 1:
+                    words += 1
+                    offsets[words] = filled
+                filled, letters = int(np.int64(offsets[words])), 0
+            if kind != _BETWEEN:
+                for byte in range(size):
+                    data[filled + byte] = text[at + byte]
+                filled, letters = filled + size, letters + 1
+            if kind == _ALONE:
+                words, letters = words + 1, 0
+                offsets[words] = filled
+            at += size
+        starts[row + 1] = words
+    return starts, offsets[: words + 1], data[:filled]

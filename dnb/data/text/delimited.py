@@ -1,0 +1,233 @@
+"""Delimited files as typed tables. Arrow parses every cell as text, and the types are ours to give."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fsspec import AbstractFileSystem
+from pyarrow import csv
+
+from dnb.data.listing import PinnedFile
+from dnb.data.names import folded
+from dnb.data.source import check_unique
+from dnb.data.text import values
+from dnb.data.text.layout import Layout, find_layout
+from dnb.data.text.reading import Wanted
+from dnb.data.text.streams import as_lines, open_bytes, sample_text
+from dnb.data.text.values import EMPTY, TEXT, Form, MisfitError
+from dnb.data.types import Kind, kind_of
+from dnb.errors import BadFileError, DnbError, listing
+
+_BLOCK_BYTES = 1 << 23
+_ROWS_FOR_FORMS = 10_000
+
+
+class StartAgainError(Exception):
+    """A column needs a wider type than the rows before were given."""
+
+
+class DelimitedReader:
+    """Reads files as one stream: what it learns of a column in one holds for the next."""
+
+    def __init__(self, filesystem: AbstractFileSystem, wanted: Wanted) -> None:
+        self._filesystem, self._wanted = filesystem, wanted
+        self._known = {folded(name): type_ for name, type_ in wanted.types.items() if kind_of(type_) is not Kind.EMPTY}
+        self._forms: dict[str, Form] = {}
+        self._labels: dict[str, str] = {}
+        self._undecided: dict[str, tuple[str, str]] = {}  # column: a file, and a date that could be either way round
+
+    def tables(self, file: PinnedFile) -> Iterator[pa.Table]:
+        """A file's rows. Raises `StartAgainError` if those that were given so far, of any file, must be read anew."""
+        wanted = self._wanted
+        encoding, sample = sample_text(self._filesystem, file.path, file.name, wanted.reading.encoding)
+        layout = find_layout(sample, file.name, wanted.reading, [*filter(None, [wanted.target]), *wanted.types])
+        check_unique(layout.names, file.name)
+        decimal, first = wanted.reading.decimal, True
+        for batch in self._parsed(file, encoding, layout):
+            batch = _without_stray_rows(batch, layout)
+            decimal = decimal or self._decimal_mark(batch, file, layout)
+            columns = {}
+            for name, cells in zip(layout.names, batch.columns, strict=True):
+                try:
+                    columns[name] = self._typed(name, cells, decimal, layout, file, first)
+                except MisfitError as misfit:
+                    self._widen_or_report(name, misfit, file, encoding, layout)
+            first = False
+            yield pa.table(columns)
+        if first:
+            yield pa.table({name: pa.nulls(0) for name in layout.names})
+
+    def finish(self) -> None:
+        """Raise if, after every row, a column's dates could still be either way round."""
+        for name, (file, example) in self._undecided.items():
+            if len(self._forms[folded(name)].calendars) > 1 and self._matters(name):
+                raise DnbError(
+                    f"The dates in column {name!r} of {file}, such as {example!r}, could have the day or the month "
+                    "first. Add --day-first or --month-first."
+                )
+
+    def _parsed(self, file: PinnedFile, encoding: str, layout: Layout) -> Iterator[pa.RecordBatch]:
+        ragged: list[Any] = []
+
+        def on_ragged(row: Any) -> str:
+            if row.text.strip(f'{layout.separator} \t"\x1a'):
+                ragged.append(row)
+                return "error"
+            return "skip"
+
+        options = (
+            csv.ReadOptions(
+                column_names=layout.names, skip_rows=layout.lines_before, encoding=encoding, block_size=_BLOCK_BYTES
+            ),
+            csv.ParseOptions(
+                layout.separator,
+                layout.quote or False,
+                escape_char=layout.escape or False,
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(layout.names, pa.string()), strings_can_be_null=True, null_values=[""]
+            ),
+        )
+        try:
+            with open_bytes(self._filesystem, file.path) as stream, ThreadPoolExecutor(1) as parser:
+                batches = iter(csv.open_csv(stream, *options))
+                ahead = parser.submit(next, batches, None)
+                while (batch := ahead.result()) is not None:
+                    ahead = parser.submit(next, batches, None)
+                    yield batch
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if ragged:
+                line = self._line_of(file, encoding, layout, lambda row: any(row) and len(row) != len(layout.names))
+                cells = f"{ragged[0].actual_columns} cells where the others have {len(layout.names)}"
+                raise BadFileError(file.name, f"{file.name}{line} has {cells}: {ragged[0].text[:60]!r}") from error
+            if "Empty CSV" not in str(error):
+                why = (
+                    "is not all in one encoding, or needs --encoding"
+                    if "UTF8" in str(error) or isinstance(error, UnicodeError)
+                    else f"cannot be parsed ({error})"
+                )
+                raise BadFileError(file.name, f"{file.name} {why}") from error
+
+    def _typed(
+        self, name: str, cells: pa.Array, decimal: str, layout: Layout, file: PinnedFile, first: bool
+    ) -> pa.Array:
+        key, form = folded(name), self._forms.get(folded(name))
+        if form in (None, EMPTY):
+            found = self._find_form(name, cells, decimal, layout)
+            self._forms[key] = found
+            if form == EMPTY and found != EMPTY and not first:
+                raise StartAgainError
+            form = found
+        assert form is not None
+        if form == EMPTY:
+            return pa.nulls(len(cells))
+        if (numbers := values.quickly(cells, form, decimal)) is not None:
+            return numbers
+        encoded = cells.dictionary_encode()
+        distinct = _trimmed(encoded.dictionary, layout)
+        typed, self._forms[key] = values.convert(distinct, form, decimal)
+        if len(self._forms[key].calendars) > 1:
+            differing = distinct.filter(
+                pc.not_equal(typed, values.convert(distinct, replace(form, calendars=form.calendars[1:]), decimal)[0])
+            )
+            if len(differing):
+                self._undecided.setdefault(name, (file.name, differing[0].as_py()))
+        if form == TEXT and key == folded(self._wanted.target or ""):
+            typed = self._one_case(typed, name, file)
+        if form != TEXT:
+            return typed.take(encoded.indices)
+        if typed.equals(encoded.dictionary):
+            return encoded
+        tidy = typed.dictionary_encode()
+        return pa.DictionaryArray.from_arrays(tidy.indices.take(encoded.indices), tidy.dictionary, safe=False)
+
+    def _find_form(self, name: str, cells: pa.Array, decimal: str, layout: Layout) -> Form:
+        known, sample = self._known.get(folded(name)), _trimmed(cells.drop_null()[:_ROWS_FOR_FORMS], layout)
+        if known is not None and kind_of(known) is Kind.TEXT:
+            return TEXT
+        form = values.find_form(sample, decimal, self._wanted.reading.day_first)
+        if form == EMPTY and len(sample) == _ROWS_FOR_FORMS:
+            form = values.find_form(_trimmed(cells.unique(), layout), decimal, self._wanted.reading.day_first)
+        if known is None or form == EMPTY or kind_of(form.type) is kind_of(known):
+            return form
+        return Form({Kind.NUMBER: pa.float64(), Kind.TIME: pa.timestamp("us")}.get(kind_of(known), known))
+
+    def _widen_or_report(
+        self, name: str, misfit: MisfitError, file: PinnedFile, encoding: str, layout: Layout
+    ) -> NoReturn:
+        key, form = folded(name), self._forms[folded(name)]
+        if misfit.wider == TEXT and key in self._known:
+            misfit.wider = Form(pa.float64())
+        lenient = not self._matters(name) or key in map(folded, self._wanted.categorical)
+        if misfit.wider or lenient:
+            self._forms[key] = misfit.wider or TEXT
+            raise StartAgainError
+        at = layout.names.index(name)
+        line = self._line_of(file, encoding, layout, lambda row: row[at : at + 1] == [misfit.value])
+        raise BadFileError(
+            file.name,
+            f"{file.name}{line} has {misfit.value!r} in column {name!r}, which is not a {form.noun} like the rest",
+            "Correct it" + ("." if key in self._known else f", or if they are all labels, add --categorical {name}."),
+        )
+
+    def _decimal_mark(self, batch: pa.RecordBatch, file: PinnedFile, layout: Layout) -> str:
+        """The file's, from all of its numeric columns: most cells do not show it."""
+        samples = {
+            name: _trimmed(cells.drop_null()[:1000], layout)
+            for name, cells in zip(layout.names, batch.columns, strict=True)
+        }
+        found = {name: values.decimal_mark(cells) for name, cells in samples.items() if values.looks_numeric(cells)}
+        marks = [mark for mark, _ in found.values() if mark]
+        for name, (_, doubtful) in found.items():
+            if doubtful and not marks and self._matters(name):
+                raise DnbError(
+                    f"In column {name!r} of {file.name}, the comma in {doubtful!r} could mark decimals or thousands. "
+                    "Add --decimal ',' or --decimal '.'."
+                )
+        return max(".,", key=marks.count)
+
+    def _one_case(self, labels: pa.Array, name: str, file: PinnedFile) -> pa.Array:
+        if (setting := self._wanted.reading.label_case) is not None:
+            return pc.utf8_lower(labels) if setting == "lower" else labels
+        for label in labels.drop_null()[:10_000].to_pylist():
+            if (other := self._labels.setdefault(label.lower(), label)) != label:
+                raise DnbError(
+                    f"The labels {listing([other, label])} in column {name!r} of {file.name} differ only in case. Add "
+                    "--label-case lower if they are one class, or --label-case keep if they are two."
+                )
+        return labels
+
+    def _matters(self, name: str) -> bool:
+        wanted, key = self._wanted, folded(name)
+        chosen = not wanted.only or key in map(folded, wanted.only)
+        return chosen and key not in map(folded, wanted.ignore) and not name.startswith("__index_level_")
+
+    def _line_of(self, file: PinnedFile, encoding: str, layout: Layout, is_it: Any) -> str:
+        with open_bytes(self._filesystem, file.path) as stream:
+            rows = layout.rows(as_lines(stream, encoding))
+            return next((f", line {line:,}," for line, row in rows if line > layout.lines_before and is_it(row)), "")
+
+
+def _trimmed(cells: pa.Array, layout: Layout) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    # Arrow takes a quote after a space for part of the cell.
+    return pc.replace_substring_regex(cells, '^"(.*)"$', r"\1") if layout.spaced else cells
+
+
+def _without_stray_rows(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
+    """Without rows of empty cells, and without the header where files were joined end to end."""
+    first, header = pc.utf8_trim_whitespace(batch[0]).fill_null(""), layout.header or [""] * batch.num_columns
+    if not pc.any(pc.is_in(first, pa.array(["", header[0], f"\ufeff{header[0]}"]))).as_py():
+        return batch
+    blank = repeated = pa.repeat(True, len(batch))
+    for cells, name in zip(batch.columns, header, strict=True):
+        cells = pc.utf8_ltrim(_trimmed(cells, layout), "\ufeff").fill_null("")
+        blank, repeated = pc.and_(blank, pc.equal(cells, "")), pc.and_(repeated, pc.equal(cells, name))
+        if not (blank.true_count or repeated.true_count):
+            return batch
+    return batch.filter(pc.invert(pc.or_(blank, repeated)))

@@ -1,0 +1,121 @@
+"""The shape of a delimited file: its dialect, which DuckDB finds, and its header, which we do."""
+
+import csv
+import io
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from dnb.data.names import folded
+from dnb.data.text.reading import Reading
+from dnb.errors import BadFileError, DnbError, listing
+
+_SAMPLE_ROWS = 2000
+_TITLE_LINES = 20
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to parse a file."""
+
+    separator: str
+    quote: str | None
+    escape: str | None
+    names: list[str]
+    header: list[str] | None  # as written
+    lines_before: int  # the first row
+    spaced: bool  # whether a space follows each separator
+
+    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        """Each row with the number of the line that it ends on. Slow: for samples, and for finding a fault."""
+        csv.field_size_limit(1 << 30)
+        quoting: Any = csv.QUOTE_NONE if self.quote is None else csv.QUOTE_MINIMAL
+        reader = csv.reader(
+            lines,
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            quoting=quoting,
+            skipinitialspace=self.separator != " ",
+        )
+        return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+
+
+def find_layout(sample: str, name: str, reading: Reading, known: Collection[str]) -> Layout:
+    """The layout of a file that begins with `sample`. `known` are names that would mark a row as the header."""
+    lines = io.StringIO(sample, newline="").readlines()
+    if not sample.strip():
+        raise BadFileError(name, f"{name} is empty")
+    separator, quote, escape = _dialect(lines, name, reading.separator)
+    dialect = Layout(separator, quote, escape, [], None, 0, False)
+    rows = [(line, row) for line, row in islice(dialect.rows(lines), _SAMPLE_ROWS) if any(row)]
+    width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
+    used = sum(any(row[at] for _, row in rows if len(row) == width) for at in range(width))
+
+    # A title is a row with too few cells, or as a spreadsheet pads it, with most of them empty.
+    wanted = set(map(folded, known))
+    named = [
+        at for at, (_, row) in enumerate(rows[:_TITLE_LINES]) if len(row) >= used and wanted & set(map(folded, row))
+    ]
+    full = [
+        at for at, (_, row) in enumerate(rows) if len(row) >= used and sum(map(bool, row)) > used / 2 + 0.4 * (used > 1)
+    ]
+    start = (named if reading.header is not False and named else full or [0])[0]
+    (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if row != rows[start][1]]
+
+    header = reading.header
+    if header is None and not named and _looks_like_data(first, body):
+        raise DnbError(
+            f"{name} seems to have no header: line {line} holds values ({listing(first, 4)}). Add --no-header, which "
+            "names the columns column1, column2 and so on; or --header if those are names."
+        )
+    spaced = f"{separator} " in lines[line - 1]
+    if header is False:
+        names = [f"column{number}" for number in range(1, len(first) + 1)]
+        return Layout(separator, quote, escape, names, None, rows[start - 1][0] if start else 0, spaced)
+    first += [""] * (width - len(first))
+    names = [cell or f"__index_level_{at}__" for at, cell in enumerate(first)]  # Unnamed, like pandas's row numbers.
+    return Layout(separator, quote, escape, names, first, line, spaced)
+
+
+def _dialect(lines: list[str], name: str, separator: str | None) -> tuple[str, str | None, str | None]:
+    import duckdb
+
+    offline: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    filled = [line.rstrip("\r\n") + "\n" for line in lines[:_SAMPLE_ROWS] if line.strip()]
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
+        (path := Path(folder, "sample.csv")).write_text("".join(filled), encoding="utf-8")
+        query = "FROM sniff_csv(?, comment = '', all_varchar = true, ignore_errors = true" + (
+            ", delim = ?)" if separator else ")"
+        )
+        try:
+            found = database.execute(
+                f"SELECT Delimiter, Quote, Escape, len(Columns) {query}", [str(path), *filter(None, [separator])]
+            ).fetchone()
+        except duckdb.Error:
+            found = None
+    if found is None or (found[3] == 1 and separator is None and any(mark in filled[-1] for mark in ",;\t|")):
+        if separator is None:
+            raise DnbError(f"Cannot tell what separates the columns of {name}. Give it with --separator.")
+        found = separator, "", ""
+    delimiter, quote, escape = found[0][:1], *(mark if len(mark) == 1 and mark != "\0" else None for mark in found[1:3])
+    # An apostrophe is seldom a quote, and a file may first quote a cell long after the sample; but tab files do not.
+    return (
+        delimiter,
+        quote if delimiter == "\t" and quote == '"' else None if delimiter == "\t" else '"',
+        escape if escape == "\\" else None,
+    )
+
+
+def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
+    def is_value(at: int, cell: str) -> bool:
+        return bool(_NUMBER.fullmatch(cell)) or any(row[at : at + 1] == [cell] for row in body)
+
+    cells = [(at, cell) for at, cell in enumerate(first) if cell]
+    return sum(is_value(*cell) for cell in cells) > 0.3 * len(cells)
