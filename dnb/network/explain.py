@@ -93,11 +93,8 @@ class Explainer:
 
         def named(naming: Callable[[Column, Feature], pa.Array], feature: int) -> pa.Array:
             view = network.features[feature]
-            if feature in network.texts:  # Its words that speak most for +.
-                found = strongest_words(codes.bags[feature], network.naive_lookup(feature), between, _WORDS_SHOWN)
-                words = value_names(network.columns[feature], view).take(found[0].T.ravel())
-                lists = pa.FixedSizeListArray.from_arrays(pc.if_else(found[1].T.ravel() > 0, words, ""), _WORDS_SHOWN)
-                return pc.utf8_rtrim(pc.binary_join(lists.cast(pa.list_(pa.string())), " "), " ")
+            if feature in network.texts:
+                return _telling_words(network, feature, codes, between)
             return naming(network.columns[view.column], view).take(whole[view.column])
 
         tables = [lines("prior", np.subtract(*np.log(network.prior)[between]))]
@@ -148,6 +145,16 @@ class Explainer:
         texts = dict.fromkeys(["kind", "column", "value", "given"], pa.string())
         numbers = dict.fromkeys(["dd_plus", "dd_minus", "ddr", "weight", "log_odds"], pa.float64())
         return pa.schema({"row": pa.int64(), "plus": label, "minus": label, **texts, **numbers})
+
+
+def _telling_words(network: Network, text: int, codes: Codes, between: Integers) -> pa.Array:
+    """For each row, the words that speak most for whichever class its text favours."""
+    lookup = network.naive_lookup(text)
+    favoured = np.where(network.scorer([[lookup]]).contrasts(codes, between) >= 0, between, between[::-1])
+    found, credits = strongest_words(codes.bags[text], lookup, favoured, _WORDS_SHOWN)
+    words = value_names(network.columns[text], network.features[text]).take(found.T.ravel())
+    lists = pa.FixedSizeListArray.from_arrays(pc.if_else(credits.T.ravel() > 0, words, ""), _WORDS_SHOWN)
+    return pc.utf8_rtrim(pc.binary_join(lists.cast(pa.list_(pa.string())), " "), " ")
 
 
 def _parts(network: Network) -> Iterator[_Part]:
