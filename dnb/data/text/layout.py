@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -85,32 +86,28 @@ def find_layout(sample: str, name: str, reading: Reading, known: Collection[str]
 
 
 def _dialect(lines: list[str], name: str, separator: str | None) -> tuple[str, str | None, str | None]:
+    """The separator, the quote and the escape."""
+    filled = [line.rstrip("\r\n") + "\n" for line in lines[:_SAMPLE_ROWS] if line.strip()]
+    # One ragged row makes a strict sniff see a single column, while a lenient one can see columns that are not there.
+    sniffed = (_sniff("".join(filled), separator, lenient) for lenient in (False, True))
+    found = next((one for one in sniffed if one and one[3] > 1), None)
+    if found is None and separator is None and any(mark in filled[-1] for mark in ",;\t|"):
+        raise DnbError(f"Cannot tell what separates the columns of {name}. Give it with --separator.")
+    delimiter, quote, escape, _ = found or (separator or ",", "", "", 1)
+    # A file may first quote a cell long after the sample; but in tab files a quote is often just a character.
+    return delimiter[0], None if delimiter == "\t" and quote != '"' else '"', escape if escape == "\\" else None
+
+
+def _sniff(sample: str, separator: str | None, lenient: bool) -> tuple[str, str, str, int] | None:
     import duckdb
 
     offline: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    filled = [line.rstrip("\r\n") + "\n" for line in lines[:_SAMPLE_ROWS] if line.strip()]
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database:
-        (path := Path(folder, "sample.csv")).write_text("".join(filled), encoding="utf-8")
-        query = "FROM sniff_csv(?, comment = '', all_varchar = true, ignore_errors = true" + (
-            ", delim = ?)" if separator else ")"
-        )
-        try:
-            found = database.execute(
-                f"SELECT Delimiter, Quote, Escape, len(Columns) {query}", [str(path), *filter(None, [separator])]
-            ).fetchone()
-        except duckdb.Error:
-            found = None
-    if found is None or (found[3] == 1 and separator is None and any(mark in filled[-1] for mark in ",;\t|")):
-        if separator is None:
-            raise DnbError(f"Cannot tell what separates the columns of {name}. Give it with --separator.")
-        found = separator, "", ""
-    delimiter, quote, escape = found[0][:1], *(mark if len(mark) == 1 and mark != "\0" else None for mark in found[1:3])
-    # An apostrophe is seldom a quote, and a file may first quote a cell long after the sample; but tab files do not.
-    return (
-        delimiter,
-        quote if delimiter == "\t" and quote == '"' else None if delimiter == "\t" else '"',
-        escape if escape == "\\" else None,
-    )
+    options = "comment = '', all_varchar = true, ignore_errors = ?" + (", delim = ?" if separator else "")
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database, suppress(duckdb.Error):
+        (path := Path(folder, "sample.csv")).write_text(sample, encoding="utf-8")
+        query = f"SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv(?, {options})"
+        return database.execute(query, [str(path), lenient, *filter(None, [separator])]).fetchone()
+    return None
 
 
 def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
