@@ -9,8 +9,10 @@ from dnb.version import __version__ as __version__
 if TYPE_CHECKING:
     from dnb.api import Evaluation, Model, ScoreSummary, cross_validate, evaluate, load, score, train
     from dnb.engines.clusters import local_cluster
+    from dnb.estimator import BayesClassifier
 
 __all__ = [
+    "BayesClassifier",
     "DnbError",
     "Evaluation",
     "Model",
@@ -28,7 +30,8 @@ def __getattr__(name: str) -> Any:
     # Arrow, Numba and Dask take a second to import, which `dnb --help` should not pay.
     if name not in __all__:
         raise AttributeError(f"module 'dnb' has no attribute {name!r}")
-    return getattr(import_module("dnb.engines.clusters" if name == "local_cluster" else "dnb.api"), name)
+    home = {"BayesClassifier": "dnb.estimator", "local_cluster": "dnb.engines.clusters"}.get(name, "dnb.api")
+    return getattr(import_module(home), name)
 
 
 def __dir__() -> list[str]:

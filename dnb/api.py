@@ -1,9 +1,10 @@
 """The library's public functions, and the model that they pass around."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -25,20 +26,28 @@ from dnb.jobs import evaluate as evaluating
 from dnb.jobs import score as scoring
 from dnb.jobs import train as training
 from dnb.jobs.describe import describe
-from dnb.jobs.evaluate import Evaluation as Evaluation
 from dnb.jobs.options import TrainOptions
-from dnb.jobs.predict import Answer, collect, lazily, wanted_by
+from dnb.jobs.predict import Answer, collect, lazily, model_columns, wanted_by
 from dnb.jobs.score import ScoreSummary as ScoreSummary
-from dnb.jobs.survey import class_index
 from dnb.jobs.update import update
+from dnb.network.decision import Decision, class_index
 from dnb.network.explain import Explainer
 from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
+from dnb.network.record import RecordCoder
 from dnb.network.serial import fingerprint
 from dnb.registry import open_network
+from dnb.report import page
 
 Data = Any
 """A path, glob or URL of Parquet, CSV or JSON Lines; or a pandas, Polars, Arrow, Dask or Spark table."""
+
+
+class Evaluation(evaluating.Evaluation):
+    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them."""
+
+    def _repr_html_(self) -> str:
+        return page.evaluation_view(self)
 
 
 class Model:
@@ -50,7 +59,7 @@ class Model:
     @property
     def classes(self) -> list[Any]:
         """The labels, sorted, in their own type."""
-        return list(self.network.classes.to_pylist())
+        return list(self._labels)
 
     @property
     def features(self) -> list[str]:
@@ -69,15 +78,20 @@ class Model:
         return fingerprint(self.network)
 
     def predict(self, data: Data) -> Any:
-        """Each row's likeliest class: a Series, a Spark DataFrame of one column, or else an Arrow array."""
+        """Each row's class: a Series, a Spark DataFrame of one column, or an Arrow array. For one record, its class."""
+        if _is_record(data):
+            return self._labels[self._one(data)[1][0]]
         answers = self._answers(self._predictor.labels, data)
         return answers if isinstance(frame_source(data), SparkFrame) else answers["prediction"]
 
     def predict_proba(self, data: Data) -> Any:
         """Each row's probabilities, a column per class: a table of the kind given, or Arrow for a path.
 
-        With pandas the index is kept, and the columns are the labels themselves.
+        With pandas the index is kept, and the columns are the labels themselves. One record, as a dict,
+        gets a dict.
         """
+        if _is_record(data):
+            return dict(zip(self._labels, self._one(data)[0][:, 0].tolist(), strict=True))
         table = self._answers(partial(_named, self._predictor.probabilities, list(map(text_of, self.classes))), data)
         return table.set_axis(self.classes, axis="columns") if is_pandas(data) else table
 
@@ -105,6 +119,22 @@ class Model:
         with _engine(source := self._open(data), None, None) as runner:
             return Model(update(self.network, source, runner))
 
+    def deciding(self, threshold: float | None = None, costs: Any = None, prior: Any = None) -> "Model":
+        """The same counts, with another rule for `prediction`, or with another prior.
+
+        `threshold` is the least probability at which to predict the positive class. `costs[actual][predicted]`, by
+        label or in the order of `classes`, picks the class of least expected cost; one left out is 0 or 1.
+        """
+        network = self.network
+        decision = Decision.of(network.classes, network.positive, threshold, costs, prior)
+        return Model(replace(network, decision=replace(decision, prior=decision.prior or network.decision.prior)))
+
+    def to_sql(self, table: str = "input", dialect: str = "duckdb", keep: Sequence[str] = ()) -> str:
+        """A query that scores `table` inside a warehouse. See docs/tools.md."""
+        from dnb.export import to_sql
+
+        return to_sql(self.network, table, dialect, [keep] if isinstance(keep, str) else keep)
+
     def inspect(self) -> dict[str, Any]:
         """What `dnb inspect --json` prints: the classes, the columns and the edges."""
         return describe(self.network)
@@ -112,6 +142,26 @@ class Model:
     def save(self, uri: Location) -> None:
         """Write the model as one file, whole or not at all. It replaces a model, but no other file."""
         save_network(self.network, uri)
+
+    def _one(self, record: Mapping[str, Any]) -> tuple[Any, Any]:
+        if (codes := self._record_coder.code(record)) is None:
+            source = open_source({name: pa.array([value], from_pandas=True) for name, value in record.items()})
+            (batch,) = (
+                cast(Any, source.scan(model_columns(self.network, source))).split(1)[0].batches(use_threads=False)
+            )
+            codes = self._predictor.encoder.read(batch.columns, 1)
+        return self._predictor.posteriors(codes)
+
+    @cached_property
+    def _record_coder(self) -> RecordCoder:
+        return RecordCoder(self.network)
+
+    @cached_property
+    def _labels(self) -> list[Any]:
+        return list(self.network.classes.to_pylist())
+
+    def _repr_html_(self) -> str:
+        return page.model_view(self.inspect())
 
     def _open(self, data: Data) -> Source:
         return open_source(data, wanted=wanted_by(self.network, Reading()))
@@ -163,9 +213,8 @@ def train(
         until: The last.
         engine: "dask" or "spark". By default Spark for a Spark DataFrame or session, and else Dask.
         cluster: A Dask client, a Spark session, or an address. By default the active one, else this machine.
-        **options: Those of `dnb train`, with lists for the repeatable ones: `structure`, `k`, `alpha`,
-            `root`, `feature`, `ignore`, `categorical`, `numeric`, `text`, `sample_weight`, `time`, `key`, `positive`,
-            `max_values`; and for text files `header`, `separator`, `encoding`, `decimal`, `day_first`, `label_case`.
+        **options: Those of `dnb train`, with lists for the repeatable ones, and `costs` and `prior` as
+            `Model.deciding` takes them. docs/reference.md lists them.
 
     Example:
         >>> table = pa.table({"sky": ["sun", "sun", "rain"], "walk": [True, True, False]})
@@ -223,6 +272,7 @@ def evaluate(
     data: Data,
     *,
     sample_weight: str | None = None,
+    report: Location | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
     engine: str | None = None,
@@ -230,11 +280,19 @@ def evaluate(
     allow_unseen: bool = False,
     **reading: Any,
 ) -> Evaluation:
-    """Measure a model on labelled rows, beside the baseline of always predicting the majority class."""
+    """Measure a model on labelled rows, beside the baseline of always predicting the majority class.
+
+    `report` names an HTML file to write as well.
+    """
+    if report is not None:
+        page.check_report_destination(report)
     network = _network(model)
     source = open_source(data, since, until, network.time, wanted_by(network, Reading(**reading)))
     with _engine(source, engine, cluster) as runner:
-        return evaluating.evaluate(network, source, sample_weight, runner, allow_unseen=allow_unseen)
+        result = evaluating.evaluate(network, source, sample_weight, runner, allow_unseen=allow_unseen)
+    if report is not None:
+        page.write_report(report, network, result)
+    return Evaluation(dict(result))
 
 
 def cross_validate(
@@ -255,7 +313,8 @@ def cross_validate(
     candidates = TrainOptions.for_each(structure, target=target, **options)
     source = open_source(data, wanted=candidates[0].wanted())
     with _engine(source, engine, cluster) as runner:
-        return validating.cross_validate(source, candidates, folds, runner)
+        results = validating.cross_validate(source, candidates, folds, runner)
+    return {structure: Evaluation(dict(result)) for structure, result in results.items()}
 
 
 def _network(model: Model | Location) -> Network:
@@ -278,6 +337,13 @@ def _engine(source: Source, engine: str | None, cluster: Any) -> Iterator[Engine
             yield opened
     else:
         yield DaskEngine(cluster or active_client())
+
+
+def _is_record(data: Data) -> bool:
+    """A dict of lists is a table, and one with any single value is a record."""
+    return isinstance(data, dict) and any(
+        isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()
+    )
 
 
 def _named(answer: Answer, names: list[str], cells: Any, rows: int) -> pa.Table:

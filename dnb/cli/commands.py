@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -14,6 +14,9 @@ from dnb.cli.text_options import text_options
 from dnb.data.text.reading import Reading
 from dnb.errors import DnbError, printable
 from dnb.jobs.options import STRUCTURES, TrainOptions, applicable, flag
+
+if TYPE_CHECKING:
+    from dnb.network.network import Network
 
 _Where = tuple[str | None, str | None]
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -51,6 +54,20 @@ def _placed(command: Callable[..., None]) -> Callable[..., None]:
     return placed
 
 
+_threshold = click.option(
+    "--threshold", metavar="P", type=float, help="Predict the positive class from this probability up."
+)
+_costs = click.option(
+    "--cost",
+    "costs",
+    type=(str, str, float),
+    multiple=True,
+    metavar="ACTUAL PREDICTED COST",
+    callback=lambda _, __, given: (
+        {one: {to: cost for actual, to, cost in given if actual == one} for one, *_ in given} or None
+    ),
+    help="Predict the class of least expected cost. A mistake not named costs 1. Repeatable.",
+)
 _allow_unseen = click.option("--allow-unseen", is_flag=True, help="Go on though nearly all of a column is unknown.")
 _since = click.option("--since", metavar="DATE", help="The first date to use, by date partition or time column.")
 _until = click.option("--until", metavar="DATE", help="The last date to use.")
@@ -68,6 +85,8 @@ _TRAINING = [
     _columns("--numeric", "Take this column's values as numbers."),
     _columns("--text", "Take this column as free text, and learn from its words."),
     _sample_weight,
+    _threshold,
+    _costs,
     click.option("--time", metavar="COL", help="When each row happened. Terms must hold up in other periods."),
     click.option("--key", metavar="COL", help="Whom each row is about. Terms must hold up for other entities."),
     click.option("--positive", metavar="LABEL", help="The class of interest.  [default: the rarer of two]"),
@@ -128,6 +147,8 @@ def train(data: str, out: str, since: str | None, until: str | None, where: _Whe
 @click.option("--out", metavar="DIR", required=True, help="The folder to write Parquet into.")
 @_columns("--keep", "Copy this input column into the scores.")
 @click.option("--reasons", metavar="N", type=int, default=0, help="Add each row's N strongest reasons.")
+@_threshold
+@_costs
 @click.option("--overwrite", is_flag=True, help="Replace earlier scores in that folder.")
 @_since
 @_until
@@ -142,7 +163,7 @@ def score(model: str, data: str, out: str, since: str | None, until: str | None,
     from dnb.jobs.score import score
     from dnb.registry import open_network
 
-    network = open_network(model)
+    network = _deciding(open_network(model), options)
     source = open_source(data, since, until, network.time, wanted_by(network, Reading.taken_from(options)))
     with terminal.engine(*where) as engine:
         summary = score(network, source, out, engine, **options)
@@ -158,10 +179,12 @@ def score(model: str, data: str, out: str, since: str | None, until: str | None,
 @_json
 @_since
 @_until
+@click.option("--report", metavar="FILE.html", help="Also write a report to look at.")
 @_allow_unseen
 @text_options
 @_placed
 def evaluate(
+    report: str | None,
     allow_unseen: bool,
     paths: tuple[str, ...],
     since: str | None,
@@ -181,20 +204,27 @@ def evaluate(
     from dnb.jobs.evaluate import evaluate
     from dnb.jobs.predict import wanted_by
     from dnb.registry import open_network
+    from dnb.report.page import check_report_destination, write_report
 
     if len(paths) > 2 or (len(paths) == 1 and not options["target"]):
         raise DnbError("Give MODEL and DATA; or to cross-validate, DATA and --target. Quote a glob.")
     network = open_network(paths[0]) if len(paths) == 2 else None
     given = {name: value for name, value in options.items() if value not in (None, ())}
     if network is not None and folds is None and "structure" not in given:
-        reading = Reading.taken_from(given)
+        network, reading = _deciding(network, given), Reading.taken_from(given)
+        if report is not None:
+            check_report_destination(report)
         if unused := sorted(set(given) - {"sample_weight"}):
             raise DnbError(f"{flag(unused[0])} is for training. Leave it out, or add --folds to cross-validate.")
         source = open_source(paths[-1], since, until, network.time, wanted_by(network, reading))
         with terminal.engine(*where) as engine:
             result = evaluate(network, source, options["sample_weight"], engine, allow_unseen=allow_unseen)
+        if report is not None:
+            write_report(report, network, result)
         return terminal.show_json(result) if as_json else terminal.show(*summaries.evaluation(result))
 
+    if report is not None:
+        raise DnbError("--report is of one model, so it does not go with cross-validation.")
     inherited = {} if network is None else dict(network.facts.options)
     structures = given.pop("structure", None) or inherited.get("structure", ())
     candidates = TrainOptions.for_each(structures, **applicable(inherited, structures) | given)
@@ -251,12 +281,33 @@ def inspect(model: str, as_json: bool) -> None:
 
 
 @main.command()
+@click.argument("model")
+@click.option("--format", type=click.Choice(["sql"]), default="sql", expose_value=False, help="What to write.")
+@click.option("--table", default="input", show_default=True, help="The table to score, as name or schema.name.")
+@click.option("--dialect", default="duckdb", show_default=True, help="Any of sqlglot's, such as bigquery or postgres.")
+@_columns("--keep", "Give only this input column beside the scores.")
+def export(model: str, **options: Any) -> None:
+    """Print a query that scores inside a warehouse."""
+    from dnb.api import load
+
+    print(load(model).to_sql(**options))
+
+
+@main.command()
 @click.argument("folder", default="dnb-demo")
 def demo(folder: str) -> None:
     """Run the whole pipeline on the NYC flights of 2013, in FOLDER, and leave its config to edit."""
     from dnb.cli.demo import run
 
     run(Path(folder))
+
+
+def _deciding(network: "Network", options: dict[str, Any]) -> "Network":
+    """Take --threshold and --cost out of some options. Either replaces the model's own rule."""
+    from dnb.api import Model
+
+    rule = options.pop("threshold", None), options.pop("costs", None)
+    return network if rule == (None, None) else Model(network).deciding(*rule).network
 
 
 for _operation in operations.COMMANDS:

@@ -7,20 +7,13 @@ from typing import Any
 from rich.table import Table
 
 from dnb.errors import printable
+from dnb.jobs.metrics import TITLES
 from dnb.jobs.score import ScoreSummary
 
 Block = str | Table
 
 _MOST_CLASSES = 12
-_METRICS = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "auc": "ROC AUC",
-    "average_precision": "average precision",
-    "calibration_error": "calibration error",
-}
+_THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
 def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
@@ -74,7 +67,7 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
         yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
     yield from _unseen(result["unseen"], result["rows"])
 
-    rows = [(title, result[name], baseline[name]) for name, title in _METRICS.items()]
+    rows = [(title, result[name], baseline[name]) for name, title in TITLES.items()]
     rows += [("lift in the top 10%", lift["lift"], 1.0) for lift in result["lift"] if lift["top"] == 0.1]
     yield table(["metric", "model", "majority baseline"], rows)
 
@@ -87,6 +80,11 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
         ],
         _MOST_CLASSES,
     )
+    lines = [
+        (one["threshold"], f"{one['flagged']:.1%}", one["precision"], one["recall"]) for one in result["by_threshold"]
+    ]
+    if lines:
+        yield table(["threshold", "flagged", "precision", "recall"], [line for line in lines if line[0] in _THRESHOLDS])
     if analysis := result.get("dependence"):
         yield from _dependence(analysis, result["rows"])
 
@@ -97,7 +95,7 @@ def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
     yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
     yield from _left_out(first)
     columns = [*results.values(), first["baseline"]]
-    rows = [(title, *(result[name] for result in columns)) for name, title in _METRICS.items()]
+    rows = [(title, *(result[name] for result in columns)) for name, title in TITLES.items()]
     rows.append(
         ("log loss, spread over folds", *(pstdev(result["fold_log_loss"]) for result in results.values()), None)
     )

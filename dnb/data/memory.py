@@ -34,12 +34,13 @@ class MemorySource(Source):
         self._converted: dict[str, pa.ChunkedArray] = {}
 
     def _type_of(self, column: str) -> pa.DataType:
-        return plain(self._column(column).type)
+        return plain(self.column(column).type)
 
     def _scan(self, columns: Iterable[str]) -> "_MemoryRows":
-        return _MemoryRows({name: self._column(name) for name in columns}, 0, self.rows)
+        return _MemoryRows({name: self.column(name) for name in columns}, 0, self.rows)
 
-    def _column(self, name: str) -> pa.ChunkedArray:
+    def column(self, name: str) -> pa.ChunkedArray:
+        """A whole column."""
         if name not in self._converted:
             try:
                 column = self._fetch(self.columns.index(name))

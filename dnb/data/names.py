@@ -10,6 +10,7 @@ from dnb.counting.arrays import instants
 _WEEKDAYS = pa.array(["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"])  # from 1 January 1970
 _MONTHS = pa.array(["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"])
 
+PART_VALUES = {"weekday": _WEEKDAYS, "month": _MONTHS}
 PART_TYPES = {"weekday": pa.string(), "month": pa.string(), "hour": pa.float64(), "seconds": pa.float64()}
 
 
@@ -42,6 +43,4 @@ def derived(cells: pa.Array, name: str, part: str) -> pa.Array:
     if part == "hour":
         return pa.array((whole // 3600 % 24).astype(np.float64), mask=missing)
     codes = whole // 86_400 % 7 if part == "weekday" else whole.astype("M8[s]").astype("M8[M]").astype(np.int64) % 12
-    return pa.DictionaryArray.from_arrays(
-        pa.array(codes.astype(np.int32), mask=missing), _WEEKDAYS if part == "weekday" else _MONTHS
-    )
+    return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32), mask=missing), PART_VALUES[part])

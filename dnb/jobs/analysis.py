@@ -12,6 +12,7 @@ from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes
 from dnb.jobs.describe import term_cmi
+from dnb.jobs.edges import linkable
 from dnb.jobs.tally import row_losses
 from dnb.network.explain import Explainer
 from dnb.network.lookup import Term
@@ -20,6 +21,7 @@ from dnb.network.scorer import posteriors
 
 MOST_ROWS = 1 << 18
 
+_POINTS = 500
 _ROWS_AT_ONCE = 1 << 13
 _QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 _COUNTER = HistogramCounter(1 << 12)
@@ -34,15 +36,20 @@ class DependenceTally:
     sums: Floats  # as named in `_SUMS`
     by_group: Floats  # (|log ddr|, decisions that hang on it; group)
     log_df: Histogram
+    points: Floats  # (row; its draw, log f_nb, log DF), for the rows of lowest draw
+    codes: Floats  # the weight of each code of each column, end to end
 
     @classmethod
     def merged(cls, parts: Sequence["DependenceTally"]) -> "DependenceTally":
         """The tally of all the parts' rows."""
+        points = np.concatenate([part.points for part in parts])
         return cls(
             sum(part.rows for part in parts),
             np.sum([part.sums for part in parts], axis=0),
             np.sum([part.by_group for part in parts], axis=0),
             _COUNTER.merge([part.log_df for part in parts]),
+            points[np.argsort(points[:, 0])[:_POINTS]],
+            np.sum([part.codes for part in parts], axis=0),
         )
 
 
@@ -51,6 +58,7 @@ class Analyst:
 
     def __init__(self, network: Network) -> None:
         self._explainer = Explainer(network)
+        self._watched = linkable(network)
         groups: dict[frozenset[int], list[Term]] = {}
         for term in network.terms:
             if len(columns := network.columns_of(term)) > 1:
@@ -59,15 +67,15 @@ class Analyst:
         lookups = [[lookup for term in terms for lookup in term.lookups] for terms in self._groups]
         self._by_group = network.scorer(lookups)
 
-    def tally(self, codes: Codes, outcomes: Outcomes) -> DependenceTally:
-        """Tally some rows."""
+    def tally(self, codes: Codes, outcomes: Outcomes, draws: Floats) -> DependenceTally:
+        """Tally some rows. Their `draws` choose the few to plot."""
         starts = range(0, max(codes.rows, 1), _ROWS_AT_ONCE)
         parts = (slice(start, start + _ROWS_AT_ONCE) for start in starts)
-        return DependenceTally.merged([self._tally(codes.take(part), outcomes[part]) for part in parts])
+        return DependenceTally.merged([self._tally(codes.take(part), outcomes[part], draws[part]) for part in parts])
 
     def figures(self, tally: DependenceTally) -> dict[str, Any] | None:
         """The analysis by name, with the groups from the most decisive down."""
-        if not tally.rows:
+        if not tally.rows or self._explainer.network.structure == "nb":
             return None
         network, mean = self._explainer.network, dict(zip(_SUMS, (tally.sums / tally.sums[0]).tolist(), strict=True))
         groups: list[dict[str, Any]] = []
@@ -88,17 +96,27 @@ class Analyst:
             "log_df": dict(zip(map(str, _QUANTILES), (tally.log_df.low + tally.log_df.high)[at] / 2, strict=True)),
             "mean_abs_log_df": mean["net"],
             "cancellation": max(1 - mean["net"] / mean["gross"], 0.0) if mean["gross"] > 1e-12 else 0.0,
+            "points": tally.points[:, 1:].round(3).tolist(),
             "edges": sorted(groups, key=lambda group: (-group["decides"], -group["mean_abs_log_ddr"])),
         }
         return {"verdict": _verdict(figures), **figures}
 
-    def _tally(self, codes: Codes, outcomes: Outcomes) -> DependenceTally:
+    def drift(self, tally: DependenceTally) -> dict[str, float]:
+        """For each column of few enough values, the total variation between these rows and those of training."""
+        network, found = self._explainer.network, {}
+        ends = np.cumsum([network.sizes[column] + 1 for column in self._watched])
+        for column, seen in zip(self._watched if tally.rows else (), np.split(tally.codes, ends), strict=False):
+            trained = network.feature_counts(column).sum(axis=1)
+            found[network.name_of(column)] = float(np.abs(seen / seen.sum() - trained / trained.sum()).sum() / 2)
+        return found
+
+    def _tally(self, codes: Codes, outcomes: Outcomes, draws: Floats) -> DependenceTally:
         explainer, labels = self._explainer, outcomes.labels
         weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
         between, log_f_nb, log_f_b = explainer.odds(codes)
         log_df, local = log_f_b - log_f_nb, self._by_group.contrasts(codes, between)
-        naive = posteriors(explainer.naive.log_odds(codes)[0], np.log(explainer.network.prior))
-        model = explainer.predictor.posteriors(codes)
+        naive = posteriors(explainer.naive.log_odds(codes)[0], explainer.network.log_prior)
+        model = posteriors(explainer.predictor.log_odds(codes), explainer.predictor.bias)
 
         sizes = np.abs(local)
         gross = sizes.sum(axis=0) + np.abs(log_df - local.sum(axis=0))  # The rest is the reweighting.
@@ -107,9 +125,10 @@ class Analyst:
         rows = [np.ones(len(labels)), naive[1] == model[1], *right, *losses, abs(log_df), gross]
         decided = (log_f_b - local > 0) != (log_f_b > 0)
         (spread,) = _COUNTER.add([], pa.array(log_df), outcomes.without_classes())
-        return DependenceTally(
-            len(labels), np.array(rows) @ weights, np.array([sizes @ weights, decided @ weights]), spread
-        )
+        sums, by_group = np.array(rows) @ weights, np.array([sizes @ weights, decided @ weights])
+        seen = [np.bincount(codes.matrix[at], weights, explainer.network.sizes[at] + 1) for at in self._watched]
+        points = np.column_stack([draws, log_f_nb, log_df])
+        return DependenceTally(len(labels), sums, by_group, spread, points, np.concatenate([np.zeros(0), *seen]))
 
 
 def _verdict(figures: Mapping[str, Any]) -> str:

@@ -51,7 +51,10 @@ def cross_validate(
             )
         training = Subset(source, Parts(split, used), source.name)
         # The whole has passed the checks on the target, which a fold of it might not.
-        lenient = replace(options, positive=None, categorical=(*options.categorical, options.target))
+        named = (
+            None if positive is None or len(counted.classes) < len(whole.classes) else whole.classes[positive].as_py()
+        )
+        lenient = replace(options, positive=named, categorical=(*options.categorical, options.target))
         trainer = Trainer(survey(training, lenient, engine, counted), training, engine)
         networks = [trainer.train(candidate) for candidate in candidates]
         testing = Subset(source, Parts(split, [held_out]), source.name)

@@ -64,7 +64,7 @@ class Seen:
     @classmethod
     def merged(cls, parts: Sequence["Seen"]) -> "Seen":
         """What it found in all the parts' rows."""
-        analysed = [part.dependence for part in parts if part.dependence is not None]
+        tallies = [part.dependence for part in parts if part.dependence is not None]
         return cls(
             Tally.merged([part.tally for part in parts]),
             Tally.merged([part.baseline for part in parts]),
@@ -72,7 +72,7 @@ class Seen:
             sum(part.weightless for part in parts),
             sum(part.unknown for part in parts),
             sum((part.unseen for part in parts), Counter[str]()),
-            DependenceTally.merged(analysed) if analysed else None,
+            DependenceTally.merged(tallies) if tallies else None,
             np.sum([part.by_part for part in parts], axis=0),
         )
 
@@ -91,7 +91,7 @@ def evaluate(
     `split` says what the rows are, where the caller knows more than that they are the source's.
     """
     target = Target(network.target.name, sample_weight)
-    analyst = Analyst(network) if network.structure != "nb" else None
+    analyst = Analyst(network)
     (seen,) = judge([network], source, target, engine, network.classes, network.positive, analyst)
     if not seen.tally.confusion[:-1].any():
         raise DnbError(
@@ -104,9 +104,16 @@ def evaluate(
     split = split or f"all of {source.name}" + ", the model's own training data" * trained_on
     extra = {
         "absent": source.absent(model_columns(network, source)),
-        "dependence": analyst and seen.dependence and analyst.figures(seen.dependence),
+        **analysed(analyst, seen),
     }
     return evaluation(seen, network.classes, network.positive, split, extra)
+
+
+def analysed(analyst: Analyst | None, seen: Seen) -> dict[str, Any]:
+    """The figures that come from an analyst's tally."""
+    if analyst is None or seen.dependence is None:
+        return {"dependence": None, "drift": {}}
+    return {"dependence": analyst.figures(seen.dependence), "drift": analyst.drift(seen.dependence)}
 
 
 def evaluation(seen: Seen, classes: pa.Array, positive: int | None, split: str, extra: Mapping[str, Any]) -> Evaluation:
@@ -173,7 +180,7 @@ class _Judge:
 
     def fold(self, batches: Iterable[Batch]) -> list[Seen]:
         tallies = [Tally.empty(len(self.classes)) for _ in self.models]
-        unseen, analysed = [Counter[str]() for _ in self.models], list[DependenceTally]()
+        unseen, analyses = [Counter[str]() for _ in self.models], list[DependenceTally]()
         by_part = np.zeros((len(self.models), self.parts.count if self.parts else 0, 3))
         unlabelled = weightless = unknown = 0
         for batch in batches:
@@ -189,10 +196,11 @@ class _Judge:
                     part = self.parts.part_of(batch)[slice(None) if rows.kept is None else rows.kept]
                     by_part[at] += self._losses(model, probabilities, rows.outcomes, part, self.parts.count)
                 if self.analyst is not None and not at:
-                    drawn = np.flatnonzero(rows.draws(batch, purpose="analysis") < self.analysed_share)
-                    more = self.analyst.tally(codes.take(drawn), rows.outcomes[drawn])
-                    analysed = [DependenceTally.merged([*analysed, more])]
-        dependence = analysed[0] if analysed else None
+                    draws = rows.draws(batch, purpose="analysis")
+                    drawn = np.flatnonzero(draws < self.analysed_share)
+                    more = self.analyst.tally(codes.take(drawn), rows.outcomes[drawn], draws[drawn])
+                    analyses = [DependenceTally.merged([*analyses, more])]
+        dependence = analyses[0] if analyses else None
         return [
             Seen.merged(
                 [Seen(tally, self._baseline(model, tally), unlabelled, weightless, unknown, some, dependence, losses)]

@@ -9,6 +9,18 @@ from dnb.counting.histogram import Histogram
 from dnb.counting.jit import Floats
 from dnb.jobs.tally import CALIBRATION_BINS, Tally
 
+TITLES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "auc": "ROC AUC",
+    "average_precision": "average precision",
+    "calibration_error": "calibration error",
+}
+
+_RECALLS = np.linspace(0, 1, 101)
+_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _LIFT_AT = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
@@ -20,6 +32,7 @@ class _Ranking(NamedTuple):
     average_precision: float
     average_precision_error: float
     lift: Floats
+    curve: Floats  # (false positive rate, precision; recall)
 
 
 def metrics(tally: Tally, labels: Sequence[Any], positive: int | None) -> dict[str, Any]:
@@ -66,6 +79,15 @@ def metrics(tally: Tally, labels: Sequence[Any], positive: int | None) -> dict[s
             }
             for place in range(CALIBRATION_BINS)
         ],
+        "by_threshold": [] if positive is None else [_at_threshold(tally.rankings[positive], at) for at in _THRESHOLDS],
+        "curve": [
+            {"recall": round(recall, 2), "false_positive_rate": rate, "precision": precision}
+            for recall, rate, precision in zip(
+                _RECALLS.tolist(), *np.mean([one.curve for one in lifted], axis=0).tolist(), strict=True
+            )
+        ]
+        if lifted
+        else [],
         "lift": [
             {"top": top, "lift": float(np.mean([ranking.lift[index] for ranking in lifted]))}
             for index, top in enumerate(_LIFT_AT if lifted else ())
@@ -88,13 +110,28 @@ def _ranking(histogram: Histogram) -> _Ranking | None:
 
     depth = np.array(_LIFT_AT)
     caught = np.interp(depth * (found + passed)[-1], np.append(0, found + passed), np.append(0, found))
+    recalled = np.maximum(_RECALLS, 1e-9) * found[-1]
+    at = np.searchsorted(found, recalled).clip(max=len(found) - 1)
+    let_in = passed[at] - misses[at] * (found[at] - recalled) / np.maximum(hits[at], np.finfo(float).tiny)
     return _Ranking(
+        curve=np.array([let_in / passed[-1], recalled / (recalled + let_in)]),
         auc=float(misses @ (found - hits / 2) / pairs),
         auc_error=float(misses[mixed] @ hits[mixed] / 2 / pairs),
         average_precision=float(hits @ precision / found[-1]),
         average_precision_error=float(hits[mixed] @ doubt[mixed] / found[-1]),
         lift=caught / found[-1] / depth,
     )
+
+
+def _at_threshold(odds: Histogram, threshold: float) -> dict[str, float | None]:
+    misses, hits = odds.counts[odds.high >= threshold / (1 - threshold)].sum(axis=0)
+    flagged, precision = _share(hits + misses, odds.counts.sum()), _share(hits, hits + misses)
+    return {
+        "threshold": threshold,
+        "flagged": flagged,
+        "precision": precision,
+        "recall": _share(hits, odds.counts[:, 1].sum()),
+    }
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -35,6 +35,9 @@ class TrainOptions:
     time: str | None = None
     key: str | None = None
     positive: object = None
+    threshold: float | None = None
+    costs: Any = None
+    prior: Any = None
     max_values: int = 100_000
     reading: Mapping[str, Any] | None = None  # of text files, as `Reading` takes it
 
@@ -57,7 +60,7 @@ class TrainOptions:
                 if not isinstance(value, str | Integral):
                     raise DnbError(f"{name} is the name of a column, such as {name}='y', not its values.")
                 given[name] = str(value)
-        return cls(**given)
+        return cls(**{name: value.tolist() if hasattr(value, "tolist") else value for name, value in given.items()})
 
     @classmethod
     def for_each(cls, structures: str | Sequence[str], **options: Any) -> list["TrainOptions"]:
@@ -95,7 +98,11 @@ class TrainOptions:
         """The options that differ from their defaults, as JSON holds them."""
         given = {field.name: value for field in fields(self) if (value := getattr(self, field.name)) != field.default}
         return dict(
-            json.loads(json.dumps(given, default=lambda value: value.item() if hasattr(value, "item") else str(value)))
+            json.loads(
+                json.dumps(
+                    _with_text_keys(given), default=lambda value: value.item() if hasattr(value, "item") else str(value)
+                )
+            )
         )
 
     def wanted(self) -> Wanted:
@@ -134,3 +141,7 @@ def applicable(options: Mapping[str, Any], structures: str | Sequence[str]) -> d
         for name, value in options.items()
         if name != "structure" and (name not in _APPLIES_TO or wanted & set(_APPLIES_TO[name]))
     }
+
+
+def _with_text_keys(value: Any) -> Any:
+    return {str(key): _with_text_keys(one) for key, one in value.items()} if isinstance(value, Mapping) else value

@@ -24,7 +24,7 @@ from dnb.jobs.predict import check_unseen, model_columns, read_by
 from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
 from dnb.network.reasons import Reasons
-from dnb.network.scorer import contenders, posteriors
+from dnb.network.scorer import contenders
 from dnb.network.serial import fingerprint
 
 MAX_REASONS = 100
@@ -132,19 +132,20 @@ class Scores:
     def columns(
         self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None
     ) -> tuple[list[pa.Array], Integers]:
-        """Those of `schema`, with text as dictionaries; and each row's likeliest class."""
+        """Those of `schema`, with text as dictionaries; and each row's prediction."""
         classes, codes = self.predictor.classes, self.predictor.encoder.read(cells, rows, unseen)
         log_odds = self.predictor.log_odds(codes)
-        probabilities, likeliest = posteriors(log_odds, self.predictor.bias)
-        prediction = pa.DictionaryArray.from_arrays(likeliest, classes, safe=False)
+        probabilities, decided = self.predictor.decide(log_odds)
+        prediction = pa.DictionaryArray.from_arrays(decided, classes, safe=False)
         columns = [
             _constant(self.version, rows),
             prediction if pa.types.is_string(classes.type) else _decoded(prediction),
             *map(pa.array, probabilities),
         ]
         if self._reasons is not None:
-            columns += self._reasons.find(cells, codes, contenders(log_odds, self.predictor.bias))
-        return columns, likeliest
+            first, second = contenders(log_odds, self.predictor.bias)
+            columns += self._reasons.find(cells, codes, np.array([decided, np.where(first == decided, second, first)]))
+        return columns, decided
 
     def table(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """The same as a table."""
@@ -192,8 +193,8 @@ class _Writer:
             if batch.selected is not None:
                 places, mask = places[batch.selected], pa.array(batch.selected)
                 cells = {name: column.filter(mask) for name, column in cells.items()}
-            scores, likeliest = self.scores.columns(cells, len(places), unseen)
-            predicted[:] += np.bincount(likeliest, minlength=len(predicted))
+            scores, decided = self.scores.columns(cells, len(places), unseen)
+            predicted[:] += np.bincount(decided, minlength=len(predicted))
             kept = (_decoded(cells[name]).cast(schema.field(name).type) for name in self.kept)
             columns = [_constant(batch.file, len(places)), pa.array(places), *kept, *scores]
             return pa.table(columns, pa.schema(map(pa.Field.with_type, schema, (column.type for column in columns))))

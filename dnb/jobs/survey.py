@@ -18,9 +18,10 @@ from dnb.data.names import parts_of
 from dnb.data.source import Source
 from dnb.data.types import Kind, kind_of
 from dnb.engines.progress import logger
-from dnb.errors import DnbError, listing
+from dnb.errors import DnbError
 from dnb.jobs.options import TrainOptions, flag
 from dnb.network.columns import Column
+from dnb.network.decision import class_index
 from dnb.network.network import TrainingFacts
 
 MAX_COLUMNS = 10_000
@@ -104,6 +105,7 @@ def survey(source: Source, options: TrainOptions, engine: Engine, census: Census
         weightless=census.weightless,
         absent=source.absent(columns),
         left_out=dict(sorted(left_out.items())),
+        derived=[name for name in columns if source.reading([name])[0] != [name]],
         data=source.fingerprint,
     )
     classes = census.classes, census.class_counts, census.class_rows
@@ -207,13 +209,3 @@ def positive_class(census: Census, wanted: object) -> int | None:
     if wanted is None:
         return int(census.class_counts[1] <= census.class_counts[0]) if len(census.classes) == 2 else None
     return class_index(census.classes, wanted, "--positive")
-
-
-def class_index(classes: pa.Array, wanted: object, option: str) -> int:
-    """Which class an option means. The command line gives text, whatever the labels' type."""
-    labels = classes.to_pylist()
-    for index, label in enumerate(labels):
-        spellings = {str(label), str(label).lower(), str(label).removesuffix(".0")}
-        if label == wanted or (not isinstance(label, str) and str(wanted) in spellings):
-            return index
-    raise DnbError(f"{option} is {wanted!r}, which is not a class. Choose from {listing(labels)}.")

@@ -15,6 +15,7 @@ from dnb.jobs.survey import Survey, survey
 from dnb.network.auto.views import columns_and_features
 from dnb.network.columns import Column, Feature, plain_features
 from dnb.network.cuts import supervised_cuts
+from dnb.network.decision import Decision
 from dnb.network.network import Network
 
 DEFAULT_ALPHA = 1.0
@@ -40,6 +41,7 @@ class Trainer:
     def train(self, options: TrainOptions) -> Network:
         """The network of `options.structure`."""
         found = self._found
+        decision = Decision.of(found.classes, found.positive, options.threshold, options.costs, options.prior)
         if options.structure == "auto":
             naive = self._naive(*columns_and_features(found.columns, found.class_counts.sum() / found.facts.rows))
             network = fit_auto(Passes(naive, self._source, self._engine), found.class_rows)
@@ -52,7 +54,11 @@ class Trainer:
             network = self._plain
         alpha = DEFAULT_ALPHA if options.alpha is None else float(options.alpha)
         return replace(
-            network, structure=options.structure, alpha=alpha, facts=replace(found.facts, options=options.given())
+            network,
+            structure=options.structure,
+            alpha=alpha,
+            decision=decision,
+            facts=replace(found.facts, options=options.given()),
         )
 
     @cached_property

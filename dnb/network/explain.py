@@ -64,7 +64,7 @@ class Explainer:
             between = np.repeat(np.array(self._between, np.int32)[:, None], codes.rows, axis=1)
         full = np.column_stack([np.zeros(len(scores)), scores]) + network.bias
         log_f_b = np.subtract(*np.take_along_axis(full.T, between, axis=0))
-        log_f_nb = self.naive.contrasts(codes, between)[0] + np.subtract(*np.log(network.prior)[between])
+        log_f_nb = self.naive.contrasts(codes, between)[0] + np.subtract(*network.log_prior[between])
         return Odds(between, log_f_nb, log_f_b if network.structure != "nb" else log_f_nb)
 
     def dependence(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
@@ -97,7 +97,7 @@ class Explainer:
                 return _telling_words(network, feature, codes, between)
             return naming(network.columns[view.column], view).take(whole[view.column])
 
-        tables = [lines("prior", np.subtract(*np.log(network.prior)[between]))]
+        tables = [lines("prior", np.subtract(*network.log_prior[between]))]
         for part, log_odds in zip(self._parts, self._by_part.contrasts(codes, between), strict=True):
             *parents, node = part.features
             more = {"column": network.name_of(node), "value": named(value_names, node), "weight": part.weight}

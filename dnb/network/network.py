@@ -13,6 +13,7 @@ from dnb.counting.groups import GroupCounts
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Target
 from dnb.network.columns import Column, Feature, Words
+from dnb.network.decision import Decider, Decision
 from dnb.network.encoder import Encoder
 from dnb.network.families import Family, naive_factors
 from dnb.network.groups import Fitted
@@ -29,6 +30,7 @@ class TrainingFacts:
     weightless: int = 0
     absent: Mapping[str, int] = field(default_factory=dict)  # column: rows in the files that lack it
     left_out: Mapping[str, str] = field(default_factory=dict)  # column: why
+    derived: Sequence[str] = ()  # the columns that are parts of a date or time
     options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
     data: str | None = None  # a hash of the files' names and sizes
 
@@ -50,16 +52,22 @@ class Network:
     facts: TrainingFacts
     families: tuple[Family, ...] = ()  # of `tan` and `kdb`
     fitted: Fitted | None = None  # of `auto`
+    decision: Decision = field(default_factory=Decision)
 
     @property
     def prior(self) -> Floats:
         """The class shares in training."""
         return np.asarray(self.class_counts / self.class_counts.sum())
 
+    @cached_property
+    def log_prior(self) -> Floats:
+        """Where naive Bayes starts: from the class shares in training, unless others were given."""
+        return np.log(self.decision.starting_shares(self.classes, self.prior))
+
     @property
     def bias(self) -> Floats:
         """Each class's score before any evidence."""
-        return np.log(self.prior) + (0 if self.fitted is None else self.fitted.bias)
+        return self.log_prior + (0 if self.fitted is None else self.fitted.bias)
 
     @cached_property
     def sizes(self) -> list[int]:
@@ -118,7 +126,7 @@ class Predictor:
     def __init__(self, network: Network) -> None:
         self.classes = network.classes
         self.encoder = Encoder(network.columns, network.features)
-        self.bias = network.bias
+        self.bias, self._decider = network.bias, Decider(network.decision, network.classes, network.positive)
         self._scorer = network.scorer([[lookup for term in network.terms for lookup in term.lookups]])
 
     def log_odds(self, codes: Codes) -> Floats:
@@ -126,11 +134,16 @@ class Predictor:
         return np.asarray(self._scorer.log_odds(codes)[0])
 
     def posteriors(self, codes: Codes) -> tuple[Floats, Integers]:
-        """Probabilities (class, row), and each row's likeliest class."""
-        return posteriors(self.log_odds(codes), self.bias)
+        """Probabilities (class, row), and each row's prediction."""
+        return self.decide(self.log_odds(codes))
+
+    def decide(self, log_odds: Floats) -> tuple[Floats, Integers]:
+        """The same, from `log_odds`."""
+        probabilities, likeliest = posteriors(log_odds, self.bias)
+        return probabilities, self._decider(probabilities, likeliest)
 
     def labels(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
-        """Each row's likeliest class, as `prediction`."""
+        """Each row's class, as `prediction`."""
         return pa.table({"prediction": self.classes.take(self.posteriors(self.encoder.read(cells, rows))[1])})
 
     def probabilities(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:

@@ -17,6 +17,7 @@ from dnb.counting.groups import GroupCounts
 from dnb.counting.labels import Target
 from dnb.errors import DnbError
 from dnb.network.columns import Bins, Coding, Column, Feature, Vocabulary, Words
+from dnb.network.decision import Decision
 from dnb.network.families import Family
 from dnb.network.groups import Fitted, longest
 from dnb.network.network import Network, TrainingFacts
@@ -114,6 +115,7 @@ def _members(network: Network) -> dict[str, bytes]:
         "classes": put(network.classes),
         "class_counts": network.class_counts.tolist(),
         "positive": network.positive,
+        "decision": asdict(network.decision),
         "facts": asdict(network.facts),
         "columns": [
             {"name": column.name, **coding(column.coding), "counts": put(column.counts)} for column in network.columns
@@ -184,6 +186,7 @@ def _network(document: dict[str, Any], get: Callable[[str], Any]) -> Network:
             for entry in document["families"]
         ),
         fitted=document["fitted"] and fitted(document["fitted"]),
+        decision=Decision(**document["decision"]),
         facts=TrainingFacts(**document["facts"]),
     )
 

@@ -58,6 +58,9 @@ class Train(_Table):
     numeric: Names = ()
     sample_weight: str | None = None
     positive: str | bool | int | float | None = None
+    threshold: float | None = None
+    costs: dict[str, dict[str, float]] | None = None
+    prior: dict[str, float] | None = None
     max_values: int | None = None
     window: Duration | None = Field(default=None, gt=timedelta(0))
 

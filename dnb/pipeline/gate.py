@@ -17,7 +17,7 @@ from dnb.data.listing import PinnedFile
 from dnb.data.subset import Selector, Subset
 from dnb.errors import DnbError
 from dnb.jobs.analysis import Analyst
-from dnb.jobs.evaluate import Evaluation, Seen, evaluation, judge
+from dnb.jobs.evaluate import Evaluation, Seen, analysed, evaluation, judge
 from dnb.network.network import Network
 from dnb.pipeline.config import Gate
 from dnb.pipeline.incumbent import Incumbent
@@ -98,15 +98,15 @@ def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engi
     classes = candidate.target.joined([one.classes.cast(candidate.classes.type) for one in networks])
     places = positions_in(classes, candidate.classes, 0)
     positive = None if candidate.positive is None else int(places[candidate.positive])
-    analyst = Analyst(candidate) if candidate.structure != "nb" and len(classes) == len(candidate.classes) else None
+    analyst = Analyst(candidate) if len(classes) == len(candidate.classes) else None
     seen = judge(networks, rows, candidate.target, engine, classes, positive, analyst, plan.parts) if rows.rows else []
     if not seen or not seen[0].tally.rows:
         return []
-    analysis = analyst and seen[0].dependence and analyst.figures(seen[0].dependence)
+    analyses = analysed(analyst, seen[0]), analysed(None, seen[0])
     split = f"the holdout, {plan.description}"
     return [
-        (one, evaluation(one, classes, positive, split, {"absent": {}, "dependence": dependence}))
-        for one, dependence in zip(seen, [analysis, None], strict=False)
+        (one, evaluation(one, classes, positive, split, {"absent": {}, **analysis}))
+        for one, analysis in zip(seen, analyses, strict=False)
     ]
 
 

@@ -28,6 +28,7 @@ from dnb.pipeline.plan import Plan, plan_night
 from dnb.pipeline.scoring import Scored, score_new
 from dnb.pipeline.training import train_from_scratch, train_night
 from dnb.registry import Entry, Registry, Version
+from dnb.report.page import report
 from dnb.version import __version__
 
 _CANDIDATES = "cache/candidates"
@@ -233,7 +234,9 @@ class Night:
         verdict = self._verdict(candidate, head)
         publish = verdict.passed and not head.pinned
         pinned = f"Version {head.current} is pinned until `dnb resume`. " if head.pinned else ""
-        staged = self._registry.stage(candidate, self._version_files(verdict))
+        staged = self._registry.stage(
+            candidate, self._version_files(verdict) | self._report(candidate, verdict, publish)
+        )
         entry = self._registry.add(
             head,
             staged,
@@ -262,6 +265,14 @@ class Night:
             "drift": list(map(asdict, self.drift)),
         }
         return {"version.json": to_json(version), "manifest.json": to_json(ingested.manifest)}
+
+    def _report(self, candidate: Network, verdict: Verdict, publish: bool) -> dict[str, bytes]:
+        if not publish or verdict.candidate is None:
+            return {}
+        page = report(
+            candidate, verdict.candidate, verdict.current, f"Published. {verdict.reason}", list(map(asdict, self.drift))
+        )
+        return {"report.html": page.encode()}
 
     def _note(self, *notes: str) -> None:
         self.notes += [note for note in notes if note not in self.notes]  # A step that is retried says it again.

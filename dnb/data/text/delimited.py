@@ -83,7 +83,8 @@ class DelimitedReader:
                 column_names=layout.names, skip_rows=layout.lines_before, encoding=encoding, block_size=_BLOCK_BYTES
             ),
             csv.ParseOptions(
-                delimiter=layout.separator, quote_char=layout.quote or False,
+                delimiter=layout.separator,
+                quote_char=layout.quote or False,
                 escape_char=layout.escape or False,
                 newlines_in_values=True,
                 invalid_row_handler=on_ragged,

@@ -99,7 +99,7 @@ class Search:
         """
         values = self.fit.scores_of_terms()
         scaled: Regression[None] = Regression(self._held.outcomes, self._offset + np.append(0, self.fit.bias), pool)
-        scaled.terms[None] = scale = Regressor(values, penalty=_SCALE_PENALTY * len(self.fit.terms), centre=1.0)
+        scaled.terms[None] = scale = Regressor(values, penalty=_SCALE_PENALTY * max(len(self.fit.terms), 1), centre=1.0)
         scaled.settle(tolerance=0.1, most_steps=12)
         weights: dict[Chain, float] = defaultdict(float)
         for blend, term in self.fit.terms.items():

@@ -1,0 +1,174 @@
+"""dnb as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from dnb.api import Model, train
+from dnb.data.memory import MemorySource, is_pandas
+from dnb.errors import DnbError, listing
+
+_LABEL, _WEIGHT = "__label__", "__weight__"
+
+
+class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Naive Bayes or augmented naive Bayes, on raw columns of a pandas or Polars table or a NumPy array.
+
+    The parameters are those of `dnb.train`; a column is given by its name or its position. `class_prior` has a
+    share for each class, and `costs` a row for each actual class, in sorted order. The trained model is `model_`.
+
+    Example:
+        >>> BayesClassifier("nb").fit([["sun"], ["sun"], ["rain"]], [1, 1, 0]).predict([["sun"]])
+        array([1])
+    """
+
+    def __init__(
+        self,
+        structure: str = "auto",
+        *,
+        k: int | None = None,
+        alpha: float | None = None,
+        categorical: Any = None,
+        numeric: Any = None,
+        text: Any = None,
+        time: Any = None,
+        key: Any = None,
+        max_values: int | None = None,
+        class_prior: Any = None,
+        threshold: float | None = None,
+        costs: Any = None,
+    ) -> None:
+        self.structure, self.k, self.alpha, self.max_values = structure, k, alpha, max_values
+        self.categorical, self.numeric, self.text, self.time, self.key = categorical, numeric, text, time, key
+        self.class_prior, self.threshold, self.costs = class_prior, threshold, costs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train anew. Of two classes, `threshold` is for the second, as elsewhere in scikit-learn."""
+        y = _labels(y)
+        self.classes_, self._waiting = np.unique(y), list[pa.Table]()
+        self.model_ = self._train(self._rows(X, y, sample_weight, reset=True))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Count more rows. The first that hold two classes fix the bins, edges and weights."""
+        y, first = _labels(y), not hasattr(self, "classes_")
+        if first:
+            self.classes_, self._waiting = np.unique(y if classes is None else classes), []
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise DnbError(f"`classes` is not the same as on the first call: {listing(self.classes_.tolist())}.")
+        rows = self._rows(X, y, sample_weight, reset=first)
+        if hasattr(self, "model_"):
+            self.model_ = self.model_.update(rows)
+            return self
+        self._waiting.append(rows)
+        if len((rows := pa.concat_tables(self._waiting, promote_options="permissive"))[_LABEL].unique()) > 1:
+            self.model_, self._waiting = self._train(rows), []
+        return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Probabilities (row, class). They are an array whatever X is, since scikit-learn's scorers index them."""
+        check_is_fitted(self, "model_")
+        known = self._deciding().predict_proba(self._table(X, reset=False))
+        probabilities = np.zeros((len(known), len(self.classes_)))
+        probabilities[:, self.model_.classes] = np.column_stack([column.to_numpy() for column in known.columns])
+        return probabilities
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Any:
+        """Each row's class. For pandas it is a Series, with the same index."""
+        check_is_fitted(self, "model_")
+        labels = self.classes_[self._deciding().predict(self._table(X, reset=False)).to_numpy()]
+        return type(X.index.to_series())(labels, X.index, name="prediction") if is_pandas(X) else labels
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _train(self, rows: pa.Table) -> Model:
+        lists = {
+            way: [self._name(one) for one in np.ravel(np.array(getattr(self, way) or [], object))]
+            for way in ("categorical", "numeric", "text")
+        }
+        lists["categorical"] += [_LABEL, *(self._categoricals - {*lists["numeric"], *lists["text"]})]
+        roles = {role: self._name(getattr(self, role)) for role in ("time", "key") if getattr(self, role) is not None}
+        options: dict[str, Any] = {name: getattr(self, name) for name in ("structure", "k", "alpha", "max_values")}
+        positive = (
+            1
+            if len(self.classes_) == 2 and len(rows.filter(rows[_WEIGHT].to_numpy() > 0)[_LABEL].unique()) == 2
+            else None
+        )
+        weighted = bool((rows[_WEIGHT].to_numpy() != 1).any()) or self.structure != "auto"
+        roles |= {"sample_weight" if weighted else "ignore": _WEIGHT}
+        options |= lists | roles
+        return train(rows, _LABEL, positive=positive, **options)
+
+    def _deciding(self) -> Model:
+        """The model with the prior and the decision for the classes that it has met so far."""
+        if self.class_prior is self.threshold is self.costs is None:
+            return self.model_
+        met, count = self.model_.classes, len(self.classes_)
+        for name, shape in (("class_prior", (count,)), ("costs", (count, count))):
+            if getattr(self, name) is not None and np.shape(getattr(self, name)) != shape:
+                raise DnbError(f"`{name}` needs the shape {shape}, for the classes {listing(self.classes_.tolist())}.")
+        prior = (
+            None if self.class_prior is None else np.take(self.class_prior, met) / np.take(self.class_prior, met).sum()
+        )
+        costs = None if self.costs is None else np.asarray(self.costs, float)[np.ix_(met, met)]
+        return self.model_.deciding(threshold=self.threshold, costs=costs, prior=prior)
+
+    def _rows(self, X: Any, y: Any, weights: Any, *, reset: bool) -> pa.Table:
+        table = self._table(X, reset=reset)
+        weights = (
+            np.ones(len(y)) if weights is None else column_or_1d(check_array(weights, ensure_2d=False, dtype=float))
+        )
+        check_consistent_length(np.empty(len(table)), y, weights)
+        if not weights.any():
+            raise DnbError("The sample weights are all zero. At least one weight must be a non-zero number.")
+        if not np.isin(y, self.classes_).all():
+            raise DnbError("y has a label that is not in `classes`. Name every class on the first call.")
+        return table.append_column(_LABEL, pa.array(np.searchsorted(self.classes_, y))).append_column(
+            _WEIGHT, pa.array(weights)
+        )
+
+    def _table(self, X: Any, *, reset: bool) -> pa.Table:
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            source = MemorySource(X)
+            columns, categoricals = [source.column(name) for name in source.columns], source.categoricals
+            names = source.columns
+        else:
+            if isinstance(X, list):  # NumPy would make text of the numbers beside any text.
+                X = np.array(X, object) if np.asarray(X).dtype.kind == "U" else X
+            array = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            columns, categoricals = [_column(cells) for cells in array.T], set()
+            names = [f"x{at}" for at in range(len(columns))]
+        if reset:
+            self._names, self._categoricals = names, categoricals
+        return pa.table(columns, self._names)
+
+    def _name(self, column: Any) -> str:
+        return self._names[column] if isinstance(column, int | np.integer) else str(column)
+
+
+def _labels(y: Any) -> Any:
+    if y is None:
+        raise DnbError("BayesClassifier requires y to be passed, but the target y is None.")
+    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0)
+    check_classification_targets(y)
+    return y
+
+
+def _column(cells: np.ndarray) -> pa.Array:
+    try:
+        return pa.array(np.ascontiguousarray(cells), from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Values of several types are categories, by their text.
+        return pa.array([None if cell is None or cell != cell else str(cell) for cell in cells])

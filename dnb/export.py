@@ -1,0 +1,219 @@
+"""A model as one SQL query, to score inside a warehouse.
+
+Four steps, each a CTE: the features' codes, each lookup's cell, each class's score, and the probabilities.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import sqlglot
+from sqlglot import exp
+from sqlglot.dialects import Dialects
+
+from dnb.data.names import PART_VALUES
+from dnb.errors import DnbError, suggestion
+from dnb.jobs.score import probability_columns
+from dnb.network.columns import Bins, Column, Feature, Words
+from dnb.network.decision import Decider
+from dnb.network.lookup import Lookup
+from dnb.network.network import Network
+
+MAX_FACTORS = 500_000
+
+_BRANCHES = 8
+_STAR_EXCEPT = ("duckdb", "bigquery", "snowflake", "databricks", "spark")
+_NAN_AS_TEXT = ("postgres", "redshift", "snowflake")
+_NO_NAN = ("mysql", "sqlite", "tsql")
+
+Sql = Any  # a sqlglot expression
+
+
+def to_sql(network: Network, table: str = "input", dialect: str = "duckdb", keep: Sequence[str] = ()) -> str:
+    """A query of `table` that gives the `keep` columns, `prediction` and `proba_<class>`.
+
+    Without `keep` it gives every column, in a dialect that can say "all but these".
+    """
+    if dialect not in (known := [one.value for one in Dialects if one.value]):
+        raise DnbError(f"There is no SQL dialect {dialect!r}. {suggestion(dialect, known)}")
+    lookups = [lookup for term in network.terms for lookup in term.lookups]
+    _check_expressible(network, lookups)
+    kept = [_column(name) for name in keep] or [exp.Star()] * (dialect in _STAR_EXCEPT)
+    used = sorted({feature for lookup in lookups for feature in lookup.features + lookup.gates})
+    classes = range(len(network.classes))
+    top = exp.func("GREATEST", *(_own("score", label) for label in classes))
+    steps = {
+        "code": {feature: _code(network, network.features[feature], dialect) for feature in used},
+        "cell": {at: _cell(lookup, network.sizes) for at, lookup in enumerate(lookups)},
+        "score": {label: _score(lookups, label, network.bias) for label in classes},
+        "odds": {
+            label: exp.func("EXP", exp.func("GREATEST", _own("score", label) - top, _number(-700))) for label in classes
+        },
+    }
+
+    parts = reversed([exp.to_identifier(part, quoted=True) for part in table.rsplit(".", 2)])
+    query, source = exp.Select(), exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
+    for step, expressions in steps.items():
+        named = (one.as_(_own(step, at).name, copy=False) for at, one in expressions.items())
+        query.with_(f"dnb_{step}", exp.Select(expressions=[exp.Star(), *named]).from_(source, copy=False), copy=False)
+        source = exp.table_(f"dnb_{step}")
+    for star in (one for one in kept if isinstance(one, exp.Star)):
+        star.set("except_", [_own(step, at) for step, expressions in steps.items() for at in expressions])
+    total = _sum([_own("odds", label) for label in classes])
+    chances = [_own("odds", label) / total for label in classes]
+    names = probability_columns(network.classes.to_pylist())
+    outputs = [
+        _prediction(network, chances).as_("prediction"),
+        *(one.as_(name, quoted=True) for one, name in zip(chances, names, strict=True)),
+    ]
+    try:
+        query.select(*kept, *outputs, copy=False).from_(source, copy=False)
+        return str(query.sql(dialect, copy=False, unsupported_level=sqlglot.ErrorLevel.RAISE))
+    except sqlglot.errors.UnsupportedError as error:
+        raise DnbError(f"The dialect {dialect} cannot express this model: {error}") from error
+
+
+def _check_expressible(network: Network, lookups: Sequence[Lookup]) -> None:
+    for term in network.terms:
+        if isinstance((column := network.columns[network.columns_of(term)[-1]]).coding, Words):
+            raise DnbError(
+                f"SQL cannot split column {column.name!r} into words as dnb does. Train with --ignore for it."
+            )
+    if (size := sum(np.count_nonzero(one.factors[:, 1:] != one.factors[:, :1]) for one in lookups)) > MAX_FACTORS:
+        largest = ", ".join(map(repr, map(network.name_of, max(lookups, key=lambda one: one.factors.size).features)))
+        raise DnbError(
+            f"The query would hold {size:,} numbers, and the limit is {MAX_FACTORS:,}. The largest table is that of "
+            f"{largest}: train with --ignore for it, or a lower --max-values."
+        )
+
+
+def _code(network: Network, feature: Feature, dialect: str) -> Sql:
+    column = network.columns[feature.column]
+    cell, (*codes, missing, unseen) = _cell_of(column, network), feature.codes.tolist()
+    absent = cell.is_(exp.null())
+    if isinstance(column.coding, Bins):
+        cell, changes = exp.cast(cell, "double"), np.flatnonzero(np.diff(codes))
+        branches = [(cell < _number(column.coding.cuts[at]), codes[at]) for at in changes]
+        return _case([(exp.or_(absent, *_is_nan(cell, dialect)), missing), *branches], codes[-1])
+    values, usual = column.coding.values.to_pylist(), codes[-1] if len(codes) > len(column.coding.values) else unseen
+    if column.name in network.facts.derived and values and isinstance(values[0], str):
+        values = [PART_VALUES[column.name.rpartition(".")[2]].to_pylist().index(value) for value in values]
+    groups: dict[int, list[Sql]] = {}
+    for value, code in zip(values, codes, strict=False):
+        if code != usual:
+            groups.setdefault(code, []).append(_literal(value, column.name))
+    nan = _is_nan(cell, dialect) if values and isinstance(values[0], float) else []
+    branches = [(exp.In(this=cell.copy(), expressions=some), code) for code, some in groups.items()]
+    return _case([(exp.or_(absent, *nan), missing), *branches], usual)
+
+
+def _cell_of(column: Column, network: Network) -> Sql:
+    """The column; or a part of a date, in arithmetic that no time zone or dialect can change."""
+    if column.name not in network.facts.derived:
+        return _column(column.name)
+    name, _, part = column.name.rpartition(".")
+
+    def whole(value: Sql, divisor: int) -> Sql:
+        return exp.func("FLOOR", value / _number(divisor))
+
+    def rest(value: Sql, divisor: int) -> Sql:
+        return exp.paren(exp.cast(value, "bigint") % divisor)
+
+    seconds = exp.TimeToUnix(this=_column(name))
+    if part == "seconds":
+        return seconds
+    days = exp.paren(whole(seconds, 86_400) + 719_468)  # since 1 March of the year 0, so that leap days come last
+    if part != "month":
+        return rest(days + 6, 7) if part == "weekday" else rest(whole(seconds, 3600) + 719_468 * 24, 24)
+    day = rest(days, 146_097)  # of the calendar's 400 years
+    year = whole(day - whole(day, 1460) + whole(day, 36_524) - whole(day, 146_096), 365)
+    return rest(whole((day - year * 365 - whole(year, 4) + whole(year, 100)) * 5 + 2, 153) + 2, 12)
+
+
+def _cell(lookup: Lookup, sizes: Sequence[int]) -> Sql:
+    cell = exp.cast(_own("code", lookup.features[0]), "bigint")
+    for feature, size in zip(lookup.features[1:], lookup.shape[1:], strict=True):
+        cell = cell * size + _own("code", feature)
+    return _case([(_own("code", gate).eq(sizes[gate]), -1) for gate in lookup.gates], cell) if lookup.gates else cell
+
+
+def _score(lookups: Sequence[Lookup], label: int, bias: np.ndarray) -> Sql:
+    parts = [_number(bias[label] - bias[0])]
+    for at, lookup in enumerate(lookups):
+        factors = lookup.factors[:, label] - lookup.factors[:, 0]
+        if len(rows := np.flatnonzero(factors)):
+            cells = rows if lookup.cells is None else lookup.cells[rows]
+            parts.append(_search(lambda at=at: _own("cell", at), cells.tolist(), factors[rows].tolist()))  # type: ignore[misc]
+    return _sum(parts)
+
+
+def _search(cell: Callable[[], Sql], cells: list[int], factors: list[float]) -> Sql:
+    """A tree of CASEs, since a warehouse tries the branches of one in turn."""
+    if len(cells) <= 2 * _BRANCHES:
+        branches = [
+            exp.If(this=exp.convert(one), true=_number(factor)) for one, factor in zip(cells, factors, strict=True)
+        ]
+        return exp.Case(this=cell(), ifs=branches, default=_number(0))
+    step = -(-len(cells) // _BRANCHES)
+    *parts, last = (_search(cell, cells[at : at + step], factors[at : at + step]) for at in range(0, len(cells), step))
+    return _case([(cell() < end, part) for end, part in zip(cells[step::step], parts, strict=True)], last)
+
+
+def _prediction(network: Network, chances: list[Sql]) -> Sql:
+    decider, labels = Decider(network.decision, network.classes, network.positive), network.classes.to_pylist()
+    merits, first = {label: _own("score", label) for label in range(len(labels))}, []
+    if decider.costs is not None:
+        merits = {
+            at: _sum([_own("odds", a) * _number(-cost) for a, cost in enumerate(costs)])
+            for at, costs in enumerate(decider.costs.T)
+        }
+    elif decider.threshold is not None and decider.positive is not None:
+        first = [(chances[decider.positive] >= _number(decider.threshold), decider.positive)]
+        del merits[decider.positive]
+    *earlier, last = merits
+    best = exp.func("GREATEST", *merits.values()) if earlier else None
+    branches = [*first, *((merits[label] >= best, label) for label in earlier)]
+    name = network.target.name
+    return _case([(test, _literal(labels[label], name)) for test, label in branches], _literal(labels[last], name))
+
+
+def _case(branches: Sequence[tuple[Sql, Any]], default: Any) -> Sql:
+    return exp.Case(
+        ifs=[exp.If(this=test, true=exp.convert(value)) for test, value in branches], default=exp.convert(default)
+    )
+
+
+def _sum(parts: Sequence[Sql]) -> Sql:
+    """In halves, since parsers limit how deep an expression may be."""
+    if len(parts) == 1:
+        return parts[0]
+    return exp.Paren(this=exp.Add(this=_sum(parts[: len(parts) // 2]), expression=_sum(parts[len(parts) // 2 :])))
+
+
+def _is_nan(cell: Sql, dialect: str) -> list[Sql]:
+    return [] if dialect in _NO_NAN else [cell.eq("NaN") if dialect in _NAN_AS_TEXT else exp.IsNan(this=cell.copy())]
+
+
+def _literal(value: object, column: str) -> Sql:
+    if isinstance(value, float) and np.isfinite(value):
+        return _number(value)
+    if isinstance(value, Decimal):
+        return exp.Literal.number(value)
+    if isinstance(value, int) or type(value) is date or (isinstance(value, str) and "\0" not in value):
+        return exp.convert(value)
+    raise DnbError(f"Column {column!r} has the value {value!r}, which SQL has no sure way to write. Store it as text.")
+
+
+def _number(value: float) -> Sql:
+    """With an exponent, or it would be taken for a decimal, and rounded."""
+    return exp.Literal(this=np.format_float_scientific(value, trim="0"), is_string=False)
+
+
+def _column(name: str) -> Sql:
+    return exp.column(name, quoted=True)
+
+
+def _own(step: str, number: int) -> Sql:
+    return exp.column(f"dnb_{step}_{number}")

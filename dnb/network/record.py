@@ -1,0 +1,48 @@
+"""Coding a single record without Arrow, whose overhead would be most of the work."""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dnb.counting.coded import Codes
+from dnb.network.columns import Bins, Vocabulary
+from dnb.network.network import Network
+
+_NUMBERS = (int, float, np.integer, np.floating)
+
+
+class RecordCoder:
+    """Codes a dict of plain values."""
+
+    def __init__(self, network: Network) -> None:
+        self._columns: list[tuple[str, Any, int, int]] = []  # name; cuts or codes by value; missing; unlisted
+        for column in network.columns:
+            coding, table = column.coding, None
+            unlisted = coding.size - 1 if isinstance(coding, Vocabulary) and coding.pooled else coding.size + 1
+            if isinstance(coding, Vocabulary):
+                table = {value: code for code, value in enumerate(coding.values.to_pylist())}
+            self._columns.append(
+                (column.name, coding.cuts.tolist() if isinstance(coding, Bins) else table, coding.size, unlisted)
+            )
+        self._viewed = np.array([feature.column for feature in network.features])
+        self._starts = np.cumsum([0, *(len(feature.codes) for feature in network.features[:-1])])
+        self._views = np.concatenate([feature.codes for feature in network.features]).astype(np.uint32)
+
+    def code(self, record: Mapping[str, Any]) -> Codes | None:
+        """The record's codes; None if it needs the full reader, as a text, a date or a mistake does."""
+        codes = []
+        for name, table, missing, unlisted in self._columns:
+            value = record.get(name, self)
+            if value is None or (isinstance(value, float) and value != value):
+                codes.append(missing)
+            elif type(table) is list and isinstance(value, _NUMBERS) and value == value:
+                codes.append(bisect_right(table, float(value)))
+            elif type(table) is dict and isinstance(value, str | int) and value in table:
+                codes.append(table[value])
+            elif type(table) is dict and type(value) is type(next(iter(table), None)) and type(value) in (str, int):
+                codes.append(unlisted)
+            else:
+                return None
+        return Codes(self._views[np.array(codes)[self._viewed] + self._starts].reshape(-1, 1), {})

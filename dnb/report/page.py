@@ -1,0 +1,97 @@
+"""Filling in the templates. Jinja escapes whatever comes from the data."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from dnb.data.storage import Location, accessing, check_bucket, locate, shown, write_whole
+from dnb.errors import DnbError
+from dnb.jobs.describe import describe
+from dnb.jobs.metrics import TITLES
+from dnb.network.network import Network
+from dnb.report import figures
+from dnb.report.evidence import evidence
+
+Figures = Mapping[str, Any]
+
+_SIGNATURE = b'<meta name="generator" content="dnb">'
+
+
+def report(
+    network: Network,
+    result: Figures,
+    current: Figures | None = None,
+    verdict: str | None = None,
+    drift: Sequence[Figures] = (),
+) -> str:
+    """The whole page. A pipeline also gives the `current` model's figures, its `verdict`, and new data's `drift`."""
+    model, analysis = describe(network), result.get("dependence")
+    charts = {"performance": list(figures.performance(result, current))}
+    charts["network"] = [figures.network(model["edges"], model["columns"])] if model["edges"] else []
+    charts["dependence"] = [figures.dependence(analysis["points"])] if analysis else []
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            model=model,
+            result=result,
+            current=current,
+            verdict=verdict or _verdict(result),
+            drift=drift,
+            evidence=evidence(network),
+            charts=charts,
+            plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
+        )
+    )
+
+
+def model_view(description: Figures) -> str:
+    """A model, for a notebook."""
+    return (
+        _templates()
+        .from_string('{% import "parts.html" as parts %}{{ parts.model(model, 10) }}')
+        .render(model=description)
+    )
+
+
+def evaluation_view(result: Figures) -> str:
+    """An evaluation, for a notebook."""
+    view = '{% import "parts.html" as parts %}<p>{{ verdict }}</p>{{ parts.metrics(result, None) }}'
+    return _templates().from_string(view).render(result=result, verdict=_verdict(result))
+
+
+def check_report_destination(location: Location) -> None:
+    """Raise unless a report may be written here: over nothing, or over another report."""
+    filesystem, path = locate(location)
+    with accessing(location):
+        check_bucket(location)
+        if filesystem.isdir(path) or (
+            filesystem.exists(path)
+            and filesystem.size(path)
+            and _SIGNATURE not in filesystem.cat_file(path, start=0, end=256)
+        ):
+            raise DnbError(f"{shown(location)} exists and is not a dnb report, so it is kept. Choose another name.")
+
+
+def write_report(location: Location, network: Network, result: Figures) -> None:
+    """Write the page, whole or not at all."""
+    check_report_destination(location)
+    write_whole(location, report(network, result).encode())
+
+
+def _verdict(result: Figures) -> str:
+    loss, usual = result["log_loss"], result["baseline"]["log_loss"]
+    gain = "is no better than" if loss >= usual else f"removes {1 - loss / usual:.0%} of the loss of"
+    return f"The model {gain} guessing by class shares. Its log loss is {loss:.4f}, against {usual:.4f}."
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("dnb.report", "."), autoescape=True, trim_blocks=True)
+    environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
+    environment.globals["titles"] = TITLES
+    return environment

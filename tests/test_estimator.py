@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.naive_bayes import CategoricalNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import dnb
+from tests.support import assert_close, chain
+
+FRAME = chain(classes=3).to_pandas().set_axis(range(1000, 1600))
+X, Y = FRAME.drop(columns="y"), FRAME.y
+CODES = OrdinalEncoder().fit_transform(X)
+
+
+@pytest.mark.parametrize("structure", ["auto", "nb", "tan"])
+def test_scikit_learns_own_checks(structure):
+    for estimator, check in estimator_checks_generator(dnb.BayesClassifier(structure)):
+        name = getattr(check, "func", check).__name__
+        # `auto` takes a row for one observation, whatever it weighs.
+        if "array_api" not in name and not (structure == "auto" and "weight_equivalence" in name):
+            check(estimator)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, np.array], ids=["pandas", "polars", "numpy"])
+def test_weights_and_a_given_prior_equal_categorical_nb(convert):
+    weights, prior = np.arange(600) % 4 + 0.5, [0.1, 0.2, 0.7]
+    ours = dnb.BayesClassifier("nb", class_prior=prior).fit(convert(X), Y, sample_weight=weights)
+    theirs = CategoricalNB(class_prior=prior).fit(CODES, Y, sample_weight=weights)
+    assert_close(ours.predict_proba(convert(X)), theirs.predict_proba(CODES))
+    assert list(ours.predict(convert(X))) == list(theirs.predict(CODES))
+
+
+def test_pandas_keeps_its_index():
+    assert dnb.BayesClassifier("nb").fit(X, Y).predict(X).index.equals(X.index)
+
+
+def test_partial_fit_on_rows_sorted_by_class_equals_one_fit():
+    order, ours = np.argsort(Y.to_numpy(), kind="stable"), dnb.BayesClassifier("nb")
+    for rows in np.array_split(order, 6):
+        ours.partial_fit(X.iloc[rows], Y.iloc[rows], classes=Y.unique())
+    assert_close(ours.predict_proba(X), CategoricalNB().fit(CODES, Y).predict_proba(CODES))
+
+
+def test_it_works_in_a_pipeline_a_search_and_cross_validation():
+    pipeline = make_pipeline(FunctionTransformer(), dnb.BayesClassifier("nb"))
+    expected = cross_val_score(CategoricalNB(), CODES, Y, scoring="neg_log_loss")
+    assert_close(cross_val_score(pipeline, X, Y, scoring="neg_log_loss"), expected)
+    search = GridSearchCV(pipeline, {"bayesclassifier__structure": ["nb", "tan"]}, scoring="roc_auc_ovr").fit(X, Y)
+    assert search.best_params_ == {"bayesclassifier__structure": "tan"}  # The columns are a chain.
