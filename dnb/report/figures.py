@@ -36,8 +36,14 @@ def performance(result: Figures, current: Figures | None) -> Iterator[Figure]:
         ]
         return _figure(title, traces, x[1], y[1], legend={"orientation": "h", "y": -0.25})
 
-    yield chart("ROC", "curve", ("false_positive_rate", "false positive rate"), ("recall", "recall"))
-    yield chart("Precision and recall", "curve", ("recall", "recall"), ("precision", "precision"))
+    roc = chart("ROC", "curve", ("false_positive_rate", "false positive rate"), ("recall", "recall"))
+    for trace in roc["data"]:
+        trace |= {"x": [*trace["x"], 1], "y": [*trace["y"], 1]}
+    yield roc
+    precision = chart("Precision and recall", "curve", ("recall", "recall"), ("precision", "precision"))
+    for trace in precision["data"]:  # At a recall of 0 it rests on one row.
+        trace |= {"x": trace["x"][1:], "y": trace["y"][1:]}
+    yield precision
     calibration = chart(
         "Calibration", "calibration", ("predicted", "predicted"), ("observed", "observed"), "lines+markers"
     )
