@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.counting.reduction import Engine
-from dnb.data.frames import FrameSource, SparkFrame, frame_source
+from dnb.data.frames import DaskFrame, FrameSource, SparkFrame, frame_source
 from dnb.data.memory import is_pandas
 from dnb.data.models import save_network
 from dnb.data.opening import open_source
@@ -260,6 +260,11 @@ def _engine(source: Source, engine: str | None, cluster: Any) -> Iterator[Engine
     )
     if engine not in (None, "dask", "spark") or (engine and natural and engine != natural):
         raise DnbError(f"The engine is {natural or 'dask or spark'} here, not {engine!r}.")
+    is_client = not (cluster is None or is_session or isinstance(cluster, str))
+    if (is_session and isinstance(frame, DaskFrame)) or (is_client and "spark" in (engine, natural)):
+        raise DnbError("Dask and Spark do not mix. Give a `cluster` of the same kind as the DataFrame or `engine`.")
+    if isinstance(frame, SparkFrame) and isinstance(cluster, str):
+        raise DnbError("A Spark DataFrame is computed by its own session. Leave out `cluster`.")
     if isinstance(frame, SparkFrame) or is_session:
         yield SparkEngine(frame.frame.sparkSession if isinstance(frame, SparkFrame) else cluster)
     elif engine == "spark" or isinstance(cluster, str):

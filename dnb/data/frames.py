@@ -77,7 +77,9 @@ class SparkFrame(FrameSource):
         return self.frame.schema
 
     def _select(self, columns: list[str]) -> Any:
-        return self.frame.select(*("`" + name.replace("`", "``") + "`" for name in columns))
+        """Under plain names, as `mapInArrow` takes a dot in one for a path. Tasks put the real ones back."""
+        chosen = self.frame.select(*("`" + name.replace("`", "``") + "`" for name in columns))
+        return chosen.toDF(*(f"c{at}" for at in range(len(columns))))
 
 
 class DaskFrame(FrameSource):
@@ -126,7 +128,7 @@ def _first_rows(partition: Any) -> Any:
 def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: int) -> Iterator[Batch]:
     """A partition's batches, from its pandas table or from Arrow batches, which come too small and are joined."""
     done, file = 0, f"partition-{number}"
-    for table in _joined(tables, batch_rows(len(types))):
+    for table in _joined(tables, list(types)):
         for batch in MemorySource(table).scan(types).batches(use_threads=False):
             columns = {name: _in_type(name, cells, types[name]) for name, cells in batch.columns.items()}
             yield replace(
@@ -135,8 +137,9 @@ def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: in
             done += batch.rows
 
 
-def _joined(tables: Iterable[Any], rows: int) -> Iterator[Any]:
-    waiting: list[pa.RecordBatch] = []
+def _joined(tables: Iterable[Any], names: list[str]) -> Iterator[Any]:
+    """Spark's batches as larger tables with these column names. Any other table passes as it is."""
+    rows, waiting = batch_rows(len(names)), list[pa.RecordBatch]()
     for table in tables:
         if not isinstance(table, pa.RecordBatch):
             yield table
@@ -144,7 +147,7 @@ def _joined(tables: Iterable[Any], rows: int) -> Iterator[Any]:
         if waiting and sum(map(len, waiting)) + len(table) > rows:
             yield pa.Table.from_batches(waiting)
             waiting = []
-        waiting.append(table)
+        waiting.append(table.rename_columns(names))
     if waiting:
         yield pa.Table.from_batches(waiting)
 
@@ -171,7 +174,7 @@ def _spark_answers(
     schema: pa.Schema,
     batches: Iterator[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    for table in _joined(batches, batch_rows(len(types))):
+    for table in _joined(batches, list(dict.fromkeys([*types, *keep]))):
         answers = _answer(answer, types, table, schema)
         yield from pa.table([*table.select(keep).columns, *answers.columns], [*keep, *schema.names]).to_batches()
 

@@ -39,7 +39,7 @@ from dnb.errors import DnbError
 MARKER = "_SUCCESS"
 _STAGING = "_dnb-staging-"
 _OPEN = "open"
-_SCORE_FILE = re.compile(r"(.*/)?scores-\d{15}-[0-9a-f]{8}\.parquet")
+_SCORE_FILE = re.compile(r"(.*/)?scores-\d{15,}-[0-9a-f]{8}\.parquet")
 _FILE_BYTES = 1 << 28
 
 

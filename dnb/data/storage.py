@@ -25,9 +25,14 @@ _LASTING = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETO
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
     """The filesystem and the path on it. Credentials come from this process's own environment."""
     try:
-        return fsspec.core.url_to_fs(os.fspath(location), use_listings_cache=False)  # type: ignore[no-any-return]
+        filesystem, path = fsspec.core.url_to_fs(os.fspath(location), use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise DnbError(f"Cannot open {shown(location)}: {error}. Use a path or a URL such as s3://.") from error
+    if "s3" in filesystem.protocol:
+        from dnb.data.s3 import make_patient  # botocore is slow to import.
+
+        make_patient(filesystem)
+    return filesystem, path
 
 
 def is_local(filesystem: AbstractFileSystem) -> bool:

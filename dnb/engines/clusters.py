@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _THREADS_PER_PROCESS = 8
 _SECONDS_TO_CONNECT = 10
+_ADDRESS_HINT = "the address is like tcp://host:8786, or leave out --cluster to use this machine"
+_TLS_HINT = "Dask's settings under distributed.comm.tls name the ca-file, client.cert and client.key"
 
 
 @contextmanager
@@ -53,8 +55,8 @@ def connect(address: str) -> Iterator["Client"]:
         client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, TypeError, ValueError) as error:
         raise (PassingError if isinstance(error, OSError) else DnbError)(
-            f"Cannot reach a Dask scheduler at {address} ({error}). Check that it is running and that the "
-            "address is like tcp://host:8786, or leave out --cluster to use this machine."
+            f"Cannot reach a Dask scheduler at {address} ({error}). Check that it is running and that "
+            f"{_TLS_HINT if address.startswith('tls://') else _ADDRESS_HINT}."
         ) from error
     with client:
         yield client
@@ -73,5 +75,7 @@ def from_factory(name: str, arguments: Mapping[str, Any]) -> Iterator["Client"]:
         cluster = factory(**arguments)
     except (TypeError, ValueError) as error:
         raise DnbError(f"{name} did not take its `arguments`: {error}") from error
+    except (OSError, RuntimeError) as error:
+        raise PassingError(f"{name} could not start a cluster ({error}). Check its `arguments`.") from error
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client

@@ -1,7 +1,6 @@
 """Passes as Dask graphs: a task per piece, under a tree of merges."""
 
 import sys
-import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,7 +11,6 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
-import dask.config
 import dask.threaded
 from dask.system import CPU_COUNT as CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
@@ -21,6 +19,7 @@ from dnb.counting.reduction import Batch, FrameScan, Partial, Piece, Reduction, 
 from dnb.engines import tasks
 from dnb.engines.builds import build_reporter, check_builds
 from dnb.engines.frames import audited, checked
+from dnb.engines.patience import Patience
 from dnb.engines.progress import Advance, Progress, log_progress
 from dnb.errors import PassingError
 
@@ -132,8 +131,10 @@ def _on_cluster(graph: _Graph, advance: Advance, client: "Client") -> Any:
         futures = client.get(graph.nodes, [graph.root, *graph.leaf_rows], sync=False)
     try:
         for future in _as_completed(futures, client):
-            if future is futures[0] or future.status != "finished":
-                return future.result()
+            if future is futures[0]:  # A leaf's failure fails the root too, and a lost leaf is computed again.
+                result = future.result()
+                _checked_workers(client)  # One that joined midway may have counted with another build.
+                return result
             advance(graph.leaf_rows[future.key])
             future.release()  # Held any longer, every partial would stay in memory to the end.
     except (KilledWorker, ImportError) as error:
@@ -150,22 +151,16 @@ def _on_cluster(graph: _Graph, advance: Advance, client: "Client") -> Any:
 
 
 def _as_completed(futures: Sequence[Any], client: "Client") -> Iterator[Any]:
-    """The tasks wait for workers, which is what makes an adaptive cluster start some; but not for ever."""
     done: SimpleQueue[Any] = SimpleQueue()
     for future in futures:
         future.add_done_callback(done.put)
-    patience, last_worker = float(dask.config.get("dnb.wait-for-workers", 30)), time.monotonic()
+    patience = Patience()
     while True:
         try:
             yield done.get(timeout=1)
         except Empty:
-            if client.nthreads():
-                last_worker = time.monotonic()
-            elif time.monotonic() - last_worker > patience:
-                raise PassingError(
-                    f"The Dask cluster has had no workers for {patience:g} s. Start some with `dask worker`, or to "
-                    "wait longer, set DASK_DNB__WAIT_FOR_WORKERS to a number of seconds."
-                ) from None
+            if patience.is_spent(len(_checked_workers(client))):
+                raise patience.error("Dask", "Start some with `dask worker`") from None
 
 
 def _checked_workers(client: "Client") -> dict[str, int]:
@@ -175,9 +170,10 @@ def _checked_workers(client: "Client") -> dict[str, int]:
         if new := sorted(threads.keys() - known):
             reports = client.run(build_reporter(), workers=new, on_error="ignore")
             check_builds({f"The Dask worker {address}": build for address, build in reports.items()})
+            known.update(reports)
         if "scheduler" not in known:
             check_builds({"The Dask scheduler": client.run_on_scheduler(build_reporter())})
     except OSError as error:
         raise PassingError(f"Lost the Dask scheduler ({error}). Check that it is running, and try again.") from error
-    known.update(new, ["scheduler"])
+    known.add("scheduler")
     return threads

@@ -8,17 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import numbers
-from dnb.counting.hashing import mixed, value_hashes
+from dnb.counting.hashing import Hashes, mixed, value_hashes
 from dnb.counting.reduction import Batch, FrameScan, Partial, Reduction, Result
 from dnb.errors import DnbError
 
 Sums = dict[str, int]
+"""By what would have changed if the sum did, in words for a message; a second line only tells sums apart."""
 
-_ROWS = ""  # No column can have this name.
+_ROWS = "rows"
+_ODD = np.uint64(0x100000001B3)
 
 
 def audited(reduction: Reduction[Partial, Result]) -> Reduction[tuple[Partial, Sums], tuple[Result, Sums]]:
-    """The same pass, which also gives the number of rows and a sum of each column's hashes."""
+    """The same pass, which also gives the number of rows and sums of hashes, which no order of rows changes."""
     auditor = _Auditor(reduction)
     return Reduction(auditor.fold, auditor.combine, auditor.finalise)
 
@@ -30,8 +32,8 @@ def checked(scan: FrameScan, outcome: tuple[Result, Sums]) -> Result:
     for name, total in sums.items():
         if scan.sums.setdefault(name, total) != total:
             raise DnbError(
-                f"The DataFrame gave {f'other values of {name!r}' if name else 'other rows'} when it was computed "
-                "again. Persist it, or write it to Parquet, and give dnb that."
+                f"The DataFrame gave other {name.splitlines()[0]} when it was computed again. "
+                "Persist it, or write it to Parquet, and give dnb that."
             )
     return result
 
@@ -45,8 +47,7 @@ class _Auditor(Generic[Partial, Result]):
 
         def summed() -> Iterator[Batch]:
             for batch in batches:
-                sums = {name: _checksum(cells) for name, cells in batch.columns.items()}
-                parts[0] = _added([parts[0], {_ROWS: batch.rows, **sums}])
+                parts[0] = _added([parts[0], _sums(batch)])
                 yield batch
 
         return self.reduction.fold(summed()), parts[0]
@@ -58,12 +59,24 @@ class _Auditor(Generic[Partial, Result]):
         return self.reduction.finalise(partial[0]), partial[1]
 
 
-def _checksum(cells: pa.Array) -> int:
-    if pa.types.is_nested(cells.type):
-        return int(cells.null_count)
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
-        return int(mixed(np.nan_to_num(numbers(cells), nan=np.pi).view(np.uint64)).sum())
-    return int(value_hashes(cells).sum())
+def _sums(batch: Batch) -> Sums:
+    """One for each column, and one of whole rows, which sees values that only change places."""
+    sums, whole, names = {_ROWS: batch.rows}, np.zeros(batch.rows, np.uint64), sorted(batch.columns)
+    for name in names:
+        hashes = _hashes(batch.columns[name])
+        sums[f"values of {name!r}"] = int(hashes.sum())
+        whole *= _ODD
+        whole += hashes
+    return {**sums, f"{_ROWS}\n{names}": int(mixed(whole).sum())}
+
+
+def _hashes(cells: pa.Array) -> Hashes:
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if pa.types.is_nested(kind):
+        return np.asarray(cells.is_null().to_numpy(zero_copy_only=False), np.uint64)
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        return mixed(np.nan_to_num(numbers(cells), nan=np.pi).view(np.uint64))
+    return value_hashes(cells)
 
 
 def _added(parts: Sequence[Sums]) -> Sums:

@@ -8,7 +8,8 @@ from dnb.counting.reduction import Engine
 from dnb.engines.clusters import connect, from_factory, local_cluster
 from dnb.engines.dask import DaskEngine
 from dnb.engines.progress import Progress, log_progress
-from dnb.engines.spark import SparkEngine, spark_session
+from dnb.engines.spark import SparkEngine
+from dnb.engines.spark_sessions import spark_session
 
 
 @contextmanager

@@ -1,0 +1,133 @@
+"""Sending work to Spark and waiting for it: the check of each executor's dnb, cancelling, and errors."""
+
+import json
+import logging
+import pickle
+import re
+import socket
+import threading
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from dnb import errors
+from dnb.engines import spark_tasks
+from dnb.engines.builds import build_reporter, check_builds
+from dnb.engines.patience import Patience
+
+_OUR_ERROR = re.compile(r"dnb-(error|build):([0-9a-f]+);")
+
+
+def mapped(frame: Any, task: spark_tasks.Task) -> Any:
+    """A lazy frame of what `task` makes of each partition.
+
+    Executors come and go, so each task checks its own dnb, and only then unpickles the work.
+    """
+    from pyspark import cloudpickle
+
+    report, work = build_reporter(), cloudpickle.dumps(partial(spark_tasks.run, task))
+    ours = report()
+
+    def checked(batches: Any) -> Any:
+        if (theirs := report()) != ours:
+            found = {f"The Spark executor on {socket.gethostname()}": theirs}
+            raise RuntimeError(f"dnb-build:{json.dumps(found).encode().hex()};")
+        return pickle.loads(work)(batches)
+
+    return frame.mapInArrow(checked, spark_tasks.PARTIALS)
+
+
+@contextmanager
+def running(session: Any) -> Iterator[None]:
+    """Around calls that start jobs. Ctrl-C cancels those jobs, as does a long lack of executors."""
+    context = None if type(session).__module__.startswith("pyspark.sql.connect") else session.sparkContext
+    with hushed(), _tagged(session, context) as cancel, _watched(context, cancel), _translated():
+        yield
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Without pyspark's warning about pandas, which dnb does not use there, or py4j's traceback for a Ctrl-C."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return not (record.exc_info and isinstance(record.exc_info[1], KeyboardInterrupt))
+
+    logging.root.addFilter(is_news)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+            yield
+    finally:
+        logging.root.removeFilter(is_news)
+
+
+def cause(error: Exception) -> str:
+    """The line of a long Spark error that says what went wrong."""
+    lines = [line.strip(" :.") for line in str(error).splitlines() if line.strip()]
+    return next((line for line in reversed(lines) if re.match(r"\w+Error: ", line)), " ".join(lines[:2]))[:300]
+
+
+@contextmanager
+def _tagged(session: Any, context: Any) -> Iterator[Callable[[], object]]:
+    """A context's tags, unlike its session's, can be cancelled from another thread."""
+    tag = f"dnb-{uuid.uuid4().hex}"
+    add, cancel, remove = (
+        (session.addTag, session.interruptTag, session.removeTag)
+        if context is None
+        else (context.addJobTag, context.cancelJobsWithTag, context.removeJobTag)
+    )
+    add(tag)
+    try:
+        yield partial(cancel, tag)
+    except KeyboardInterrupt:
+        with suppress(Exception):  # The same Ctrl-C may already have ended a local JVM.
+            cancel(tag)
+        raise
+    finally:
+        with suppress(Exception):
+            remove(tag)
+
+
+@contextmanager
+def _watched(context: Any, cancel: Callable[[], object]) -> Iterator[None]:
+    """Spark would wait for executors for ever. Connect does not tell of them, and a local master needs none."""
+    if context is None or re.fullmatch(r"local(\[.*)?", context.master):
+        yield
+        return
+    patience, ended, gave_up = Patience(), threading.Event(), threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(1):
+            with suppress(Exception):  # If Spark is gone, the job itself says so.
+                if patience.is_spent(len(context.statusTracker().getExecutorInfos()) - 1):  # One is the driver.
+                    gave_up.set()
+                    cancel()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    except errors.PassingError:
+        if gave_up.is_set():
+            raise patience.error("Spark", "Start some, or ask for less memory and fewer cores") from None
+        raise
+    finally:
+        ended.set()
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    """Bring dnb's own errors back out of Spark's, and shorten the rest to their cause."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith(("pyspark", "py4j")):
+            raise
+        if ours := _OUR_ERROR.search(str(error)):
+            told = json.loads(bytes.fromhex(ours[2]))
+            if ours[1] == "error":
+                raise getattr(errors, told[0])(*told[1:]) from None
+            check_builds(told)
+        raise errors.PassingError(f"The Spark job failed: {cause(error)}. See the executors' logs.") from error
