@@ -1,5 +1,6 @@
 import json
 import uuid
+from contextlib import ExitStack
 
 import pyarrow.parquet as pq
 import pytest
@@ -7,6 +8,10 @@ from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
 import dnb
+from dnb.data.opening import open_source
+from dnb.engines.dask import DaskEngine
+from dnb.errors import PassingError, SourceChangedError
+from tests.data.proxy import flaky_proxy
 from tests.support import assert_close, assert_refused, assert_same_model, chain, invoke, matrix, proba, run, write
 
 TABLE = chain(missing=0.1)
@@ -83,3 +88,44 @@ def test_an_unreachable_endpoint_is_named_without_the_keys(tmp_path):
     assert_refused(result, "s3://bucket/data", "AWS_ENDPOINT_URL")
     assert "dummysecret" not in result.output
     assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def through(endpoint, bucket, monkeypatch):
+    """Sends dnb, but not the `s3` fixture, through a flaky proxy."""
+    monkeypatch.setattr("dnb.data.s3._SECONDS_BEFORE_RETRIES", (0.001,) * 6)
+    monkeypatch.setattr("dnb.engines.tasks._SECONDS_BEFORE_RETRIES", (0,) * 4)
+    with ExitStack() as stack:
+
+        def start(fault, times):
+            proxy = stack.enter_context(flaky_proxy(endpoint, fault, times))
+            monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+            return proxy
+
+        yield start
+
+
+@pytest.mark.parametrize(("fault", "times"), [(500, 2), (503, 2), ("drop", 2), ("cut", 1)])
+def test_every_request_may_fail_for_a_while(fault, times, through, s3, bucket):
+    proxy, expected = through(fault, times), dnb.train(TABLE, "y", structure="tan")
+    dnb.train(f"{bucket}/data", "y", structure="tan", ignore=["half"]).save(f"{bucket}/model")
+    assert_same_model(dnb.load(f"{bucket}/model"), expected)
+    dnb.score(expected, f"{bucket}/data", f"{bucket}/scores")
+    scores = pq.read_table(f"{bucket}/scores".removeprefix("s3://"), filesystem=s3)
+    assert_close(matrix(scores.select(["proba_c000", "proba_c001"])), proba(expected, TABLE))
+    assert [name.rpartition("/")[2] for name in s3.find(f"{bucket}/scores") if "/half=" not in name] == ["_SUCCESS"]
+    assert {method for method, *_ in proxy.failed} >= {"GET", "HEAD", "PUT", "DELETE"}
+
+
+def test_a_store_that_stays_down_is_a_passing_fault_with_its_name(through, bucket):
+    through(500, float("inf"))
+    with pytest.raises(PassingError, match=f"{bucket}/data"):
+        dnb.train(f"{bucket}/data", "y", structure="nb")
+
+
+@pytest.mark.parametrize("change", ["replaced", "removed"])
+def test_an_object_that_changes_after_it_was_listed_stops_the_job_by_name(change, s3, bucket, tmp_path):
+    source, key = open_source(f"{bucket}/data"), f"{bucket}/data/half=1/part.parquet"
+    s3.rm_file(key) if change == "removed" else s3.put_file(write(tmp_path / "new", TABLE.slice(0, 300)), key)
+    with pytest.raises(SourceChangedError, match=r"half=1/part\.parquet (changed|is gone)"):
+        DaskEngine().map(source.scan(["y"]), list, "Reading")

@@ -6,7 +6,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client, LocalCluster, get_task_stream
+from distributed import get_task_stream
 
 import dnb
 from dnb.data.files import FileSource
@@ -27,17 +27,6 @@ from tests.support import (
     write_damaged,
     write_split,
 )
-
-
-@pytest.fixture(scope="module")
-def remote():
-    """A client, not the active one, of two worker processes."""
-    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, processes=True, memory_limit=0, **loopback) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,103 @@
+"""Tables, processes and misbehaving engines for the tests of clusters."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+import dnb
+from dnb.data.opening import open_source
+from dnb.engines.tasks import collecting
+from dnb.jobs.evaluate import evaluate
+from dnb.jobs.options import TrainOptions
+from dnb.jobs.score import score
+from dnb.jobs.train import train
+from tests.support import added, assert_same_model, chain
+
+TABLE = added(chain(1200, classes=3, missing=0.05), number=np.random.default_rng(0).normal(size=1200))
+LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def until(condition):
+    """Wait for something that must happen. The limit only turns a hang into a failure."""
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@contextmanager
+def python(*arguments, env=None, **options):
+    """A Python process, which is ended afterwards with all that it started."""
+    command = [sys.executable, *map(str, arguments)]
+    with subprocess.Popen(command, env={**os.environ, **(env or {})}, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def assert_same_scores(actual, expected):
+    assert pq.read_table(actual).equals(pq.read_table(expected))
+
+
+def assert_same_evaluation(actual, expected):
+    assert (actual.rows, actual.confusion, actual.auc) == (expected.rows, expected.confusion, expected.auc)
+    assert actual.log_loss == pytest.approx(expected.log_loss, rel=1e-12)
+
+
+def train_on(engine, data, structure):
+    return dnb.Model(train(open_source(data), TrainOptions.of(target="y", structure=structure), engine))
+
+
+def assert_undisturbed(engine, data, structure, folder):
+    """Training, scoring and evaluating on `engine` give what they do on this process's threads."""
+    model = dnb.train(data, "y", structure=structure)
+    assert_same_model(train_on(engine, data, structure), model)
+    summary = score(model.network, open_source(data), folder / "actual", engine)
+    assert summary.predicted == dnb.score(model, data, folder / "expected").predicted
+    assert_same_scores(folder / "actual", folder / "expected")
+    assert [path.name for path in (folder / "actual").iterdir() if path.suffix != ".parquet"] == ["_SUCCESS"]
+    assert_same_evaluation(evaluate(model.network, open_source(data), None, engine), dnb.evaluate(model, data))
+
+
+@dataclass
+class Meddled:
+    """An engine on which each pass folds with `meddle(its number, its fold)`."""
+
+    engine: object
+    meddle: object
+    passes: int = 0
+
+    def reduce(self, scan, reduction, title):
+        self.passes += 1
+        return self.engine.reduce(scan, replace(reduction, fold=self.meddle(self.passes, reduction.fold)), title)
+
+    def map(self, scan, function, title):
+        return self.reduce(scan, collecting(function), title)
+
+    def working(self, title):
+        return self.engine.working(title)
