@@ -5,9 +5,12 @@ CONDA := .tools/conda
 
 export PATH := $(CURDIR)/$(CONDA)/bin:$(PATH)
 
-.PHONY: install programs demo test lint bench
+.PHONY: install develop wheel programs demo test lint bench
 
 install: .venv/.synced
+
+# The tests also need Spark and the peers, which take minutes to install.
+develop: .venv/.developed
 
 # What the tests of flows/ and infra/ run. Without these they skip.
 programs: $(CONDA)/.installed
@@ -15,24 +18,31 @@ programs: $(CONDA)/.installed
 demo: install
 	$(BIN)/dnb demo
 
-test: install
+test: develop
 	$(BIN)/pytest
 
-lint: install
+lint: develop
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
+bench: develop
 	$(BIN)/python -m benchmarks
+
+wheel: | $(UV)
+	$(UV) build --quiet --wheel --clear --python .tools/bin/python
 
 $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet uv
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --locked --python .tools/bin/python
+	$(UV) sync --locked --python .tools/bin/python --no-dev --inexact
+	touch $@
+
+.venv/.developed: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --locked --python .tools/bin/python --all-extras
 	touch $@
 
 $(CONDA)/.installed:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from math import prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +27,8 @@ from dnb.network.shares import Level
 FORMAT_VERSION = 1
 _DOCUMENT = "dnb-model.json"
 
+_fingerprints: WeakKeyDictionary[Network, str] = WeakKeyDictionary()
+
 
 def to_bytes(network: Network) -> bytes:
     """The file's content."""
@@ -39,10 +42,10 @@ def to_bytes(network: Network) -> bytes:
 
 def fingerprint(network: Network) -> str:
     """A short hash of everything that decides the model's answers."""
-    digest = hashlib.sha256()
-    for content in _members(replace(network, facts=TrainingFacts())).values():
-        digest.update(content)
-    return digest.hexdigest()[:12]
+    if network not in _fingerprints:
+        content = b"".join(_members(replace(network, facts=TrainingFacts())).values())
+        _fingerprints[network] = hashlib.sha256(content).hexdigest()[:12]
+    return _fingerprints[network]
 
 
 def starts_a_model(head: bytes) -> bool:
