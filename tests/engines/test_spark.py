@@ -1,0 +1,142 @@
+import os
+import signal
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import dnb
+from dnb.data.opening import open_source
+from dnb.engines.builds import build_reporter
+from dnb.engines.spark import SparkEngine
+from tests.engines.support import TABLE, assert_same_evaluation, python, until
+from tests.support import assert_close, assert_refused, assert_same_model, invoke, matrix, proba, run, write_split
+
+NB = ["--target", "y", "--structure", "nb"]
+
+
+@pytest.fixture(params=["spark", "connect"])
+def session(request):
+    return request.getfixturevalue(request.param)
+
+
+def jobs(spark):
+    return len(spark.sparkContext.statusTracker().getJobIdsForGroup())
+
+
+def test_the_command_line_runs_on_a_connect_url_and_leaves_the_server_running(spark, connect_url, files, tmp_path):
+    run("train", files, *NB, "--out", tmp_path / "model", "--engine", "spark", "--cluster", connect_url)
+    assert_same_model(dnb.load(tmp_path / "model"), dnb.train(files, "y", structure="nb"))
+    assert "SPARK_CONNECT_MODE_ENABLED" not in os.environ
+    assert spark.range(3).count() == 3
+
+
+def test_a_pipeline_runs_on_spark(spark, files, tmp_path):
+    config, before = tmp_path / "dnb.toml", jobs(spark)
+    config.write_text(
+        f'source = "{files}"\ntarget = "y"\nstore = "{tmp_path}/store"\n'
+        '[train]\nstructure = "nb"\n[cluster]\nengine = "spark"\n'
+    )
+    run("run", config)
+    assert jobs(spark) > before
+    assert dnb.load(tmp_path / "store" / "models").classes == ["c000", "c001", "c002"]
+
+
+def test_the_session_of_another_thread_is_borrowed_and_left_open(spark, files):
+    before = jobs(spark)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(dnb.train, files, "y", structure="nb", engine="spark").result()
+    assert jobs(spark) > before
+    assert spark.range(3).count() == 3
+
+
+def test_a_second_master_is_refused(spark, files):
+    with pytest.raises(dnb.DnbError, match="already has a Spark session"):
+        dnb.train(files, "y", engine="spark", cluster="local[1]")
+
+
+@pytest.mark.usefixtures("_needs_spark")
+def test_a_dead_connect_url_is_named_without_its_token(dead_address, files, tmp_path):
+    where = ["--engine", "spark", "--cluster", f"sc://{dead_address}/;token=hush"]
+    result = invoke("train", files, *NB, "--out", tmp_path / "model", *where)
+    assert_refused(result, dead_address)
+    assert "hush" not in result.output
+
+
+@pytest.mark.usefixtures("_needs_spark")
+def test_a_cluster_without_executors_is_a_message(files, tmp_path):
+    command = ["train", files, *NB, "--out", "model", "--engine", "spark", "--cluster", "local-cluster[0,1,1024]"]
+    options = {"env": {"DASK_DNB__WAIT_FOR_WORKERS": "0.5"}, "cwd": tmp_path, "stderr": subprocess.PIPE, "text": True}
+    with python("-m", "dnb", *command, **options) as process:
+        assert "Error: The Spark cluster has had no workers" in process.communicate(timeout=120)[1]
+
+
+def test_an_executor_with_another_build_is_named(spark, files, monkeypatch):
+    driver, report = os.getpid(), build_reporter()
+    monkeypatch.setattr(
+        "dnb.engines.spark_jobs.build_reporter", lambda: lambda: report() if os.getpid() == driver else "no dnb"
+    )
+    with pytest.raises(dnb.DnbError, match=f"executor on {socket.gethostname()} has no dnb.*Install the same wheel"):
+        dnb.train(files, "y", structure="nb", cluster=spark)
+
+
+@pytest.mark.usefixtures("_small_pieces")
+def test_rounds_of_merges_keep_every_piece_once_and_in_order(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("dnb.engines.spark._FAN_IN", 2)
+    source = open_source(write_split(tmp_path, pa.table({"n": range(3000)}), range(500, 3000, 500)))
+    firsts = SparkEngine(spark).map(source.scan(["n"]), lambda batches: [batch.position for batch in batches], "")
+    assert firsts == [[start] for start in range(0, 3000, 500)]
+
+
+def test_ctrl_c_cancels_the_job_and_keeps_the_session(spark, session, files, tmp_path):
+    started = tmp_path / "started"
+
+    def stall(batches):
+        started.touch()
+        threading.Event().wait(600)
+
+    def interrupt():
+        until(started.exists)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # pyspark's own would cancel everything.
+    threading.Thread(target=interrupt, daemon=True).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            SparkEngine(session).map(open_source(files).scan(["y"]), stall, "Stalling")
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())
+    assert session.range(3).count() == 3
+
+
+def test_a_dataframe_goes_in_and_lazy_scores_come_out(session, spark, tmp_path):
+    table = TABLE.append_column("an.id", pa.array(range(len(TABLE))))
+    frame, options = session.createDataFrame(table).repartition(3), {"structure": "tan", "ignore": ["an.id"]}
+    model = dnb.train(frame, "y", **options)
+    assert_same_model(model, dnb.train(table, "y", **options))
+    assert_same_evaluation(dnb.evaluate(model, frame), dnb.evaluate(model, table))
+    before = jobs(spark)
+    scores = dnb.score(model, frame, keep="an.id")
+    assert (type(scores), jobs(spark)) == (type(frame), before)
+    dnb.score(model, frame, tmp_path / "scores", keep="an.id")
+    for found in scores.toArrow(), pq.read_table(tmp_path / "scores"):
+        shares = found.take(found["an.id"].to_numpy().argsort()).select([f"proba_{label}" for label in model.classes])
+        assert_close(matrix(shares), proba(model, table))
+
+
+def test_a_dataframe_that_changes_between_passes_is_caught(session):
+    coin = "reflect('java.lang.Math', 'random') < '0.5' as coin"  # Spark's own `rand` is seeded once.
+    frame = session.range(0, 4000, 1, 2).selectExpr("id % 2 = 0 as y", "cast(id % 99 as string) as kind", coin)
+    with pytest.raises(dnb.DnbError, match="when it was computed again"):
+        dnb.train(frame, "y", structure="tan")
+
+
+def test_a_dataframe_is_not_sent_to_another_cluster(spark, remote):
+    for cluster, phrase in (remote, "do not mix"), ("local[1]", "its own session"):
+        with pytest.raises(dnb.DnbError, match=phrase):
+            dnb.train(spark.range(3), "id", cluster=cluster)
