@@ -9,7 +9,7 @@ _OPTIONS = [
     click.option("--separator", metavar="CHAR", help="CSV: what separates the columns."),
     click.option("--encoding", metavar="NAME", help="CSV, JSON Lines: such as utf-8 or shift-jis."),
     click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark."),
-    click.option("--day-first/--month-first", default=None, help="CSV: how to read a date such as 01/02/2024."),
+    click.option("--day-first/--month-first", default=None, help="How to read a date such as 01/02/2024."),
     click.option("--label-case", type=click.Choice(["keep", "lower"]), help="CSV: whether Yes and yes differ."),
 ]
 

@@ -30,6 +30,16 @@ class PinnedFile:
     name: str  # relative to the source
     stamp: tuple[int, str]
     modified: float = field(default=0.0, compare=False)
+    copy_of: tuple[int, str] | None = field(default=None, compare=False)  # the stamp of the text that it was made from
+
+    @property
+    def source_stamp(self) -> tuple[int, str]:
+        """The stamp of the user's own file, which stays the same when a copy is made again."""
+        return self.copy_of or self.stamp
+
+    def copied(self, path: str, stamp: tuple[int, str]) -> "PinnedFile":
+        """A copy of it, under its name and time."""
+        return replace(self, path=path, stamp=stamp, copy_of=self.stamp)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,9 @@ from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
+import pyarrow as pa
+
+from dnb.data.names import PART_TYPES
 from dnb.data.text.reading import Reading, Wanted
 from dnb.errors import DnbError, listing, suggestion
 
@@ -42,7 +45,7 @@ class TrainOptions:
     def of(cls, **options: Any) -> "TrainOptions":
         """From keywords as people write them: None for a default, and one name for a list of one."""
         reading = {
-            **options.pop("reading", {}),
+            **(options.pop("reading", None) or {}),
             **{k: v for k, v in asdict(Reading.taken_from(options)).items() if v is not None},
         }
         options["reading"] = reading or None
@@ -100,13 +103,13 @@ class TrainOptions:
 
     def wanted(self) -> Wanted:
         """How to read text files for this training."""
-        import pyarrow as pa
-
         types = dict.fromkeys(self.text, pa.string()) | dict.fromkeys(
             [*self.numeric, *self.named("sample_weight")], pa.float64()
         )
         roles = [name for role in ("target", "sample_weight", "time") for name in self.named(role)]
-        only, labels = [*self.feature, *roles] if self.feature else [], [*self.categorical, *self.named("key")]
+        dates = [name.rpartition(".")[0] for name in self.feature if name.rpartition(".")[2] in PART_TYPES]
+        only = [*self.feature, *dates, *roles] if self.feature else []
+        labels = [*self.categorical, *self.named("key")]
         return Wanted(Reading(**self.reading or {}), self.target, types, labels, only, self.ignore)
 
     def named(self, option: str) -> Sequence[str]:

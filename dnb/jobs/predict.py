@@ -53,7 +53,7 @@ def wanted_by(network: Network, reading: Reading) -> Wanted:
     """How to read text files for a network: with its types, and unless told otherwise, its case of labels."""
     types, given = _types(network), network.facts.options
     dates = {name.rpartition(".")[0]: pa.timestamp("us") for name in types if name.rpartition(".")[2] in PART_TYPES}
-    types |= dates | {network.target.name: network.classes.type}
+    types = dates | types | {network.target.name: network.classes.type}
     reading = replace(reading, label_case=reading.label_case or given.get("reading", {}).get("label_case") or "keep")
     return Wanted(reading, network.target.name, types, only=types)
 

@@ -103,9 +103,9 @@ def test_rows_without_a_label_are_reported_and_not_learnt_from(labels):
 
 def test_unusable_columns_are_left_out_by_name():
     empty = {"nulls": [None] * 7, "no text": pa.nulls(7, pa.string()), "nan": [np.nan] * 7}
-    table = pa.table({"x": CELLS, "list": [[1]] * 7, "day": [date(2020, 1, 1)] * 7, **empty, "y": LABELS})
+    table = pa.table({"x": CELLS, "list": [[1]] * 7, "struct": [{"a": 1}] * 7, **empty, "y": LABELS})
     model = dnb.train(table, "y", structure="tan")
-    assert set(model.inspect()["left_out"]) == {"list", "day", *empty}
+    assert set(model.inspect()["left_out"]) == {"list", "struct", *empty}
     assert_close(proba(model, {"x": CELLS}), EXPECTED)
 
 

@@ -33,7 +33,7 @@ def test_choosing_columns(options, features):
         ({"structure": "nb", "feature": ["y"]}, "both name 'y'"),
         ({"structure": "nb", "numeric": ["w"], "categorical": ["w"]}, "both name 'w'"),
         ({"structure": "nb", "numeric": ["x0"]}, "'x0'.*only numbers"),
-        ({"structure": "nb", "ignore": ["X0 "]}, "Did you mean 'x0'"),
+        ({"structure": "nb", "ignore": ["xx0"]}, "Did you mean 'x0'"),
         ({"structure": "nb", "ignore": ["id", "w", "x0", "x1", "x2", "x3"]}, "no column to learn from"),
         ({"structure": "nb", "positive": "yes"}, "Choose from 'c000', 'c001'"),
         ({"structure": "nb", "sample_weight": "x0"}, "column of numbers"),

@@ -6,7 +6,9 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from lzma import LZMAError
 from pathlib import Path
+from zipfile import BadZipFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,9 +17,9 @@ from dnb.data.files import FileSource
 from dnb.data.hive import partition_of
 from dnb.data.listing import Listing, PinnedFile
 from dnb.data.storage import accessing, locate, stamp
-from dnb.data.text.delimited import DelimitedReader, StartAgainError
+from dnb.data.text.delimited import DelimitedReader
 from dnb.data.text.json_lines import JsonReader
-from dnb.data.text.reading import Wanted
+from dnb.data.text.reading import StartAgainError, Wanted
 from dnb.data.text.streams import text_format
 from dnb.errors import BadFileError, DnbError
 
@@ -35,16 +37,16 @@ def is_text(listing: Listing) -> bool:
     return "Parquet" not in kinds
 
 
-def text_source(listing: Listing, wanted: Wanted) -> FileSource:
+def text_source(listing: Listing, wanted: Wanted, compression: str = "none") -> FileSource:
     """The files as a source. Its Parquet lies in this machine's temporary folder until the source is dropped."""
     folder = Path(tempfile.mkdtemp(prefix="dnb-"))
     try:
         paths = {
             file: folder / str(number) / partition_of(file.path) / "rows" for number, file in enumerate(listing.files)
         }
-        write_parquet(listing, wanted, paths, compression="none")
+        write_parquet(listing, wanted, paths, compression)
         local, _ = locate(folder)
-        files = [replace(file, path=str(path), stamp=stamp(local.info(str(path)))) for file, path in paths.items()]
+        files = [file.copied(str(path), stamp(local.info(str(path)))) for file, path in paths.items()]
         source = FileSource(replace(listing, files=files, copies_in=str(folder)))
     except BaseException:
         shutil.rmtree(folder)
@@ -62,10 +64,12 @@ def write_parquet(listing: Listing, wanted: Wanted, paths: Mapping[PinnedFile, P
             for file, path in paths.items():
                 try:
                     _write(reader.tables(file), path, compression)
-                except (EOFError, UnicodeError, OSError) as error:
+                except (EOFError, UnicodeError, OSError, LZMAError, BadZipFile) as error:
                     if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError):
                         raise
                     raise BadFileError(file.name, f"{file.name} is corrupt or cut short ({error})") from error
+                except pa.ArrowNotImplementedError as error:
+                    raise BadFileError(file.name, f"{file.name} holds what Parquet cannot ({error})") from error
             return reader.finish()
 
 

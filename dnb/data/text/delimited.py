@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from itertools import islice
 from typing import Any, NoReturn
 
 import pyarrow as pa
@@ -15,7 +15,7 @@ from dnb.data.names import folded
 from dnb.data.source import check_unique
 from dnb.data.text import values
 from dnb.data.text.layout import Layout, find_layout
-from dnb.data.text.reading import Wanted
+from dnb.data.text.reading import StartAgainError, Wanted, undecided_dates
 from dnb.data.text.streams import as_lines, open_bytes, sample_text
 from dnb.data.text.values import EMPTY, TEXT, Form, MisfitError
 from dnb.data.types import Kind, kind_of
@@ -25,19 +25,17 @@ _BLOCK_BYTES = 1 << 23
 _ROWS_FOR_FORMS = 10_000
 
 
-class StartAgainError(Exception):
-    """A column needs a wider type than the rows before were given."""
-
-
 class DelimitedReader:
     """Reads files as one stream: what it learns of a column in one holds for the next."""
 
     def __init__(self, filesystem: AbstractFileSystem, wanted: Wanted) -> None:
         self._filesystem, self._wanted = filesystem, wanted
-        self._known = {folded(name): type_ for name, type_ in wanted.types.items() if kind_of(type_) is not Kind.EMPTY}
+        known = {name: type_ for name, type_ in wanted.types.items() if kind_of(type_) is not Kind.EMPTY}
+        self._known = {folded(name): type_ for name, type_ in known.items()} | known
         self._forms: dict[str, Form] = {}
         self._labels: dict[str, str] = {}
-        self._undecided: dict[str, tuple[str, str]] = {}  # column: a file, and a date that could be either way round
+        self._undecided: dict[str, tuple[str, str, str]] = {}  # a column, a file, and a date that is ambiguous
+        self._only_marks: set[str] = set()  # columns of nothing but NA, which later text would make a value
 
     def tables(self, file: PinnedFile) -> Iterator[pa.Table]:
         """A file's rows. Raises `StartAgainError` if those that were given so far, of any file, must be read anew."""
@@ -45,8 +43,9 @@ class DelimitedReader:
         encoding, sample = sample_text(self._filesystem, file.path, file.name, wanted.reading.encoding)
         layout = find_layout(sample, file.name, wanted.reading, [*filter(None, [wanted.target]), *wanted.types])
         check_unique(layout.names, file.name)
-        decimal, first = wanted.reading.decimal, True
-        for batch in self._parsed(file, encoding, layout):
+        decimal, first, last = wanted.reading.decimal, True, None
+        for batch in (self._parsed_slowly if layout.spaced_quotes else self._parsed)(file, encoding, layout):
+            last = batch[-1][-1].as_py() if len(batch) else last
             batch = _without_stray_rows(batch, layout)
             decimal = decimal or self._decimal_mark(batch, file, layout)
             columns = {}
@@ -57,17 +56,15 @@ class DelimitedReader:
                     self._widen_or_report(name, misfit, file, encoding, layout)
             first = False
             yield pa.table(columns)
+        _check_closed(last, layout, file.name)
         if first:
             yield pa.table({name: pa.nulls(0) for name in layout.names})
 
     def finish(self) -> None:
         """Raise if, after every row, a column's dates could still be either way round."""
-        for name, (file, example) in self._undecided.items():
-            if len(self._forms[folded(name)].calendars) > 1 and self._matters(name):
-                raise DnbError(
-                    f"The dates in column {name!r} of {file}, such as {example!r}, could have the day or the month "
-                    "first. Add --day-first or --month-first."
-                )
+        for key, (name, file, example) in self._undecided.items():
+            if len(self._forms[key].calendars) > 1 and self._wanted.matters(name):
+                raise undecided_dates(name, file, example)
 
     def _parsed(self, file: PinnedFile, encoding: str, layout: Layout) -> Iterator[pa.RecordBatch]:
         ragged: list[Any] = []
@@ -83,7 +80,8 @@ class DelimitedReader:
                 column_names=layout.names, skip_rows=layout.lines_before, encoding=encoding, block_size=_BLOCK_BYTES
             ),
             csv.ParseOptions(
-                delimiter=layout.separator, quote_char=layout.quote or False,
+                delimiter=layout.separator,
+                quote_char=layout.quote or False,
                 escape_char=layout.escape or False,
                 newlines_in_values=True,
                 invalid_row_handler=on_ragged,
@@ -104,7 +102,7 @@ class DelimitedReader:
                 line = self._line_of(file, encoding, layout, lambda row: any(row) and len(row) != len(layout.names))
                 cells = f"{ragged[0].actual_columns} cells where the others have {len(layout.names)}"
                 raise BadFileError(file.name, f"{file.name}{line} has {cells}: {ragged[0].text[:60]!r}") from error
-            if "Empty CSV" not in str(error):
+            if not any(rowless in str(error) for rowless in ("Empty CSV", "Could not skip initial")):
                 why = (
                     "is not all in one encoding, or needs --encoding"
                     if "UTF8" in str(error) or isinstance(error, UnicodeError)
@@ -112,31 +110,43 @@ class DelimitedReader:
                 )
                 raise BadFileError(file.name, f"{file.name} {why}") from error
 
+    def _parsed_slowly(self, file: PinnedFile, encoding: str, layout: Layout) -> Iterator[pa.RecordBatch]:
+        """Arrow takes a quote after a space for part of the cell, and so splits at any separator inside it."""
+        with open_bytes(self._filesystem, file.path) as stream:
+            rows = (
+                one for one in layout.rows(as_lines(stream, encoding)) if one[0] > layout.lines_before and any(one[1])
+            )
+            while some := list(islice(rows, _ROWS_FOR_FORMS)):
+                for line, row in some:
+                    if len(row) != len(layout.names):
+                        cells = f"{len(row)} cells where the others have {len(layout.names)}"
+                        raise BadFileError(file.name, f"{file.name}, line {line:,}, has {cells}")
+                columns = zip(*(row for _, row in some), strict=True)
+                yield pa.record_batch([pa.array(column, pa.string()) for column in columns], layout.names)
+
     def _typed(
         self, name: str, cells: pa.Array, decimal: str, layout: Layout, file: PinnedFile, first: bool
     ) -> pa.Array:
-        key, form = folded(name), self._forms.get(folded(name))
+        key, form = layout.key(name), self._forms.get(layout.key(name))
         if form in (None, EMPTY):
             found = self._find_form(name, cells, decimal, layout)
             self._forms[key] = found
-            if form == EMPTY and found != EMPTY and not first:
+            if form == EMPTY and found != EMPTY and (not first or key in self._only_marks):
                 raise StartAgainError
             form = found
         assert form is not None
         if form == EMPTY:
+            if cells.null_count < len(cells):
+                self._only_marks.add(key)
             return pa.nulls(len(cells))
         if (numbers := values.quickly(cells, form, decimal)) is not None:
             return numbers
         encoded = cells.dictionary_encode()
         distinct = _trimmed(encoded.dictionary, layout)
         typed, self._forms[key] = values.convert(distinct, form, decimal)
-        if len(self._forms[key].calendars) > 1:
-            differing = distinct.filter(
-                pc.not_equal(typed, values.convert(distinct, replace(form, calendars=form.calendars[1:]), decimal)[0])
-            )
-            if len(differing):
-                self._undecided.setdefault(name, (file.name, differing[0].as_py()))
-        if form == TEXT and key == folded(self._wanted.target or ""):
+        if example := values.either_way(distinct, self._forms[key]):
+            self._undecided.setdefault(key, (name, file.name, example))
+        if form == TEXT and key == layout.key(self._wanted.target or ""):
             typed = self._one_case(typed, name, file)
         if form != TEXT:
             return typed.take(encoded.indices)
@@ -146,7 +156,7 @@ class DelimitedReader:
         return pa.DictionaryArray.from_arrays(tidy.indices.take(encoded.indices), tidy.dictionary, safe=False)
 
     def _find_form(self, name: str, cells: pa.Array, decimal: str, layout: Layout) -> Form:
-        known, sample = self._known.get(folded(name)), _trimmed(cells.drop_null()[:_ROWS_FOR_FORMS], layout)
+        known, sample = self._known.get(layout.key(name)), _trimmed(cells.drop_null()[:_ROWS_FOR_FORMS], layout)
         if known is not None and kind_of(known) is Kind.TEXT:
             return TEXT
         form = values.find_form(sample, decimal, self._wanted.reading.day_first)
@@ -159,11 +169,10 @@ class DelimitedReader:
     def _widen_or_report(
         self, name: str, misfit: MisfitError, file: PinnedFile, encoding: str, layout: Layout
     ) -> NoReturn:
-        key, form = folded(name), self._forms[folded(name)]
+        key, form = layout.key(name), self._forms[layout.key(name)]
         if misfit.wider == TEXT and key in self._known:
             misfit.wider = Form(pa.float64())
-        lenient = not self._matters(name) or key in map(folded, self._wanted.categorical)
-        if misfit.wider or lenient:
+        if misfit.wider or self._wanted.may_be_text(name):
             self._forms[key] = misfit.wider or TEXT
             raise StartAgainError
         at = layout.names.index(name)
@@ -180,12 +189,16 @@ class DelimitedReader:
             name: _trimmed(cells.drop_null()[:1000], layout)
             for name, cells in zip(layout.names, batch.columns, strict=True)
         }
-        found = {name: values.decimal_mark(cells) for name, cells in samples.items() if values.looks_numeric(cells)}
+        found = {
+            name: values.decimal_mark(cells, layout.separator)
+            for name, cells in samples.items()
+            if values.looks_numeric(cells)
+        }
         marks = [mark for mark, _ in found.values() if mark]
         for name, (_, doubtful) in found.items():
-            if doubtful and not marks and self._matters(name):
+            if doubtful and not marks and self._wanted.matters(name):
                 raise DnbError(
-                    f"In column {name!r} of {file.name}, the comma in {doubtful!r} could mark decimals or thousands. "
+                    f"In column {name!r} of {file.name}, the mark in {doubtful!r} could be for decimals or thousands. "
                     "Add --decimal ',' or --decimal '.'."
                 )
         return max(".,", key=marks.count)
@@ -201,15 +214,18 @@ class DelimitedReader:
                 )
         return labels
 
-    def _matters(self, name: str) -> bool:
-        wanted, key = self._wanted, folded(name)
-        chosen = not wanted.only or key in map(folded, wanted.only)
-        return chosen and key not in map(folded, wanted.ignore) and not name.startswith("__index_level_")
-
     def _line_of(self, file: PinnedFile, encoding: str, layout: Layout, is_it: Any) -> str:
         with open_bytes(self._filesystem, file.path) as stream:
             rows = layout.rows(as_lines(stream, encoding))
             return next((f", line {line:,}," for line, row in rows if line > layout.lines_before and is_it(row)), "")
+
+
+def _check_closed(last_cell: str | None, layout: Layout, name: str) -> None:
+    """Arrow lets a quote that is never closed take the rest of the file for one cell."""
+    first, *rest = (last_cell or "").splitlines() or [""]
+    looks_like_rows = all(line.count(layout.separator) >= len(layout.names) - 1 > 0 for line in rest if line)
+    if any(rest) and looks_like_rows and (len(rest) > 20 or str(last_cell).endswith("\n")):
+        raise BadFileError(name, f"{name} has a quote that is never closed, before {first[:60]!r}", "Close it.")
 
 
 def _trimmed(cells: pa.Array, layout: Layout) -> pa.Array:

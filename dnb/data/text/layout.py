@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,15 @@ class Layout:
     header: list[str] | None  # as written
     lines_before: int  # the first row
     spaced: bool  # whether a space follows each separator
+    spaced_quotes: bool = False  # whether quotes follow such spaces
+
+    def key(self, name: str) -> str:
+        """What a column is known by from file to file: its name in any case, unless that is two columns here."""
+        return name if folded(name) in self._clashing else folded(name)
+
+    @cached_property
+    def _clashing(self) -> set[str]:
+        return {key for key, count in Counter(map(folded, self.names)).items() if count > 1}
 
     def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row with the number of the line that it ends on. Slow: for samples, and for finding a fault."""
@@ -77,12 +87,13 @@ def find_layout(sample: str, name: str, reading: Reading, known: Collection[str]
             "names the columns column1, column2 and so on; or --header if those are names."
         )
     spaced = f"{separator} " in lines[line - 1]
+    spacing = spaced, spaced and quote is not None and f"{separator} {quote}" in sample
     if header is False:
         names = [f"column{number}" for number in range(1, len(first) + 1)]
-        return Layout(separator, quote, escape, names, None, rows[start - 1][0] if start else 0, spaced)
+        return Layout(separator, quote, escape, names, None, rows[start - 1][0] if start else 0, *spacing)
     first += [""] * (width - len(first))
     names = [cell or f"__index_level_{at}__" for at, cell in enumerate(first)]  # Unnamed, like pandas's row numbers.
-    return Layout(separator, quote, escape, names, first, line, spaced)
+    return Layout(separator, quote, escape, names, first, line, *spacing)
 
 
 def _dialect(lines: list[str], name: str, separator: str | None) -> tuple[str, str | None, str | None]:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from dnb.data.names import folded
 from dnb.errors import DnbError, listing
 
 
@@ -43,3 +44,24 @@ class Wanted:
     categorical: Collection[str] = ()
     only: Collection[str] = ()  # if any: the columns that matter
     ignore: Collection[str] = ()
+
+    def matters(self, name: str) -> bool:
+        """Whether the job learns or predicts from a column."""
+        chosen = not self.only or folded(name) in map(folded, self.only)
+        return chosen and folded(name) not in map(folded, self.ignore) and not name.startswith("__index_level_")
+
+    def may_be_text(self, name: str) -> bool:
+        """Whether a column that turns out to mix text with numbers or dates can just be read as text."""
+        return not self.matters(name) or folded(name) in map(folded, self.categorical)
+
+
+class StartAgainError(Exception):
+    """A column needs a wider type than the rows before were given."""
+
+
+def undecided_dates(column: str, file: str, example: str) -> DnbError:
+    """The error for dates that are still ambiguous after every row."""
+    return DnbError(
+        f"The dates in column {column!r} of {file}, such as {example!r}, could have the day or the month first. "
+        "Add --day-first or --month-first."
+    )

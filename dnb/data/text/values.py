@@ -58,7 +58,7 @@ class MisfitError(Exception):
         self.value, self.wider = value, wider
 
 
-def decimal_mark(cells: pa.Array) -> tuple[str | None, str | None]:
+def decimal_mark(cells: pa.Array, separator: str) -> tuple[str | None, str | None]:
     """The decimal mark that some cells show, if any; and one such as 1,234 that could be read either way."""
     tidy = _without_decoration(cells)
     unsure = _matches(tidy, r"^-?[1-9]\d{0,2}[.,]\d{3}$")
@@ -66,10 +66,10 @@ def decimal_mark(cells: pa.Array) -> tuple[str | None, str | None]:
     votes = {
         mark: _count(numeric, rf"^-?\d*\{mark}\d+([eE][-+]?\d+)?%?$") + _count(numeric, _GROUPED[mark]) for mark in ".,"
     }
-    doubtful = cells.filter(pc.and_(unsure, pc.match_substring(tidy, ",")))
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None, doubtful[0].as_py() if len(
-        doubtful
-    ) else None
+    # A point is taken for decimals, but not between semicolons, which are the custom where it groups thousands.
+    doubtful = cells.filter(unsure if separator == ";" else pc.and_(unsure, pc.match_substring(tidy, ",")))
+    mark = max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    return mark, doubtful[0].as_py() if len(doubtful) else None
 
 
 def looks_numeric(cells: pa.Array) -> bool:
@@ -84,20 +84,25 @@ def find_form(cells: pa.Array, decimal: str, day_first: bool | None) -> Form:
     if not len(present):
         return EMPTY if set(cells.unique().to_pylist()) <= {"", "?", "NA", None} else TEXT
 
-    def fits(count: int) -> bool:
-        return count == len(present) or (count >= _MOSTLY * len(present) and len(present.unique()) > _LEAST_DISTINCT)
+    distinct, counts = present.value_counts().flatten()
 
-    plain = _plain_numbers(present, decimal)
-    if fits(_count(plain, _FLOAT)):
+    def fits(texts: pa.Array, pattern: str) -> bool:
+        share = counts.filter(_matches(texts, pattern)).to_numpy().sum() / len(present)
+        return bool(share == 1 or (share >= _MOSTLY and len(distinct) > _LEAST_DISTINCT))
+
+    plain = _plain_numbers(distinct, decimal)
+    if fits(plain, _FLOAT):
         return _number_form(plain.filter(_matches(plain, _FLOAT)))
-    if _count(present, "(?i)^(true|false)$") == len(present):
+    if _count(distinct, "(?i)^(true|false)$") == len(distinct):
         return Form(pa.bool_())
-    if fits(_count(present, _ISO)):
-        return _iso_form(present)
+    if fits(distinct, _ISO):
+        return _iso_form(distinct)
+    if not fits(distinct, r"^(\d|\pL{3,} \d)"):  # Compiling a pattern for each calendar costs more than the rest.
+        return TEXT
     for pattern, calendars in _CALENDARS.items():
-        if fits(_count(present, rf"^{pattern}( \d\d?:\d\d.*)?$")):
+        if fits(distinct, rf"^{pattern}( \d\d?:\d\d.*)?$"):
             chosen = calendars if day_first is None or len(calendars) == 1 else [calendars[not day_first]]
-            return Form(pa.timestamp("us") if _count(present, ":") else pa.date32(), tuple(chosen))
+            return Form(pa.timestamp("us") if _count(distinct, ":") else pa.date32(), tuple(chosen))
     return TEXT
 
 
@@ -126,15 +131,32 @@ def convert(cells: pa.Array, form: Form, decimal: str) -> tuple[pa.Array, Form]:
     return _numbers(cells, form, decimal), form
 
 
+def either_way(cells: pa.Array, form: Form) -> str | None:
+    """One of some dates that would be another with its day and month swapped, if the form still allows that."""
+    if len(form.calendars) < 2:
+        return None
+    differing = cells.filter(pc.not_equal(*(_dates(cells, calendar) for calendar in form.calendars)))
+    return differing[0].as_py() if len(differing) else None
+
+
 def quickly(cells: pa.Array, form: Form, decimal: str) -> pa.Array | None:
     """Untrimmed cells as numbers, if they are all plainly that, as most are."""
     if decimal == "." and (pa.types.is_integer(form.type) or pa.types.is_floating(form.type)):
         with suppress(pa.ArrowInvalid):
-            numbers = cells.cast(form.type)
-            zero_led = pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))
-            if pa.types.is_floating(form.type) or not pc.any(zero_led).as_py():
+            numbers = _without_markers(cells).cast(form.type)
+            if pa.types.is_floating(form.type) or not _any_zero_led(cells):
                 return numbers
     return None
+
+
+def _without_markers(cells: pa.Array) -> pa.Array:
+    """With the usual marks of a missing number as nulls, if the first cells show that the column has them."""
+    marks = pa.array(["NA", "?", " ", "N/A", "null", "NULL", "None", "\\N"])
+    return pc.if_else(pc.is_in(cells, marks), None, cells) if pc.is_in(cells[:2000], marks).true_count else cells
+
+
+def _any_zero_led(cells: pa.Array) -> bool:
+    return bool(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1)).true_count)
 
 
 def _numbers(cells: pa.Array, form: Form, decimal: str) -> pa.Array:
