@@ -17,9 +17,10 @@ from dnb.counting.coded import CodedRows
 from dnb.counting.groups import GroupCounts, GroupTable
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers
+from dnb.counting.labels import Outcomes
 from dnb.counting.pairs import Tile, count_pairs
 from dnb.counting.reduction import Batch, Reduction, unchanged
-from dnb.network.columns import Column, Feature, Vocabulary, whole_features
+from dnb.network.columns import Column, Feature, Vocabulary, Words, whole_features
 from dnb.network.encoder import Encoder
 from dnb.network.groups import Members
 from dnb.network.network import Network
@@ -133,7 +134,7 @@ class Layout:
         grouped = [features[feature] for feature in self._grouped]
         codes = Encoder(columns, [*grouped, *whole_features(columns)]).encode(rows.columns, len(outcomes.labels))
         counted = tuple(
-            replace(column, counts=outcomes.count(own, column.coding.size + 2)[:-1])
+            replace(column, counts=_column_counts(column, own, rows.columns[column.name], outcomes))
             for column, own in zip(columns, codes[len(grouped) :], strict=True)
         )
         tables = self._tables(batch, CodedRows(codes[: len(grouped)], outcomes), [view.size for view in grouped])
@@ -184,6 +185,17 @@ class Layout:
         return {at: _feature_map(own[at], features[at], codes[own[at].column]) for at in self._grouped}
 
 
+def _column_counts(column: Column, codes: Integers, cells: pa.Array, outcomes: Outcomes) -> Floats:
+    """Counts (code, class). A text's are of its words, less those outside its frozen vocabulary."""
+    if not isinstance(column.coding, Words):
+        return outcomes.count(codes, column.coding.size + 2)[:-1]
+    with same_kind(column.name):
+        bag = column.coding.bag(cells)
+    counts = outcomes[bag.owners()].count(bag.codes, column.coding.size + 1)
+    counts[-1] = 0
+    return counts
+
+
 def _regrouped(view: Feature, old: Column, places: Integers) -> Integers:
     """A view's group for each of some values, given their `places` among the codes of the column that it viewed."""
     groups, is_new = view.codes[places], places > old.coding.size
@@ -219,7 +231,7 @@ def _summed_column(column: Column, parts: Sequence[Column], class_count: int) ->
 
 
 def is_open(column: Column) -> bool:
-    """Whether a new value gets a code of its own. Bins are frozen, and a pool takes all comers."""
+    """Whether a new value gets a code of its own. Bins and words are frozen, and a pool takes all comers."""
     return isinstance(column.coding, Vocabulary) and not column.coding.pooled
 
 
