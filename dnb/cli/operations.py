@@ -4,10 +4,11 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from dnb.cli.text_options import text_options
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
@@ -31,14 +32,21 @@ def init(path: str) -> None:
 @click.command()
 @click.argument("source")
 @click.argument("dest")
-def ingest(source: str, dest: str) -> None:
-    """Check SOURCE's files against one schema, and record their manifest in the folder DEST."""
+@click.option("--target", metavar="COL", help="CSV: the column of labels, which --label-case is about.")
+@click.option("--categorical", metavar="COL", multiple=True, help="CSV: a column that may mix numbers and text.")
+@text_options
+def ingest(source: str, dest: str, target: str | None, categorical: tuple[str, ...], **reading: Any) -> None:
+    """Check SOURCE against one schema, and write its manifest, and any text files as Parquet, in the folder DEST."""
     from dnb.cli import terminal
     from dnb.data.storage import shown
-    from dnb.pipeline.ingest import ingest_into
+    from dnb.data.text.reading import Reading, Wanted
+    from dnb.pipeline.ingest_folder import ingest_into
 
+    if reading["label_case"] and not target:
+        raise DnbError("--label-case is about the labels. Name their column with --target.")
+    wanted = Wanted(Reading(**reading), target, categorical=categorical)
     with terminal.engine(None, None) as engine:
-        manifest = ingest_into(source, dest, engine)
+        manifest = ingest_into(source, dest, wanted, engine)
     terminal.show(f"Checked {manifest['rows']:,} rows in {len(manifest['files']):,} files. Wrote {shown(dest)}")
 
 

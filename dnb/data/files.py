@@ -67,7 +67,7 @@ class FileSource(Source):
             for name, text in folder_values(file.path).items():
                 self._partitions.setdefault(name, set()).add(text)
 
-        self._aliases = _aliases([schema.names for schema, _ in schemas])
+        self._aliases = aliases_of([schema.names for schema, _ in schemas])
         for schema, name in schemas:
             for field in schema:
                 self._stored.setdefault(self._aliases.get(field.name, field.name), []).append((field, name))
@@ -155,7 +155,7 @@ class FileSource(Source):
         return _FileRows(self._copies_in or self.url, types, self._aliases, self._groups, self._copies_in is not None)
 
 
-def _aliases(schemas: Sequence[Sequence[str]]) -> dict[str, str]:
+def aliases_of(schemas: Sequence[Sequence[str]]) -> dict[str, str]:
     """For names that differ only in case or outer spaces, the first spelling, trimmed; unless one file has both."""
     clashing = {key for names in schemas for key, count in Counter(map(folded, names)).items() if count > 1}
     spellings = [name for names in schemas for name in names if folded(name) not in clashing]

@@ -2,13 +2,15 @@
 
 import json
 import posixpath
+import shutil
+import uuid
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dnb.data.storage import Location, accessing, create_whole, is_local, locate, portable, write_whole
+from dnb.data.storage import Location, accessing, create_whole, is_local, locate, portable, stamp, write_whole
 
 _AT_ONCE = 16
 
@@ -41,6 +43,12 @@ class Folder:
             names = (path.removeprefix(root).lstrip("/") for path in self._filesystem.find(root))
             return [name for name in names if name and not name.endswith("/")]
 
+    def stamps(self) -> dict[str, tuple[str, tuple[int, str]]]:
+        """Every file's path on its filesystem, and its stamp."""
+        with accessing(self._url):
+            found = self._filesystem.find(self._root, detail=True)
+        return {path.removeprefix(self._root).lstrip("/"): (path, stamp(info)) for path, info in found.items()}
+
     def read(self, name: str) -> bytes:
         """A file's content."""
         with accessing(self.url(name)):
@@ -54,6 +62,16 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         """Make or replace a file."""
         write_whole(self.url(name), content)
+
+    def put(self, name: str, local: Path) -> None:
+        """Make or replace a file with one from this machine, which may be too big for memory and is used up."""
+        with accessing(self.url(name)):
+            if is_local(self._filesystem):
+                (target := Path(self._path(name))).parent.mkdir(parents=True, exist_ok=True)
+                # From another disk, a move is a copy, which a reader could find half done.
+                Path(shutil.move(local, target.with_name(f".{uuid.uuid4().hex}.tmp"))).replace(target)
+            else:
+                self._filesystem.put_file(str(local), self._path(name))
 
     def create(self, name: str, content: bytes) -> bool:
         """Make a file unless there is one. Of several who try at once, just one gets True."""

@@ -4,6 +4,7 @@ import posixpath
 import re
 import tomllib
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -14,6 +15,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from dnb.data.storage import Location, accessing, locate, portable, shown
+from dnb.data.text.reading import Reading
 from dnb.errors import DnbError, suggestion
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.score import MAX_REASONS
@@ -56,6 +58,7 @@ class Train(_Table):
     ignore: Names = ()
     categorical: Names = ()
     numeric: Names = ()
+    text: Names = ()
     sample_weight: str | None = None
     positive: str | bool | int | float | None = None
     max_values: int | None = None
@@ -63,12 +66,28 @@ class Train(_Table):
 
 
 class Ingest(_Table):
-    """Which files count, and what to do about bad ones."""
+    """Which files count, how to read those of text, and what to do about bad ones."""
 
     bad_files: Literal["stop", "set aside"] = "stop"
     require_success: bool = False
     exclude: Names = ()
     accept: Names = ()
+    header: bool | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    label_case: Literal["keep", "lower"] | None = None
+
+    @property
+    def reading(self) -> Reading:
+        """The keys that are about text files."""
+        return Reading.taken_from(dict(self))
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        return Reading(separator=separator).separator
 
 
 class Gate(_Table):
@@ -88,6 +107,7 @@ class Score(_Table):
     out: str = Field(min_length=1)
     keep: Names = ()
     reasons: int = Field(default=0, ge=0, le=MAX_REASONS)
+    allow_unseen: bool = False
 
 
 class Cluster(_Table):
@@ -153,7 +173,7 @@ class Config(_Table):
 
     def train_options(self) -> TrainOptions:
         """What to train with."""
-        given = self.train.model_dump(exclude={"window"})
+        given = self.train.model_dump(exclude={"window"}) | asdict(self.ingest.reading)
         return TrainOptions.of(target=self.target, time=self.time, key=self.key, **given)
 
     def recorded(self) -> dict[str, Any]:

@@ -56,7 +56,7 @@ class Incumbent:
 
     def _has_as_it_is(self, file: PinnedFile) -> bool:
         then = self.files.get(file.name)
-        return then is not None and (then["size"], then["stamp"]) == file.stamp
+        return then is not None and (then["size"], then["stamp"]) == file.source_stamp
 
 
 @dataclass(frozen=True)

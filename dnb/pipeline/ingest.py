@@ -1,10 +1,12 @@
 """Ingest: pin the source's files, check them against one schema, and profile those that are new.
 
-Nothing is copied. What was learnt of each file is remembered, so a night opens only the files that changed.
+Only text is copied, as Parquet. What was learnt of each file is remembered, so a night opens only those that changed.
 """
 
 import base64
 import json
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,22 +16,26 @@ from typing import Any
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Batch, Engine
-from dnb.data.files import FileSource, read_footers
+from dnb.counting.reduction import Engine
+from dnb.data.files import FileSource, aliases_of, read_footers
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
 from dnb.data.listing import Listing, PinnedFile, list_files
+from dnb.data.names import folded
 from dnb.data.parquet import Footer
 from dnb.data.periods import Period
-from dnb.data.storage import check_outside, shown
-from dnb.data.types import Kind, common_type, kind_of, plain
+from dnb.data.storage import shown
+from dnb.data.text.convert import is_text
+from dnb.data.types import Kind, common_type, kind_of, value_type
 from dnb.errors import BadFileError, DnbError
 from dnb.jobs.options import TrainOptions
 from dnb.pipeline.config import Config, Ingest
+from dnb.pipeline.copies import Copies
 from dnb.pipeline.names import digest
 from dnb.pipeline.profiles import Profile, profile_groups
 
 _MEMORY = "cache/ingest.json"
+_COPIES = "ingested"
 _FORMAT_VERSION = 1
 
 
@@ -77,7 +83,7 @@ class Ingested:
 def manifest(source: FileSource, is_used: Callable[[str], bool] = lambda _: True) -> dict[str, Any]:
     """Which files a source is, exactly. Only the columns in use need have one type."""
     files = {
-        file.name: {"size": file.stamp[0], "stamp": file.stamp[1], "rows": sum(footer.group_rows)}
+        file.name: {"size": file.source_stamp[0], "stamp": file.source_stamp[1], "rows": sum(footer.group_rows)}
         for file, footer in source.footers.items()
     }
     schema = {name: str(source.type_of(name)) for name in source.columns if is_used(name)}
@@ -90,35 +96,24 @@ def manifest(source: FileSource, is_used: Callable[[str], bool] = lambda _: True
     }
 
 
-def ingest_into(location: str, destination: str, engine: Engine) -> dict[str, Any]:
-    """Read every page of a source, and write its manifest into a folder."""
-    check_outside(destination, location, "The destination")
-    source = FileSource(location)
-    engine.map(source.scan(source.columns), _drain, "Checking")
-    Folder(destination).write("_manifest.json", to_json(found := manifest(source)))
-    return found
-
-
-def _drain(batches: Iterable[Batch]) -> None:
-    for _ in batches:
-        pass
-
-
 class Ingester:
     """Ingests a config's source. `known_columns` are those at the first publish, if there has been one."""
 
     def __init__(self, config: Config, known_columns: Iterable[str] | None, period: Period) -> None:
         self._config, self._period, self._store = config, period, Folder(config.store)
-        self._known = None if known_columns is None else set(known_columns)
+        self._known = None if known_columns is None else set(map(folded, known_columns))
         self._memory: dict[str, Any] = {"footers": {}, "schemas": [], "profiles": {}}
         if self._store.exists(_MEMORY):
             with suppress(json.JSONDecodeError):  # It saves work, and nothing is lost without it.
                 self._memory = json.loads(self._store.read(_MEMORY))
         self._set_aside: dict[PinnedFile, str] = {}
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def ingest(self, engine: Engine) -> Ingested:
         """The files that are fit to use, each group with its profile."""
         listing, incomplete = usable_files(self._config.source, self._config.ingest, self._period)
+        if is_text(listing):
+            listing = self._as_parquet(listing)
         footers = self._footers(listing)
         while True:
             good = {file: footer for file, footer in footers.items() if file not in self._set_aside}
@@ -132,6 +127,8 @@ class Ingester:
             except BadFileError as error:
                 self._reject(next(file for file in good if file.name == error.file), error)
         set_aside = {file.name: why for file, why in self._set_aside.items()}
+        if self._scratch is not None:
+            weakref.finalize(source, self._scratch.cleanup)
         return Ingested(source, options, groups, set_aside, incomplete, new_columns)
 
     def remember(self, ingested: Ingested) -> None:
@@ -145,16 +142,36 @@ class Ingester:
         encoded = [base64.b64encode(schema).decode() for schema in schemas]
         self._store.write(_MEMORY, to_json({"footers": footers, "schemas": encoded, "profiles": profiles}))
 
-    def _footers(self, listing: Listing) -> dict[PinnedFile, Footer]:
+    def _as_parquet(self, listing: Listing) -> Listing:
+        """The copies of text files. A replay leaves the store as it is, so if one is missing it makes its own."""
+        options = self._config.train_options()
+        copies = Copies(Folder(self._store.url(_COPIES)), listing, options)
+        made = copies.made()
+        schemas = (footer.schema for footer in self._remembered(made).values())
+        texts = {field.name for schema in schemas for field in schema if value_type(field) == pa.string()}
+        if not self._period:
+            copies.make(texts, self._reject)
+            copies.prune()
+        elif len(made.files) < len(listing.files):
+            self._scratch = tempfile.TemporaryDirectory(prefix="dnb-")
+            copies = Copies(Folder(self._scratch.name), listing, options)
+            copies.make(texts, self._reject)
+            return replace(copies.made(), copies_in=self._scratch.name)
+        return copies.made()
+
+    def _remembered(self, listing: Listing) -> dict[PinnedFile, Footer]:
         @cache
         def schema(index: int) -> pa.Schema:
             return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(self._memory["schemas"][index])))
 
-        known = {
+        return {
             file: Footer(schema(entry[0]), set(entry[1]), entry[2])
             for file in listing.files
             if (entry := self._memory["footers"].get(_stamp([file])))
         }
+
+    def _footers(self, listing: Listing) -> dict[PinnedFile, Footer]:
+        known = self._remembered(listing)
         new = read_footers(replace(listing, files=[file for file in listing.files if file not in known]), self._reject)
         self._agree_on_types(known, new)
         return {file: found for file in listing.files if (found := known.get(file) or new.get(file))}
@@ -169,10 +186,13 @@ class Ingester:
             return files[0] in known, sum(sum(footers[file].group_rows) for file in files)
 
         options, agreed = self._config.train_options(), dict[str, tuple[pa.DataType, str]]()
+        aliases = aliases_of([footers[files[0]].schema.names for files in alike.values()])
         for files in sorted(alike.values(), key=standing, reverse=True):
             schema = footers[files[0]].schema
             fields = [
-                field for field in schema if _is_used(options, field.name) and not self._is_new(field.name, options)
+                field.with_name(aliases.get(field.name, field.name))
+                for field in schema
+                if _is_used(options, field.name) and not self._is_new(field.name, options)
             ]
             for file in files:
                 try:
@@ -195,13 +215,13 @@ class Ingester:
 
     def _is_new(self, column: str, options: TrainOptions) -> bool:
         """Whether a column came after the first publish. Naming it in the config takes it up."""
-        named = {*_required(options), *options.ignore}
-        return self._known is not None and column not in self._known and column not in named
+        named = {*_required(options), *map(folded, options.ignore)}
+        return self._known is not None and folded(column) not in self._known and folded(column) not in named
 
     def _profile_name(self, files: Iterable[PinnedFile], options: TrainOptions) -> str:
         roles = options.target, options.sample_weight, options.time
         # Not `options.ignore`, or a column that appears upstream would have every old file read again.
-        columns = options.feature, options.categorical, options.numeric, self._config.train.ignore
+        columns = options.feature, options.categorical, options.numeric, options.text, self._config.train.ignore
         return digest(_stamp(files), roles, columns)
 
     def _groups(self, source: FileSource, options: TrainOptions, engine: Engine) -> list[Group]:
@@ -252,9 +272,9 @@ def _widened(
     agreed = dict(agreed)
     for field in fields:
         so_far, origin = agreed.get(field.name, (pa.null(), ""))
-        if (common := common_type(so_far, plain(field.type))) is None:
+        if (common := common_type(so_far, value_type(field))) is None:
             raise BadFileError(
-                file.name, f"Column {field.name!r} is {plain(field.type)} in {file.name}, but {so_far} in {origin}"
+                file.name, f"Column {field.name!r} is {value_type(field)} in {file.name}, but {so_far} in {origin}"
             )
         agreed[field.name] = common, origin if common == so_far else file.name
     return agreed
@@ -269,9 +289,11 @@ def _serialised(schema: pa.Schema) -> bytes:
 
 
 def _required(options: TrainOptions) -> set[str]:
-    roles = "target", "time", "key", "sample_weight", "feature", "categorical", "numeric"
-    return {name for role in roles for name in options.named(role)}
+    roles = "target", "time", "key", "sample_weight", "feature", "categorical", "numeric", "text"
+    return {folded(name) for role in roles for name in options.named(role)}
 
 
 def _is_used(options: TrainOptions, column: str) -> bool:
-    return column in _required(options) or not (options.feature or column in options.ignore)
+    return folded(column) in _required(options) or not (
+        options.feature or folded(column) in map(folded, options.ignore)
+    )

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Outcomes, Target
 from dnb.counting.reduction import Batch, Engine, Reduction, by_file_group
 from dnb.counting.values import ValueCounter, ValueCounts
+from dnb.counting.words import WordCounter
 from dnb.data.files import FileSource
 from dnb.data.folder import to_json
 from dnb.data.listing import PinnedFile
@@ -28,7 +30,7 @@ from dnb.pipeline.names import digest
 DECILES = np.linspace(0, 1, 11)
 
 Figures = dict[str, Any]
-"""Of a column: `null`; and `top` for its commonest values, or `deciles` and `scale` for numbers."""
+"""Of a column: `null`; and `top` for its commonest values, or `deciles` and `scale` for numbers and texts' lengths."""
 
 _TOP_VALUES = 24
 _TIMES = HistogramCounter(1 << 14)
@@ -67,18 +69,21 @@ def profile_groups(
 ) -> dict[str, Profile]:
     """Profile some groups in one pass. It decodes every column that training will, and so finds a corrupt page."""
     counters, _ = choose_counters(source, options)
+    origins = {name: source.reading([name])[0][0] for name in counters}
     small: dict[str, Counter] = {
-        name: HistogramCounter(1024) if isinstance(counter, HistogramCounter) else ValueCounter(4096)
+        name: HistogramCounter(1024) if isinstance(counter, HistogramCounter | WordCounter) else ValueCounter(4096)
         for name, counter in counters.items()
-        if name not in source.partition_columns
+        if origins[name] not in source.partition_columns
     }
+    texts = [name for name in small if isinstance(counters[name], WordCounter)]
+    date_parts = [name for name in small if origins[name] != name]
     if not groups:
         return {}
     target, time = Target(options.target), options.time
     in_days = time is not None and kind_of(source.type_of(time)) is not Kind.NUMBER
-    profiler = _Profiler(take_census(target, small), target, time, in_days)
+    profiler = _Profiler(take_census(target, small), target, time, in_days, texts)
     group_of = {file.name: name for name, files in groups.items() for file in files}
-    reduction = by_file_group(Reduction(profiler.fold, profiler.combine, _profile), group_of)
+    reduction = by_file_group(Reduction(profiler.fold, profiler.combine, partial(_profile, date_parts)), group_of)
     scan = source.only(group_of).scan([*small, target.name, *([time] if time else [])])
     return {name: Profile() for name in groups} | engine.reduce(scan, reduction, "Profiling new files")
 
@@ -95,6 +100,7 @@ class _Profiler:
     target: Target
     time: str | None
     in_days: bool
+    texts: Sequence[str]
 
     def fold(self, batches: Iterable[Batch]) -> _Partial:
         periods = [Histogram.empty(2)]
@@ -105,7 +111,8 @@ class _Profiler:
                 unlabelled = batch.columns[self.target.name].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
                 rounded = pa.array(np.floor(times / DAY) * DAY if self.in_days else times)
                 periods[:] = _TIMES.add(periods, rounded, Outcomes(unlabelled.astype(np.uint16), None, 2))
-            return batch
+            lengths = {name: _lengths(batch.columns[name]) for name in self.texts}
+            return replace(batch, columns={**batch.columns, **lengths})
 
         return _Partial(self.census.fold(map(timed, batches)), _TIMES.merge(periods))
 
@@ -115,18 +122,28 @@ class _Profiler:
         )
 
 
-def _profile(found: _Partial) -> Profile:
+def _lengths(cells: pa.Array) -> pa.Array:
+    """Of texts or lists. They show a feed that has gone blank or been cut short, for far less work than words."""
+    if isinstance(cells, pa.DictionaryArray):
+        return _lengths(cells.dictionary).take(cells.indices)
+    return pc.list_value_length(cells) if pa.types.is_nested(cells.type) else pc.binary_length(cells.cast(pa.binary()))
+
+
+def _profile(date_parts: Sequence[str], found: _Partial) -> Profile:
     census, periods = found.census, found.periods
     tables = [summary.counts for summary in census.columns.values() if isinstance(summary, ValueCounts | Histogram)]
     counts = np.concatenate([census.class_rows, *(np.sort(table[table > 0]) for table in tables)]).astype(np.int64)
     # Counts that differ widely can be neither all even, nor another group's, by chance.
     telling = len(np.unique(counts)) >= 16 or len(counts) >= 200
     labelled = periods.low[periods.counts[:, 0] > 0]
+    columns = {name: _column(summary, census.rows) for name, summary in census.columns.items() if census.rows}
+    # Weekdays and months are meant to change from group to group.
+    columns |= {name: {"null": columns[name]["null"]} for name in date_parts if name in columns}
     return Profile(
         rows=census.rows + census.unlabelled,
         labelled=census.rows,
         classes=dict(zip(map(text_of, census.classes.to_pylist()), census.class_rows.tolist(), strict=True)),
-        columns={name: _column(summary, census.rows) for name, summary in census.columns.items() if census.rows},
+        columns=columns,
         content=_content(census) if telling else None,
         copies=int(np.gcd.reduce(counts)) if telling else 1,
         periods=labelled[:: 1 + len(labelled) // _TIMES_KEPT].tolist(),

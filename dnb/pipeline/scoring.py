@@ -12,7 +12,10 @@ from dnb.data.listing import Listing, PinnedFile
 from dnb.data.output import MARKER
 from dnb.data.periods import Period
 from dnb.data.storage import check_outside
+from dnb.data.text.convert import is_text, text_source
+from dnb.data.text.reading import Wanted
 from dnb.errors import BadFileError, DnbError, PassingError
+from dnb.jobs.predict import wanted_by
 from dnb.jobs.score import score
 from dnb.network.network import Network
 from dnb.pipeline.config import Config, Score
@@ -35,7 +38,8 @@ def score_new(network: Network, config: Config, settings: Score, engine: Engine)
     check_outside(settings.out, config.source, "The folder of scores")
     # `exclude` names files of the training source, and rows with bad labels still want scores.
     listing, _ = usable_files(settings.source, config.ingest.model_copy(update={"exclude": ()}), Period())
-    scorer = _Scorer(network, settings, engine, skips_bad_files=config.ingest.bad_files == "set aside")
+    wanted = wanted_by(network, config.ingest.reading)
+    scorer = _Scorer(network, settings, wanted, engine, skips_bad_files=config.ingest.bad_files == "set aside")
     groups = grouped(listing.files)
     markers = _markers(Folder(settings.out), groups)
 
@@ -65,6 +69,7 @@ def _markers(out: Folder, groups: Mapping[str, list[PinnedFile]]) -> dict[str, d
 class _Scorer:
     network: Network
     settings: Score
+    wanted: Wanted
     engine: Engine
     skips_bad_files: bool
     set_aside: list[str] = field(default_factory=list)
@@ -76,7 +81,8 @@ class _Scorer:
             return 0
         while group.files:
             try:
-                return self._replace(name, FileSource(group), made_from, marker)
+                source = text_source(group, self.wanted) if is_text(group) else FileSource(group)
+                return self._replace(name, source, made_from, marker)
             except BadFileError as error:
                 if not self.skips_bad_files:
                     raise DnbError(f'{error.problem}. Replace it, or set bad_files = "set aside".') from error
@@ -90,5 +96,7 @@ class _Scorer:
             if marker:  # The rows that these were the scores of are gone.
                 out.remove([*marker.get("files", ()), MARKER], under=name)
             return 0
-        options: dict[str, Any] = {"keep": self.settings.keep, "reasons": self.settings.reasons, "as_part": made_from}
-        return score(self.network, source, out.url(name), self.engine, overwrite=True, **options).rows
+        options: dict[str, Any] = self.settings.model_dump(include={"keep", "reasons", "allow_unseen"})
+        return score(
+            self.network, source, out.url(name), self.engine, overwrite=True, as_part=made_from, **options
+        ).rows
