@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark
+from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark, text
 from benchmarks.measure import Footprint, best, footprint, once
 from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
 from benchmarks.workloads import LABEL, Table, Workloads
@@ -143,6 +143,9 @@ CASES: dict[str, Case] = {
     "tan-score": tan_score,
     "auto-train": auto_train,
     "auto-train-adult": auto_train_small,
+    "csv-train": partial(text.csv_train, shape="categorical"),
+    "csv-train-mixed": partial(text.csv_train, shape="mixed"),
+    "words-train": text.words_train,
     "accuracy": accuracy.public_sets,
     "flights-forward": flights.forward,
     "nights": nights.year,
@@ -156,6 +159,7 @@ CASES: dict[str, Case] = {
     "memory-nb-train": partial(flat_memory, work="NB train", job=_train_nb),
     "memory-tan-train": partial(flat_memory, work="TAN train", job=_train_tan),
     "memory-tan-score": partial(flat_memory, work="TAN score and write", job=_score_tan),
+    "memory-csv": text.csv_memory,
     "memory-wide": partial(bounded_memory, shape="wide", work="TAN train", job=_train_tan),
     "memory-many-classes": partial(bounded_memory, shape="many-classes", work="TAN train", job=_train_tan),
     "memory-ids": partial(bounded_memory, shape="ids", work="TAN train", job=_train_tan),
