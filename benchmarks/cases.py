@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark
+from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark, text
 from benchmarks.measure import Footprint, best, footprint, once
 from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
 from benchmarks.workloads import LABEL, Table, Workloads
@@ -86,6 +86,13 @@ def tan_score(workloads: Workloads) -> Iterator[Result]:
     )
 
 
+def one_record(workloads: Workloads) -> Iterator[Result]:
+    rows = pq.read_table(workloads.table("categorical").files[0]).slice(0, 100_000)
+    model, records = dnb.train(rows, LABEL), rows.drop_columns(LABEL).slice(0, 2000).to_pylist()
+    seconds = best(lambda: list(map(model.predict_proba, records))) / len(records)
+    yield Latency("`categorical`: auto, one record of 30 columns", seconds, 100e-6)
+
+
 def flat_memory(workloads: Workloads, *, work: str, job: Job) -> Iterator[Result]:
     """Ten times the rows must take the same memory."""
     table = workloads.table("categorical")
@@ -143,6 +150,10 @@ CASES: dict[str, Case] = {
     "tan-score": tan_score,
     "auto-train": auto_train,
     "auto-train-adult": auto_train_small,
+    "csv-train": partial(text.csv_train, shape="categorical"),
+    "csv-train-mixed": partial(text.csv_train, shape="mixed"),
+    "words-train": text.words_train,
+    "one-record": one_record,
     "accuracy": accuracy.public_sets,
     "flights-forward": flights.forward,
     "nights": nights.year,
@@ -156,6 +167,7 @@ CASES: dict[str, Case] = {
     "memory-nb-train": partial(flat_memory, work="NB train", job=_train_nb),
     "memory-tan-train": partial(flat_memory, work="TAN train", job=_train_tan),
     "memory-tan-score": partial(flat_memory, work="TAN score and write", job=_score_tan),
+    "memory-csv": text.csv_memory,
     "memory-wide": partial(bounded_memory, shape="wide", work="TAN train", job=_train_tan),
     "memory-many-classes": partial(bounded_memory, shape="many-classes", work="TAN train", job=_train_tan),
     "memory-ids": partial(bounded_memory, shape="ids", work="TAN train", job=_train_tan),

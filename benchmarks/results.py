@@ -83,7 +83,7 @@ class Latency:
         return self.ratio < 1
 
     def cells(self) -> dict[str, str]:
-        return {"dnb": f"{self.seconds:.2f} s", "target": f"under {self.limit_seconds:g} s"}
+        return {"dnb": f"{self.seconds:.3g} s", "target": f"under {self.limit_seconds:g} s"}
 
 
 @dataclass(frozen=True)

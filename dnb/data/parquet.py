@@ -209,7 +209,9 @@ def _opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
         except pa.ArrowNotImplementedError as error:
             raise BadFileError(file.name, f"{file.name} uses what Arrow cannot read ({error})") from error
         except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
-            if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError | MemoryError):
+            if getattr(error, "errno", None) or isinstance(
+                error, FileNotFoundError | PermissionError | TimeoutError | ConnectionError | MemoryError
+            ):
                 raise  # Arrow reports bad content as an OSError too, but without a number.
             cause = str(error).strip().splitlines()[0].rstrip(".")
             raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error
