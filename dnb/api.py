@@ -120,14 +120,15 @@ class Model:
             return Model(update(self.network, source, runner))
 
     def deciding(self, threshold: float | None = None, costs: Any = None, prior: Any = None) -> "Model":
-        """The same counts, with another rule for `prediction`, or with another prior.
+        """The same counts, with another rule for `prediction` or another prior. What is not given stays.
 
         `threshold` is the least probability at which to predict the positive class. `costs[actual][predicted]`, by
         label or in the order of `classes`, picks the class of least expected cost; one left out is 0 or 1.
         """
         network = self.network
         decision = Decision.of(network.classes, network.positive, threshold, costs, prior)
-        return Model(replace(network, decision=replace(decision, prior=decision.prior or network.decision.prior)))
+        rule = network.decision if threshold is None and costs is None else decision
+        return Model(replace(network, decision=replace(rule, prior=decision.prior or network.decision.prior)))
 
     def to_sql(self, table: str = "input", dialect: str = "duckdb", keep: Sequence[str] = ()) -> str:
         """A query that scores `table` inside a warehouse. See docs/tools.md."""
@@ -145,7 +146,9 @@ class Model:
 
     def _one(self, record: Mapping[str, Any]) -> tuple[Any, Any]:
         if (codes := self._record_coder.code(record)) is None:
-            source = open_source({name: pa.array([value], from_pandas=True) for name, value in record.items()})
+            import pandas as pd  # Its columns are converted only as they are needed.
+
+            source = open_source(pd.DataFrame({name: [value] for name, value in record.items()}))
             (batch,) = (
                 cast(Any, source.scan(model_columns(self.network, source))).split(1)[0].batches(use_threads=False)
             )

@@ -1,14 +1,17 @@
 """dnb as a scikit-learn classifier."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from dnb.api import Model, train
+from dnb.counting.labels import Target
 from dnb.data.memory import MemorySource, is_pandas
 from dnb.errors import DnbError, listing
 
@@ -18,7 +21,7 @@ _LABEL, _WEIGHT = "__label__", "__weight__"
 class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Naive Bayes or augmented naive Bayes, on raw columns of a pandas or Polars table or a NumPy array.
 
-    The parameters are those of `dnb.train`; a column is given by its name or its position. `class_prior` has a
+    The parameters are those of `dnb.train`; a column is given by its name, its position or a mask. `class_prior` has a
     share for each class, and `costs` a row for each actual class, in sorted order. The trained model is `model_`.
 
     Example:
@@ -50,7 +53,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Train anew. Of two classes, `threshold` is for the second, as elsewhere in scikit-learn."""
         y = _labels(y)
         self.classes_, self._waiting = np.unique(y), list[pa.Table]()
-        self.model_ = self._train(self._rows(X, y, sample_weight, reset=True))
+        self._keep(self._train(self._rows(X, y, sample_weight, reset=True)))
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -62,19 +65,20 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DnbError(f"`classes` is not the same as on the first call: {listing(self.classes_.tolist())}.")
         rows = self._rows(X, y, sample_weight, reset=first)
         if hasattr(self, "model_"):
-            self.model_ = self.model_.update(rows)
+            self._keep(Model(replace(self._counted, target=Target(_LABEL, _WEIGHT))).update(rows))
             return self
         self._waiting.append(rows)
         if len((rows := pa.concat_tables(self._waiting, promote_options="permissive"))[_LABEL].unique()) > 1:
-            self.model_, self._waiting = self._train(rows), []
+            self._keep(self._train(rows))
+            self._waiting = []
         return self
 
     def predict_proba(self, X: Any) -> Any:
         """Probabilities (row, class). They are an array whatever X is, since scikit-learn's scorers index them."""
         check_is_fitted(self, "model_")
-        known = self._deciding().predict_proba(self._table(X, reset=False))
+        known = self.model_.predict_proba(self._table(X, reset=False))
         probabilities = np.zeros((len(known), len(self.classes_)))
-        probabilities[:, self.model_.classes] = np.column_stack([column.to_numpy() for column in known.columns])
+        probabilities[:, self._met] = np.column_stack([column.to_numpy() for column in known.columns])
         return probabilities
 
     def predict_log_proba(self, X: Any) -> Any:
@@ -85,7 +89,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Any:
         """Each row's class. For pandas it is a Series, with the same index."""
         check_is_fitted(self, "model_")
-        labels = self.classes_[self._deciding().predict(self._table(X, reset=False)).to_numpy()]
+        places = pc.index_in(self.model_.predict(self._table(X, reset=False)), self.model_.network.classes)
+        labels = self.classes_[self._met][places.to_numpy()]
         return type(X.index.to_series())(labels, X.index, name="prediction") if is_pandas(X) else labels
 
     def __sklearn_tags__(self) -> Any:
@@ -94,10 +99,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _train(self, rows: pa.Table) -> Model:
-        lists = {
-            way: [self._name(one) for one in np.ravel(np.array(getattr(self, way) or [], object))]
-            for way in ("categorical", "numeric", "text")
-        }
+        lists = {way: self._chosen(getattr(self, way)) for way in ("categorical", "numeric", "text")}
         lists["categorical"] += [_LABEL, *(self._categoricals - {*lists["numeric"], *lists["text"]})]
         roles = {role: self._name(getattr(self, role)) for role in ("time", "key") if getattr(self, role) is not None}
         options: dict[str, Any] = {name: getattr(self, name) for name in ("structure", "k", "alpha", "max_values")}
@@ -111,11 +113,10 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options |= lists | roles
         return train(rows, _LABEL, positive=positive, **options)
 
-    def _deciding(self) -> Model:
-        """The model with the prior and the decision for the classes that it has met so far."""
-        if self.class_prior is self.threshold is self.costs is None:
-            return self.model_
-        met, count = self.model_.classes, len(self.classes_)
+    def _keep(self, counted: Model) -> None:
+        """From a model whose labels are places in `classes_`, make `model_`, with the real ones and the decision."""
+        self._counted, self._met = counted.network, counted.classes
+        met, count = self._met, len(self.classes_)
         for name, shape in (("class_prior", (count,)), ("costs", (count, count))):
             if getattr(self, name) is not None and np.shape(getattr(self, name)) != shape:
                 raise DnbError(f"`{name}` needs the shape {shape}, for the classes {listing(self.classes_.tolist())}.")
@@ -123,7 +124,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             None if self.class_prior is None else np.take(self.class_prior, met) / np.take(self.class_prior, met).sum()
         )
         costs = None if self.costs is None else np.asarray(self.costs, float)[np.ix_(met, met)]
-        return self.model_.deciding(threshold=self.threshold, costs=costs, prior=prior)
+        named = replace(self._counted, classes=pa.array(self.classes_[met].tolist()), target=Target("y"))
+        self.model_ = Model(named).deciding(threshold=self.threshold, costs=costs, prior=prior)
 
     def _rows(self, X: Any, y: Any, weights: Any, *, reset: bool) -> pa.Table:
         table = self._table(X, reset=reset)
@@ -154,6 +156,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if reset:
             self._names, self._categoricals = names, categoricals
         return pa.table(columns, self._names)
+
+    def _chosen(self, columns: Any) -> list[str]:
+        given = np.ravel(np.array([] if columns is None else columns, object)).tolist()
+        is_mask = all(isinstance(one, bool | np.bool_) for one in given)
+        return list(map(self._name, np.flatnonzero(given) if is_mask else given))
 
     def _name(self, column: Any) -> str:
         return self._names[column] if isinstance(column, int | np.integer) else str(column)

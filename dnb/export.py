@@ -76,6 +76,12 @@ def to_sql(network: Network, table: str = "input", dialect: str = "duckdb", keep
 
 
 def _check_expressible(network: Network, lookups: Sequence[Lookup]) -> None:
+    spellings: dict[str, str] = {}
+    for name in (column.name for column in network.columns):
+        if spellings.setdefault(name.lower(), name) != name:
+            raise DnbError(
+                f"SQL takes the columns {spellings[name.lower()]!r} and {name!r} for one. Rename one of them."
+            )
     for term in network.terms:
         if isinstance((column := network.columns[network.columns_of(term)[-1]]).coding, Words):
             raise DnbError(

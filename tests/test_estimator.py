@@ -51,3 +51,24 @@ def test_it_works_in_a_pipeline_a_search_and_cross_validation():
     assert_close(cross_val_score(pipeline, X, Y, scoring="neg_log_loss"), expected)
     search = GridSearchCV(pipeline, {"bayesclassifier__structure": ["nb", "tan"]}, scoring="roc_auc_ovr").fit(X, Y)
     assert search.best_params_ == {"bayesclassifier__structure": "tan"}  # The columns are a chain.
+
+
+def test_later_weights_count_though_the_first_rows_had_none():
+    fitted = dnb.BayesClassifier().partial_fit(X, Y).partial_fit(X, Y, sample_weight=np.where(Y == "c002", 10, 1))
+    assert fitted.model_.inspect()["class_counts"] == (Y.value_counts().sort_index() * [2, 2, 11]).tolist()
+
+
+def test_its_model_has_the_real_labels_and_decides_as_it_does():
+    labels = np.where(Y == "c002", "yes", "no")
+    fitted = dnb.BayesClassifier("nb", threshold=0.1, class_prior=[0.6, 0.4]).fit(X, labels)
+    expected = np.where(
+        CategoricalNB(class_prior=[0.6, 0.4]).fit(CODES, labels).predict_proba(CODES)[:, 1] >= 0.1, "yes", "no"
+    )
+    for predictor in (fitted, fitted.model_, fitted.model_.deciding(prior=[0.6, 0.4])):
+        assert predictor.predict(X).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("first", [0, "x0", pd.Index(["x0"]), [True, False, False, False]], ids=repr)
+def test_a_column_is_chosen_by_position_name_or_mask(first):
+    columns = dnb.BayesClassifier("nb", categorical=first).fit(CODES, Y).model_.inspect()["columns"]
+    assert [column["name"] for column in columns if column["kind"] == "categorical"] == ["x0"]

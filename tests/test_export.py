@@ -72,3 +72,8 @@ def test_what_sql_cannot_express_is_refused_by_name(tmp_path, cells, options):
     dnb.train(pa.table({"m": cells, "y": [0, 1]}), "y", structure="nb", **options).save(tmp_path / "model")
     assert_refused(invoke("export", tmp_path / "model"), "'m'", "SQL")
     assert_refused(invoke("export", tmp_path / "model", "--dialect", "postgress"), "'postgres'")
+
+
+def test_names_that_sql_cannot_tell_apart_are_refused():
+    with pytest.raises(dnb.DnbError, match="'A' and 'a'"):
+        dnb.train(pa.table({"a": [0, 1], "A": [1, 0], "y": [0, 1]}), "y", structure="nb").to_sql()

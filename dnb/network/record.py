@@ -39,7 +39,7 @@ class RecordCoder:
                 codes.append(missing)
             elif type(table) is list and isinstance(value, _NUMBERS) and value == value:
                 codes.append(bisect_right(table, float(value)))
-            elif type(table) is dict and isinstance(value, str | int) and value in table:
+            elif type(table) is dict and isinstance(value, (str, *_NUMBERS)) and value in table:
                 codes.append(table[value])
             elif type(table) is dict and type(value) is type(next(iter(table), None)) and type(value) in (str, int):
                 codes.append(unlisted)

@@ -58,7 +58,7 @@ def test_one_record_gets_what_it_gets_in_a_table(structure):
         {"x0": "new", "shop": 99},
         {"n": None, "x1": float("nan")},
         {"n": 2, "shop": 3.0},
-        {"n": np.float32("nan")},
+        {"n": np.float32("nan"), "unused": [1, "a"]},
     ]
     for record in (row | change for row in frame.head(8).to_dict("records") for change in odd):
         table = pd.DataFrame([record])
