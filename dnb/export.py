@@ -13,7 +13,7 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.dialects import Dialects
 
-from dnb.data.names import PART_VALUES
+from dnb.data.dates import PART_VALUES
 from dnb.errors import DnbError, suggestion
 from dnb.jobs.score import probability_columns
 from dnb.network.columns import Bins, Column, Feature, Words

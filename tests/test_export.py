@@ -15,7 +15,7 @@ ODD = ["it's", 'say "hi"', "back\\slash", "'); DROP TABLE input; --", "", "ünï
 
 
 def awkward(classes, seed):
-    rng, table = np.random.default_rng(seed), chain(1500, (3, 70, 70, 70), classes, missing=0.05, seed=seed)
+    rng, table = np.random.default_rng(seed), chain(1500, (3, 52, 52, 52), classes, missing=0.05, seed=seed)
     label = np.unique(table["y"].to_numpy(), return_inverse=True)[1]
     number = rng.normal(label, 1) * 1e-3
     number[:30] = np.tile([np.nan, np.inf, -np.inf], 10)

@@ -9,7 +9,8 @@ from math import ceil
 import pyarrow as pa
 
 from dnb.counting.reduction import Batch, FrameScan, Scan
-from dnb.data.names import PART_TYPES, derived, matching
+from dnb.data.dates import PART_TYPES, derived
+from dnb.data.names import matching
 from dnb.data.scans import mapped
 from dnb.errors import DnbError, suggestion
 

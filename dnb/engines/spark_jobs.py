@@ -5,6 +5,7 @@ import logging
 import pickle
 import re
 import socket
+import sys
 import threading
 import uuid
 import warnings
@@ -52,16 +53,20 @@ def running(session: Any) -> Iterator[None]:
 def hushed() -> Iterator[None]:
     """Without pyspark's warning about pandas, which dnb does not use there, or py4j's traceback for a Ctrl-C."""
 
-    def is_news(record: logging.LogRecord) -> bool:
-        return not (record.exc_info and isinstance(record.exc_info[1], KeyboardInterrupt))
+    def is_news(_: logging.LogRecord) -> bool:
+        error = sys.exception()
+        return not (isinstance(error, KeyboardInterrupt) or isinstance(error and error.__context__, KeyboardInterrupt))
 
-    logging.root.addFilter(is_news)
+    loggers = logging.root, logging.getLogger("py4j.clientserver")
+    for logger in loggers:
+        logger.addFilter(is_news)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
             yield
     finally:
-        logging.root.removeFilter(is_news)
+        for logger in loggers:
+            logger.removeFilter(is_news)
 
 
 def cause(error: Exception) -> str:

@@ -7,9 +7,6 @@ from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
-import pyarrow as pa
-
-from dnb.data.names import PART_TYPES
 from dnb.data.text.reading import Reading, Wanted
 from dnb.errors import DnbError, listing, suggestion
 
@@ -110,6 +107,10 @@ class TrainOptions:
 
     def wanted(self) -> Wanted:
         """How to read text files for this training."""
+        import pyarrow as pa  # `dnb --help` reads this module, and must stay quick.
+
+        from dnb.data.dates import PART_TYPES
+
         types = dict.fromkeys(self.text, pa.string()) | dict.fromkeys(
             [*self.numeric, *self.named("sample_weight")], pa.float64()
         )

@@ -8,9 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.counting.reduction import Batch, Engine
+from dnb.data.dates import PART_TYPES
 from dnb.data.frames import Answer as Answer
 from dnb.data.frames import FrameSource
-from dnb.data.names import PART_TYPES
 from dnb.data.source import Cells, Source
 from dnb.data.text.reading import Reading, Wanted
 from dnb.errors import DnbError

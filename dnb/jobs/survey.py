@@ -14,7 +14,7 @@ from dnb.counting.labels import Target
 from dnb.counting.reduction import Engine
 from dnb.counting.values import Candidates, ValueCounter, ValueCounts
 from dnb.counting.words import WordCounter, looks_like_prose
-from dnb.data.names import parts_of
+from dnb.data.dates import parts_of
 from dnb.data.source import Source
 from dnb.data.types import Kind, kind_of
 from dnb.engines.progress import logger

@@ -60,11 +60,8 @@ def test_score_writes_and_sums_up(model):
 
 
 def test_evaluate_prints_json_or_each_metric_beside_the_baseline(model):
-    expected = dnb.evaluate(model, TABLE, sample_weight="w")
-    assert json.loads(run("evaluate", "model", "data", "--sample-weight", "w", "--json").stdout) == {
-        **expected,
-        "split": "all of data",
-    }
+    expected = dnb.evaluate(model, "data", sample_weight="w")
+    assert json.loads(run("evaluate", "model", "data", "--sample-weight", "w", "--json").stdout) == dict(expected)
     output = run("evaluate", "model", "data", "--sample-weight", "w").stdout
     for title, key in {
         "accuracy": "accuracy",
