@@ -83,10 +83,12 @@ class _CensusTaker:
                 raise DnbError(
                     f"The columns would take over {_MOST_COUNTS:,} counts. Lower --max-values, or --ignore the IDs."
                 )
+            totals = rows.outcomes.totals()
+            unweighted = totals if self.target.weight is None else replace(rows.outcomes, weights=None).totals()
             census = replace(
                 census,
-                class_counts=census.class_counts + rows.outcomes.totals(),
-                class_rows=census.class_rows + replace(rows.outcomes, weights=None).totals(),
+                class_counts=census.class_counts + totals,
+                class_rows=census.class_rows + unweighted,
                 unlabelled=census.unlabelled + rows.unlabelled,
                 weightless=census.weightless + rows.weightless,
             )

@@ -65,7 +65,8 @@ def _with_empty_marked(schema: pa.Schema, metadata: pq.FileMetaData) -> pa.Schem
         return all((found := chunk.statistics) is not None and found.null_count == chunk.num_values for chunk in chunks)
 
     empty = {metadata.schema.column(leaf).path for leaf in range(metadata.num_columns) if is_empty(leaf)}
-    return pa.schema(field.with_metadata({EMPTY_MARK: "1"}) if field.name in empty else field for field in schema)
+    marked = (field.with_metadata({EMPTY_MARK: "1"}) if field.name in empty else field for field in schema)
+    return pa.schema(marked) if empty else schema.remove_metadata()
 
 
 def read_batches(

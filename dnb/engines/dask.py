@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakKeyDictionary
 
+import cloudpickle
 import dask.threaded
 from dask.system import CPU_COUNT as CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _FAN_IN = 4
+_COPIED_BYTES = 1 << 23
 
 _checked: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
 
@@ -56,7 +58,10 @@ class DaskEngine:
         if scan.in_memory and len(pieces) == 1:
             with self.progress(title, pieces[0].rows):
                 return tasks.finish(reduction, tasks.fold_piece(reduction, pieces[0], 1))
-        return cast(Result, self._run(_Graph.of_pieces(reduction, pieces, threads), client, title))
+        # Dask spreads only tasks that far outnumber its threads. A few go to the worker that holds what they share.
+        few = client is not None and len(pieces) <= 2 * threads
+        copied = few and len(cloudpickle.dumps(reduction)) <= _COPIED_BYTES
+        return cast(Result, self._run(_Graph.of_pieces(reduction, pieces, threads, copied), client, title))
 
     def _run(self, graph: "_Graph", client: "Client | None", title: str) -> Any:
         with self.progress(title, sum(graph.leaf_rows.values())) as advance:
@@ -76,18 +81,25 @@ def active_client() -> "Client | None":
 
 
 class _Graph:
-    """Each leaf is a task's function and arguments, and its rows. `before` are the tasks that those refer to."""
+    """Each leaf is a task's function and arguments, and its rows. `before` are the tasks that those refer to.
+
+    If `copied`, each task carries the reduction itself.
+    """
 
     def __init__(
-        self, reduction: Reduction[Any, Any], leaves: Sequence[tuple[Any, ...]], before: Mapping[Any, Any]
+        self,
+        reduction: Reduction[Any, Any],
+        leaves: Sequence[tuple[Any, ...]],
+        before: Mapping[Any, Any],
+        copied: bool = False,
     ) -> None:
         token = uuid.uuid4().hex
         shared = DataNode(f"dnb-pass-{token}", reduction)  # A worker gets one copy, however many tasks it runs.
-        self.nodes = {**before, shared.key: shared}
+        self.nodes = {**before, **({} if copied else {shared.key: shared})}
 
         def add(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
             key = f"dnb-{name}-{token}", len(self.nodes)
-            self.nodes[key] = Task(key, function, TaskRef(shared.key), *arguments)
+            self.nodes[key] = Task(key, function, reduction if copied else TaskRef(shared.key), *arguments)
             return key
 
         self.leaf_rows = {add("fold", *task): rows for *task, rows in leaves}
@@ -100,9 +112,11 @@ class _Graph:
         self.root = add("finish", tasks.finish, *map(TaskRef, level))
 
     @classmethod
-    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Piece], threads: int) -> "_Graph":
+    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Piece], threads: int, copied: bool) -> "_Graph":
         lanes = tasks.lanes(pieces, threads)
-        return cls(reduction, [(tasks.fold_piece, *task, task[0].rows) for task in zip(pieces, lanes, strict=True)], {})
+        return cls(
+            reduction, [(tasks.fold_piece, *task, task[0].rows) for task in zip(pieces, lanes, strict=True)], {}, copied
+        )
 
     @classmethod
     def of_frame(cls, reduction: Reduction[Any, Any], scan: FrameScan) -> "_Graph":
