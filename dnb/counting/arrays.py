@@ -39,10 +39,14 @@ def indexed(column: pa.Array) -> Indexed:
     return Indexed(_filled(indices, np.uint32, len(column.dictionary)), column.dictionary)
 
 
+def decoded(column: pa.Array) -> pa.Array:
+    """The column without its dictionary, if it has one."""
+    return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
 def numbers(column: pa.Array) -> Floats:
     """A numeric column as float64, with NaN for a missing cell."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+    column = decoded(column)
     if pa.types.is_decimal(column.type):
         # Arrow's direct cast can be one unit off in the last place, depending on the scale.
         column = column.cast(pa.string())

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import positions_in
+from dnb.counting.batch import Batch
 from dnb.counting.histogram import Histogram
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Batch, Reduction, unchanged
+from dnb.counting.reduction import Reduction, unchanged
 from dnb.counting.values import Candidates, ValueCounts
 from dnb.errors import DnbError
 
@@ -73,7 +74,7 @@ class _CensusTaker:
                     waiting[name] = counter.add(waiting.get(name, []), rows.columns[name], rows.outcomes)
                 except pa.ArrowInvalid as error:
                     raise DnbError(
-                        f"Column {name!r} of {batch.file or 'the table'} does not hold only numbers ({error}). "
+                        f"Column {name!r} of {batch.origin} does not hold only numbers ({error}). "
                         "Correct the value, or train without --numeric."
                     ) from error
             if (

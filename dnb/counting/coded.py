@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dnb.counting.batch import Batch
 from dnb.counting.jit import Integers
 from dnb.counting.labels import Outcomes
-from dnb.counting.reduction import Batch
 from dnb.counting.words import Bag
 
 

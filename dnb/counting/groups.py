@@ -6,11 +6,12 @@ from math import prod
 
 import numpy as np
 
+from dnb.counting.batch import Batch
 from dnb.counting.coded import CodedRows, Coder
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.labels import add_counts, add_rows
-from dnb.counting.reduction import Batch, Reduction, unchanged
+from dnb.counting.reduction import Reduction, unchanged
 from dnb.errors import DnbError
 
 MAX_COUNTS = 1 << 27  # in all the tables of one pass: 1 GiB

@@ -7,6 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dnb.counting.arrays import indexed, is_text
+from dnb.counting.batch import Batch
 from dnb.counting.jit import Integers, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -25,10 +26,10 @@ def mixed(values: Hashes) -> Hashes:
     return values
 
 
-def row_hashes(file: str, rows: Integers, purpose: str) -> Hashes:
-    """Hashes of where some rows stand. Those for different purposes are independent."""
-    seed = int.from_bytes(hashlib.sha256(f"{purpose}/{file}".encode()).digest()[:8])
-    return mixed(rows.astype(np.uint64) + np.uint64(seed))
+def row_hashes(batch: Batch, purpose: str) -> Hashes:
+    """Hashes of where a batch's rows stand in their files. Those for different purposes are independent."""
+    seeds = [int.from_bytes(hashlib.sha256(f"{purpose}/{one.file}".encode()).digest()[:8]) for one in batch.stretches]
+    return mixed(batch.file_rows().view(np.uint64) + batch.spread(seeds, np.uint64))
 
 
 def value_hashes(column: pa.Array) -> Hashes:

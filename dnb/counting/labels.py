@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dnb.counting.arrays import indexed, numbers, positions_in, same_kind, union
+from dnb.counting.batch import Batch
 from dnb.counting.hashing import row_hashes
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.reduction import Batch
 from dnb.errors import DnbError
 
 MAX_CLASSES = 1_000
@@ -55,8 +55,8 @@ class LabelledRows:
 
     def draws(self, batch: Batch, purpose: str) -> Floats:
         """For each row a number in [0, 1) that looks random, but depends only on where the row stands."""
-        places = np.arange(batch.rows) if self.kept is None else self.kept
-        return np.asarray((row_hashes(batch.file, batch.first_row + places, purpose) >> np.uint64(11)) * 2.0**-53)
+        hashes = row_hashes(batch, purpose)[slice(None) if self.kept is None else self.kept]
+        return np.asarray((hashes >> np.uint64(11)) * 2.0**-53)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Target:
         """Label a batch in a later pass, when the first has already found every class."""
         rows = self.label(batch, classes)
         if rows.outcomes.labels.max(initial=0) >= len(classes):
-            raise DnbError(f"{batch.file or 'The table'} changed during training. Run the job again.")
+            raise DnbError(f"The labels in {batch.origin} changed during training. Run the job again.")
         return rows
 
     def joined(self, class_lists: list[pa.Array]) -> pa.Array:
@@ -130,8 +130,8 @@ class Target:
             row = int(bad.argmax())
             value = "missing" if np.isnan(weights[row]) else weights[row]
             raise DnbError(
-                f"The weight {name!r} is {value} in row {batch.first_row + row:,} of "
-                f"{batch.file or 'the table'}. Every labelled row needs a finite weight of 0 or more."
+                f"The weight {name!r} is {value} in {batch.place_of(row)}. "
+                "Every labelled row needs a finite weight of 0 or more."
             )
         return weights
 

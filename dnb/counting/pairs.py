@@ -13,9 +13,10 @@ from math import isqrt
 
 import numpy as np
 
+from dnb.counting.batch import Batch
 from dnb.counting.coded import CodedRows, Coder
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.reduction import Batch, Reduction, Result
+from dnb.counting.reduction import Reduction, Result
 
 TILE_COUNTS = 1 << 23  # in one partial: 64 MiB
 _BUFFER_CODES = 1 << 25

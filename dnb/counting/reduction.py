@@ -4,26 +4,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeVar
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+from dnb.counting.batch import Batch
 
 Partial = TypeVar("Partial")
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Consecutive rows of one file, or of a table in memory."""
-
-    columns: Mapping[str, pa.Array]
-    rows: int
-    file: str = ""  # relative to the source
-    first_row: int = 0  # within the file
-    position: int = 0  # of the first row, within the whole source
-    selected: NDArray[np.bool_] | None = None  # the rows to train or evaluate on; None for all
 
 
 @dataclass(frozen=True)
@@ -59,8 +46,9 @@ class _ByFileGroup(Generic[Partial, Result]):
     group_of: Mapping[str, str]
 
     def fold(self, batches: Iterable[Batch]) -> dict[str, Partial]:
-        runs = groupby(batches, lambda batch: self.group_of[batch.file])
-        return self.combine([{group: self.reduction.fold(run)} for group, run in runs])
+        parts = (part for batch in batches for part in batch.split_by(self.group_of.__getitem__))
+        runs = groupby(parts, itemgetter(0))
+        return self.combine([{group: self.reduction.fold(batch for _, batch in run)} for group, run in runs])
 
     def combine(self, partials: Sequence[dict[str, Partial]]) -> dict[str, Partial]:
         parts: dict[str, list[Partial]] = {}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.batch import Batch
 from dnb.counting.coded import Codes
 from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Batch, Reduction
+from dnb.counting.reduction import Reduction
 from dnb.counting.words import Bag
 
 

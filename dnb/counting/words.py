@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.counting.arrays import is_text
+from dnb.counting.arrays import decoded, is_text
 from dnb.counting.jit import Integers, kernel
 from dnb.counting.labels import Outcomes
 from dnb.counting.values import Part, ValueCounter
@@ -48,8 +48,7 @@ def words_of(cells: pa.Array) -> tuple[Integers, pa.Array]:
     A list's words are its strings. A text's are its lower-cased runs of two or more letters, digits, marks and
     underscores, and each Chinese or Japanese character, since those are written without spaces.
     """
-    if isinstance(cells, pa.DictionaryArray):
-        cells = cells.dictionary_decode()
+    cells = decoded(cells)
     if cells.null_count == len(cells):
         return np.zeros(len(cells) + 1, np.int64), pa.array([], pa.string())
     if pa.types.is_nested(cells.type):

@@ -2,27 +2,25 @@
 
 import hashlib
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Batch
+from dnb.data.file_scan import FileScan
 from dnb.data.hive import folder_values, partition_date, partition_type, partition_values
 from dnb.data.listing import Listing, PinnedFile, list_files
 from dnb.data.names import folded
-from dnb.data.parquet import Footer, RowGroups, read_batches, read_footer
-from dnb.data.source import Source, piece_count
-from dnb.data.storage import Location, is_local, locate
+from dnb.data.parquet import Footer, RowGroups, read_footer
+from dnb.data.source import Source
+from dnb.data.storage import REQUESTS_AT_ONCE, Location, is_local, locate
 from dnb.data.types import common_type, plain, value_type
 from dnb.errors import BadFileError, DnbError
 
-_REQUESTS_AT_ONCE = 32
-_SMALL_FILE_ROWS = 1 << 14
 _PANDAS_ROW_NUMBER = re.compile(r"__(index_level_\d+|null_dask_index)__")
 
 
@@ -40,7 +38,7 @@ def read_footers(
                 raise
             return error
 
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         footers = list(map(read, listing.files) if is_local(filesystem) else pool.map(read, listing.files))
     found = dict(zip(listing.files, footers, strict=True))
     for file, footer in found.items():
@@ -83,11 +81,13 @@ class FileSource(Source):
         self.footers, self.files, self.rows = footers, list(footers), 0
         self._groups: list[RowGroups] = []
         for file, footer in footers.items():
-            start = self.rows
-            for group, rows in enumerate(footer.group_rows):
-                self._groups.append(RowGroups(file, range(group, group + 1), rows, self.rows - start, self.rows))
-                self.rows += rows
-        listed = [(file.name, file.stamp[0], footer.group_rows) for file, footer in footers.items()]
+            start, total = self.rows, sum(footer.group_rows)
+            for at, rows in enumerate(footer.group_rows):
+                if rows:
+                    span = RowGroups(file, range(at, at + 1), rows, self.rows - start, self.rows, rows / total)
+                    self._groups.append(span)
+                    self.rows += rows
+        listed = [(file.name, file.size, footer.group_rows) for file, footer in footers.items()]
         self.fingerprint = hashlib.sha256(repr(listed).encode()).hexdigest()[:16]
 
     def only(self, names: Iterable[str]) -> "FileSource":
@@ -150,9 +150,10 @@ class FileSource(Source):
                 return pa.table(batch.columns).slice(position - batch.position, 1)
         raise DnbError(f"There is no row {position:,} in {self.name}, whose {self.rows:,} rows count from 0.")
 
-    def _scan(self, columns: Iterable[str]) -> "_FileRows":
+    def _scan(self, columns: Iterable[str]) -> FileScan:
         types = {name: self._type_of(name) for name in columns}
-        return _FileRows(self._copies_in or self.url, types, self._aliases, self._groups, self._copies_in is not None)
+        url, share = self._copies_in or self.url, len(types) / max(len(self.columns), 1)
+        return FileScan(url, types, self._aliases, self._groups, share, in_memory=self._copies_in is not None)
 
 
 def aliases_of(schemas: Sequence[Sequence[str]]) -> dict[str, str]:
@@ -161,48 +162,3 @@ def aliases_of(schemas: Sequence[Sequence[str]]) -> dict[str, str]:
     spellings = [name for names in schemas for name in names if folded(name) not in clashing]
     first = {folded(name): name.strip() for name in reversed(spellings)}
     return {name: first[folded(name)] for name in spellings if first[folded(name)] != name}
-
-
-@dataclass(frozen=True, eq=False)
-class _FileRows:
-    """A scan, and each piece of it. It carries a URL, never a filesystem, which would hold the secret key."""
-
-    url: str
-    types: Mapping[str, pa.DataType]
-    aliases: Mapping[str, str]
-    spans: list[RowGroups]
-    in_memory: bool
-
-    @property
-    def rows(self) -> int:
-        return sum(span.rows for span in self.spans)
-
-    def split(self, threads: int) -> list["_FileRows"]:
-        total = self.rows
-        count = piece_count(total, len(self.types), threads)
-        pieces: dict[int, list[RowGroups]] = {}
-        for span in self.spans:
-            if not span.rows:
-                continue
-            piece = pieces.setdefault((span.position + span.rows // 2) * count // total, [])
-            if piece and (last := piece[-1]).file is span.file:
-                piece[-1] = replace(last, groups=range(last.groups.start, span.groups.stop), rows=last.rows + span.rows)
-            else:
-                piece.append(span)
-        return [replace(self, spans=spans) for spans in pieces.values()] or [self]
-
-    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
-        filesystem, _ = locate(self.url)
-        read = partial(read_batches, filesystem, types=self.types, aliases=self.aliases, use_threads=use_threads)
-        if is_local(filesystem) or any(span.rows > _SMALL_FILE_ROWS for span in self.spans):
-            for span in self.spans:
-                yield from read(span)
-            return
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:  # Small remote files are mostly waiting.
-            ahead: deque[Future[list[Batch]]] = deque()
-            for span in self.spans:
-                ahead.append(pool.submit(list, read(span)))
-                if len(ahead) > _REQUESTS_AT_ONCE:
-                    yield from ahead.popleft().result()
-            for future in ahead:
-                yield from future.result()

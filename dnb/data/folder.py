@@ -10,9 +10,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dnb.data.storage import Location, accessing, create_whole, is_local, locate, portable, stamp, write_whole
-
-_AT_ONCE = 16
+from dnb.data.storage import (
+    REQUESTS_AT_ONCE,
+    Location,
+    accessing,
+    create_whole,
+    is_local,
+    locate,
+    portable,
+    stamp,
+    write_whole,
+)
 
 
 class Folder:
@@ -56,7 +64,7 @@ class Folder:
 
     def read_all(self, names: Sequence[str]) -> list[bytes]:
         """The content of each of some files."""
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             return list(pool.map(self.read, names))
 
     def write(self, name: str, content: bytes) -> None:
@@ -85,7 +93,7 @@ class Folder:
             with accessing(self.url(name)), suppress(FileNotFoundError):
                 self._filesystem.rm_file(self._path(name))  # `rm` would take brackets in a name for a glob.
 
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             list(pool.map(remove, names))
         if is_local(self._filesystem):
             for folder in sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True):
@@ -103,7 +111,7 @@ class Folder:
                 else:
                     self._filesystem.cp_file(self._path(old), self._path(new))
 
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             list(pool.map(lambda names: move(*names), moves))
 
     def _path(self, name: str) -> str:

@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Batch, FrameScan
+from dnb.builds import guarded
+from dnb.counting.batch import Batch, Stretch
+from dnb.counting.reduction import FrameScan
 from dnb.data.memory import MemorySource
 from dnb.data.source import Source, batch_rows, check_unique
 from dnb.data.types import conform, plain
@@ -68,7 +69,7 @@ class SparkFrame(FrameSource):
 
         result = StructType([*(self._schema[name] for name in keep), *from_arrow_schema(schema).fields])
         task = partial(_spark_answers, answer, {name: self.type_of(name) for name in reads}, keep, schema)
-        return self._select(list(dict.fromkeys([*reads, *keep]))).mapInArrow(task, result)
+        return self._select(list(dict.fromkeys([*reads, *keep]))).mapInArrow(guarded(task, "Spark executor"), result)
 
     @cached_property
     def _schema(self) -> Any:
@@ -103,7 +104,7 @@ class DaskFrame(FrameSource):
         kept = [self._own_names[name] for name in keep]
         task = partial(_pandas_answers, answer, {name: self.type_of(name) for name in reads}, kept, schema)
         return self._select(list(dict.fromkeys([*reads, *keep]))).map_partitions(
-            task, meta=task(self._head.table.iloc[:0])
+            guarded(task, "Dask worker"), meta=task(self._head.table.iloc[:0])
         )
 
     def _select(self, columns: list[str]) -> Any:
@@ -128,9 +129,7 @@ def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: in
     for table in _joined(tables, list(types)):
         for batch in MemorySource(table)._scan(types).batches(use_threads=False):
             columns = {name: _in_type(name, cells, types[name]) for name, cells in batch.columns.items()}
-            yield replace(
-                batch, columns=columns, file=file, first_row=done, position=(number << _PARTITION_BITS) + done
-            )
+            yield Batch(columns, [Stretch(file, done, batch.rows)], (number << _PARTITION_BITS) + done)
             done += batch.rows
 
 

@@ -18,7 +18,8 @@ from dnb.errors import DnbError
 
 _SUCCESS = "_SUCCESS"
 _WILDCARD = re.compile(r"[*?\[]")
-_ICEBERG_FILE = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json$")
+_TABLE_FORMAT = re.compile(r"(^|/)((_delta_log|\.hoodie)(/|$)|metadata/[^/]*\.metadata\.json$)")
+_PARTITIONS_OR_DATA = re.compile(r"/([^/]+=[^/]*|data)/?$")
 _NOT_DATA = re.compile(r"(\.(tmp|crc|md|inprogress)|_\$folder\$|\._COPYING_|~|^(README|LICENSE)(\.txt)?)$")
 
 
@@ -31,6 +32,11 @@ class PinnedFile:
     stamp: tuple[int, str]
     modified: float = field(default=0.0, compare=False)
     copy_of: tuple[int, str] | None = field(default=None, compare=False)  # the stamp of the text that it was made from
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.stamp[0]
 
     @property
     def source_stamp(self) -> tuple[int, str]:
@@ -76,7 +82,8 @@ def list_files(location: Location) -> Listing:
             root, matches = path, {path: info}
         else:
             return Listing(shown(location), portable(location), [_pinned(path, posixpath.basename(path), info)])
-        _check_plain_files(filesystem, root, location)
+        if root != path or _PARTITIONS_OR_DATA.search(path):  # Otherwise the listing itself shows a table format.
+            _check_plain_files(filesystem, root, location)
         found = dict(_files_among(filesystem, matches, root))
 
     every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
@@ -95,7 +102,7 @@ def _files_among(
     while waiting:
         path, info = waiting.popleft()
         name = _relative(path, root)
-        if "_delta_log/" in name or ".hoodie/" in name or _ICEBERG_FILE.search(name):
+        if _TABLE_FORMAT.search(name):
             raise _table_format(root)
         if is_hidden(name.removesuffix(_SUCCESS)):
             continue

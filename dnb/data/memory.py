@@ -8,9 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Batch
+from dnb.counting.batch import Batch, Stretch
 from dnb.data.source import Source, batch_rows, check_unique, piece_count
-from dnb.data.types import conform, pandas_categoricals, plain
+from dnb.data.types import concatenated, conform, pandas_categoricals, plain
 from dnb.errors import DnbError
 
 
@@ -93,12 +93,11 @@ class _MemoryRows:
         for start in range(self.start, end, size):
             rows = min(size, end - start)
             columns = {name: _joined(name, column.slice(start, rows)) for name, column in self.columns.items()}
-            yield Batch(columns, rows, "", start, start)
+            yield Batch(columns, [Stretch("", start, rows)], start)
 
 
 def _joined(name: str, column: pa.ChunkedArray) -> pa.Array:
     try:
-        chunks = [conform(chunk, plain(column.type)) for chunk in column.chunks if len(chunk)]
-        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+        return concatenated([conform(chunk, plain(column.type)) for chunk in column.chunks if len(chunk)])
     except pa.ArrowInvalid as error:
         raise DnbError(f"Column {name!r} of the table is not valid Arrow data ({error}). Rebuild it.") from error

@@ -8,7 +8,7 @@ import base64
 import posixpath
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dnb.counting.reduction import Batch
+from dnb.counting.batch import Batch
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
@@ -60,10 +60,13 @@ class Staging:
     counters: Sequence[str]  # columns that count up
     partitioned: bool
 
-    def write(self, scored: Iterable[tuple[Batch, pa.Table]]) -> list[StagedFile]:
+    def write(self, batches: Iterable[Batch], table_of: Callable[[Batch], pa.Table]) -> list[StagedFile]:
         """Write each batch's table. Files are named by position, so that reading them keeps the input's order."""
         files = []
-        for (partition, position, _), run in groupby(_with_file(scored, self.partitioned), key=lambda item: item[0]):
+        parts = (
+            part for batch in batches for part in batch.split_by(partition_of if self.partitioned else lambda _: "")
+        )
+        for (partition, position, _), run in groupby(_with_file(parts, table_of), key=lambda item: item[0]):
             name = f"scores-{position:015}-{uuid.uuid4().hex[:8]}.parquet"
             self._write_file(name, (table for _, table in run))
             files.append(StagedFile(name, posixpath.join(partition, name)))
@@ -106,12 +109,12 @@ class Staging:
 
 
 def _with_file(
-    scored: Iterable[tuple[Batch, pa.Table]], partitioned: bool
+    parts: Iterable[tuple[str, Batch]], table_of: Callable[[Batch], pa.Table]
 ) -> Iterator[tuple[tuple[str, int, pa.Schema], pa.Table]]:
     """Tag each table with its file: a new one after a gap in the rows, in a new partition, or when it is full."""
     file, end, size = ("", 0, pa.schema([])), -1, 0
-    for batch, table in scored:
-        partition = partition_of(batch.file) if partitioned else ""
+    for partition, batch in parts:
+        table = table_of(batch)
         if (partition, table.schema) != (file[0], file[2]) or batch.position != end or size > _FILE_BYTES:
             file, size = (partition, batch.position, table.schema), 0
         end, size = batch.position + batch.rows, size + table.nbytes

@@ -1,7 +1,7 @@
 """Reading one Parquet file."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from json import JSONDecodeError
 from typing import Any
@@ -11,16 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from dnb.counting.reduction import Batch
+from dnb.counting.batch import Batch, Stretch
 from dnb.data.hive import folder_values
 from dnb.data.listing import PinnedFile
+from dnb.data.pinned import opened
 from dnb.data.source import batch_rows, check_unique
-from dnb.data.storage import accessing, is_local, stamp
 from dnb.data.types import EMPTY_MARK, conform, pandas_categoricals, plain
-from dnb.errors import BadFileError, DnbError, SourceChangedError
+from dnb.errors import BadFileError, DnbError
 
 _PREFETCH_BYTES = 1 << 27
 _DICTIONARY_BYTES = 1 << 21
+_LEAST_DICTIONARY_ROWS = 2048  # In smaller row groups, joining dictionaries costs more than making the strings.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +42,12 @@ class RowGroups:
     rows: int
     first_row: int
     position: int
+    share: float  # of the file's rows
 
 
 def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
     """A file's schema and the sizes of its row groups."""
-    with _opened(filesystem, file) as handle:
+    with opened(filesystem, file) as handle, _parsing(file):
         reader = pq.ParquetFile(handle)
         schema, metadata = reader.schema_arrow, reader.metadata
         categoricals = pandas_categoricals(schema)
@@ -70,86 +72,87 @@ def _with_empty_marked(schema: pa.Schema, metadata: pq.FileMetaData) -> pa.Schem
 
 
 def read_batches(
-    filesystem: AbstractFileSystem,
-    span: RowGroups,
-    types: Mapping[str, pa.DataType],
-    aliases: Mapping[str, str],
-    use_threads: bool,
+    handle: Any, span: RowGroups, types: Mapping[str, pa.DataType], aliases: Mapping[str, str], use_threads: bool
 ) -> Iterator[Batch]:
     """The rows in the given types. A column that the file lacks comes from its folders' names, or is null.
 
     `aliases` give the source's name for columns that some files spell in another way.
     """
     done, folders, size = 0, folder_values(span.file.path), batch_rows(len(types))
-    with _opened(filesystem, span.file) as handle:
-        metadata = pq.read_metadata(handle)
-        for stored, rows in _stored_batches(handle, metadata, span.groups, types, aliases, size, use_threads):
+    with _parsing(span.file):
+        for stored, rows in _stored_batches(handle, span.groups, types, aliases, size, use_threads):
             columns = {
                 name: _conformed(stored[name], type_, name, span.file)
                 if name in stored
                 else _constant(folders.get(name), type_, rows, name, span.file)
                 for name, type_ in types.items()
             }
-            yield Batch(columns, rows, span.file.name, span.first_row + done, span.position + done)
+            yield Batch(columns, [Stretch(span.file.name, span.first_row + done, rows)], span.position + done)
             done += rows
         if done != span.rows:
             raise pa.ArrowInvalid(f"its footer promises {span.rows:,} rows where it holds {done:,}")
 
 
 def _stored_batches(
-    handle: Any,
-    metadata: pq.FileMetaData,
-    groups: range,
-    wanted: Collection[str],
-    aliases: Mapping[str, str],
-    size: int,
-    use_threads: bool,
+    handle: Any, groups: range, wanted: Collection[str], aliases: Mapping[str, str], size: int, use_threads: bool
 ) -> Iterator[tuple[dict[str, pa.Array], int]]:
-    leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
-    names = [name for name in metadata.schema.to_arrow_schema().names if aliases.get(name, name) in wanted]
-    flat = {name: leaves[name] for name in names if name in leaves}
-    for run in _runs(metadata, groups, size):
-        rows = sum(metadata.row_group(group).num_rows for group in run)
-        chunks = {name: [metadata.row_group(group).column(leaf) for group in run] for name, leaf in flat.items()}
-        stored_bytes = sum(chunk.total_compressed_size for column in chunks.values() for chunk in column)
-        remote = not isinstance(handle, pa.NativeFile)
-        reader = pq.ParquetFile(
-            handle,
-            metadata=metadata,
-            read_dictionary=[name for name, column in chunks.items() if all(map(_has_few_values, column))],
-            pre_buffer=remote and stored_bytes <= _PREFETCH_BYTES,
-            buffer_size=1 << 20 if stored_bytes > _PREFETCH_BYTES // 8 else 0,
-            page_checksum_verification=True,
-        )
+    plain_reader = pq.ParquetFile(handle, pre_buffer=_is_remote(handle), page_checksum_verification=True)
+    stored = [name for name in plain_reader.schema_arrow.names if aliases.get(name, name) in wanted]
+    names = [aliases.get(name, name) for name in stored]
+    for run, rows in _runs(plain_reader.metadata, groups, size):
+        tiny = rows < _LEAST_DICTIONARY_ROWS * len(run)
+        reader = plain_reader if tiny else _reader_for(handle, plain_reader.metadata, run, stored)
         if rows <= size:
-            table = reader.read_row_groups(run, names, use_threads=use_threads)
-            for column in table.columns if len(run) > 1 else []:
-                column.validate(full=True)  # Joining dictionaries follows their indices.
-            yield {aliases.get(name, name): _joined(table[name]) for name in names}, rows
+            table = reader.read_row_groups(run, stored, use_threads=use_threads)
+            yield dict(zip(names, map(_joined, table.columns), strict=True)), rows
         else:
             even = -(-rows // -(-rows // size))
-            for batch in reader.iter_batches(even, run, names, use_threads=use_threads):
-                yield {aliases.get(name, name): batch[name] for name in names}, batch.num_rows
+            for batch in reader.iter_batches(even, run, stored, use_threads=use_threads):
+                yield dict(zip(names, batch.columns, strict=True)), batch.num_rows
 
 
-def _runs(metadata: pq.FileMetaData, groups: Iterable[int], size: int) -> Iterator[list[int]]:
-    """Row groups with any rows, small ones together, up to `size` rows."""
+def _reader_for(handle: Any, metadata: pq.FileMetaData, run: list[int], names: list[str]) -> pq.ParquetFile:
+    """A reader that takes strings as dictionaries where it can, and holds little of a huge row group at a time."""
+    leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+    groups = [metadata.row_group(group) for group in run]
+    chunks = {name: [group.column(leaves[name]) for group in groups] for name in names if name in leaves}
+    stored_bytes = sum(chunk.total_compressed_size for column in chunks.values() for chunk in column)
+    return pq.ParquetFile(
+        handle,
+        metadata=metadata,
+        read_dictionary=[name for name, column in chunks.items() if all(map(_has_few_values, column))],
+        pre_buffer=_is_remote(handle) and stored_bytes <= _PREFETCH_BYTES,
+        buffer_size=1 << 20 if stored_bytes > _PREFETCH_BYTES // 8 else 0,
+        page_checksum_verification=True,
+    )
+
+
+def _is_remote(handle: Any) -> bool:
+    return not isinstance(handle, pa.NativeFile)
+
+
+def _runs(metadata: pq.FileMetaData, groups: Iterable[int], size: int) -> Iterator[tuple[list[int], int]]:
+    """Row groups with any rows, small ones together up to `size` rows; and how many rows that makes."""
     run: list[int] = []
     rows = 0
     for group in groups:
         more = metadata.row_group(group).num_rows
         if run and rows + more > size:
-            yield run
+            yield run, rows
             run, rows = [], 0
         if more:
             run.append(group)
             rows += more
     if run:
-        yield run
+        yield run, rows
 
 
 def _joined(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    if pa.types.is_dictionary(column.type):
+        column.validate(full=True)  # Joining dictionaries follows their indices.
+    return column.combine_chunks()
 
 
 def _has_few_values(chunk: pq.ColumnChunkMetaData) -> bool:
@@ -188,31 +191,16 @@ def _constant(text: str | None, type_: pa.DataType, rows: int, name: str, file: 
 
 
 @contextmanager
-def _opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
-    with accessing(file.path if is_local(filesystem) else filesystem.unstrip_protocol(file.path)), ExitStack() as stack:
-        try:
-            if is_local(filesystem):
-                info, handle = filesystem.info(file.path), stack.enter_context(pa.OSFile(file.path))
-            else:
-                handle = stack.enter_context(filesystem.open(file.path, cache_type="none"))
-                info = getattr(handle, "details", None) or filesystem.info(file.path)
-        except FileNotFoundError as error:
-            raise SourceChangedError(
-                f"{file.path} is gone since the job began, or this worker cannot see it. Run again once the data is "
-                "complete, from a place that all workers share."
-            ) from error
-        if stamp(info) != file.stamp:
-            raise SourceChangedError(
-                f"{file.name} changed while the job was reading it. Run again once it is complete."
-            )
-        try:
-            yield handle
-        except pa.ArrowNotImplementedError as error:
-            raise BadFileError(file.name, f"{file.name} uses what Arrow cannot read ({error})") from error
-        except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
-            if getattr(error, "errno", None) or isinstance(
-                error, FileNotFoundError | PermissionError | TimeoutError | ConnectionError | MemoryError
-            ):
-                raise  # Arrow reports bad content as an OSError too, but without a number.
-            cause = str(error).strip().splitlines()[0].rstrip(".")
-            raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error
+def _parsing(file: PinnedFile) -> Iterator[None]:
+    """Name the file whose content Arrow cannot make sense of."""
+    try:
+        yield
+    except pa.ArrowNotImplementedError as error:
+        raise BadFileError(file.name, f"{file.name} uses what Arrow cannot read ({error})") from error
+    except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
+        if getattr(error, "errno", None) or isinstance(
+            error, FileNotFoundError | PermissionError | TimeoutError | ConnectionError | MemoryError
+        ):
+            raise  # Arrow reports bad content as an OSError too, but without a number.
+        cause = str(error).strip().splitlines()[0].rstrip(".")
+        raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error

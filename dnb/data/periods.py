@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dnb.counting.arrays import instants
-from dnb.counting.reduction import Batch
+from dnb.counting.batch import Batch
 from dnb.errors import DnbError
 
 DAY = 86_400

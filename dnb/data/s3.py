@@ -1,4 +1,4 @@
-"""Sitting out a spell of S3's server errors or dropped connections, on the driver and on workers alike."""
+"""Setting s3fs up, on the driver and on workers alike."""
 
 from contextlib import suppress
 from typing import Any
@@ -9,8 +9,13 @@ _SECONDS_BEFORE_RETRIES = (0.1, 0.3, 1, 2, 4, 8)
 _PASSING_STATUSES = (500, 502, 503, 504)
 
 
-def make_patient(filesystem: Any) -> None:
-    """Retry beneath s3fs, whose own retries leave out listings and most server errors."""
+def prepare(filesystem: Any, connections: int) -> None:
+    """Allow enough connections, compare ETags as answers come, and sit out a spell of faults.
+
+    The retries lie beneath s3fs, whose own leave out listings and most server errors.
+    """
+    filesystem.config_kwargs = {"max_pool_connections": connections, **filesystem.config_kwargs}
+    filesystem.local_expiry_check = True
     with suppress(BotoCoreError, ValueError):  # A bad setting fails again at the first call, which words it.
         filesystem.s3.meta.events.register("needs-retry.s3", _pause, unique_id="dnb-patience")
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from dnb.counting.reduction import Batch, FrameScan, Piece, Scan
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import FrameScan, Piece, Scan
 
 Change = Callable[[Batch], Batch]
 

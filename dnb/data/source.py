@@ -8,7 +8,8 @@ from math import ceil
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Batch, FrameScan, Scan
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import FrameScan, Scan
 from dnb.data.dates import PART_TYPES, derived
 from dnb.data.names import matching
 from dnb.data.scans import mapped

@@ -19,6 +19,7 @@ from dnb.errors import DnbError, PassingError
 
 Location = str | os.PathLike[str]
 
+REQUESTS_AT_ONCE = 32
 _LASTING = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
@@ -28,16 +29,21 @@ def locate(location: Location) -> tuple[AbstractFileSystem, str]:
         filesystem, path = fsspec.core.url_to_fs(os.fspath(location), use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise DnbError(f"Cannot open {shown(location)}: {error}. Use a path or a URL such as s3://.") from error
-    if "s3" in filesystem.protocol:
-        from dnb.data.s3 import make_patient  # botocore is slow to import.
+    if is_s3(filesystem):
+        from dnb.data.s3 import prepare  # botocore is slow to import.
 
-        make_patient(filesystem)
+        prepare(filesystem, REQUESTS_AT_ONCE)
     return filesystem, path
 
 
 def is_local(filesystem: AbstractFileSystem) -> bool:
     """Whether paths on this filesystem can be opened directly."""
     return isinstance(filesystem, LocalFileSystem)
+
+
+def is_s3(filesystem: AbstractFileSystem) -> bool:
+    """Whether this is s3fs."""
+    return "s3" in filesystem.protocol
 
 
 def portable(location: Location) -> str:
@@ -87,7 +93,7 @@ def accessing(location: Location) -> Iterator[None]:
 def check_bucket(location: Location) -> None:
     """Fail now, not after the work, if a remote destination has no bucket."""
     filesystem, path = locate(location)
-    if "s3" in filesystem.protocol and not filesystem.exists(bucket := path.partition("/")[0]):
+    if is_s3(filesystem) and not filesystem.exists(bucket := path.partition("/")[0]):
         raise DnbError(f"Cannot write {shown(location)}: there is no bucket {bucket!r}. Create it first.")
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.counting.reduction import Batch, FrameScan, Scan
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import FrameScan, Scan
 from dnb.data.scans import mapped
 from dnb.data.source import Source
 

@@ -1,5 +1,6 @@
 """What dnb makes of Arrow's types, and how a column is brought to the type that its source agreed on."""
 
+from collections.abc import Sequence
 from enum import Enum
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from dnb.counting.arrays import is_text
+from dnb.counting.arrays import decoded, is_text
 
 EMPTY_MARK = b"dnb.empty"
 
@@ -80,6 +81,8 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
 
 def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
     """The column as the plain type `wanted`, or as a dictionary of it. Raises `ArrowInvalid` if it is unsound."""
+    if column.type == wanted:
+        return column
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if types.is_run_end_encoded(column.type):
@@ -87,12 +90,22 @@ def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
     if types.is_null(column.type) or (column.null_count == len(column) and plain(column.type) != wanted):
         return pa.nulls(len(column), wanted)
     if not types.is_dictionary(column.type):
-        return column if column.type == wanted else column.cast(wanted, safe=not types.is_timestamp(wanted))
+        return column.cast(wanted, safe=not types.is_timestamp(wanted))
     if not _indices_in_range(column):  # Arrow's Parquet reader does not check, and neither do the kernels.
         raise pa.ArrowInvalid("a dictionary index is out of range")
-    if column.type.value_type == wanted:
+    if column.dictionary.null_count:
+        return conform(column.dictionary_decode(), wanted)
+    if column.type == pa.dictionary(pa.int32(), wanted):
         return column
-    return pa.DictionaryArray.from_arrays(column.indices, column.dictionary.cast(wanted), safe=False)
+    indices = column.indices.cast(pa.int32(), safe=False)  # Narrower ones would overflow when dictionaries are joined.
+    return pa.DictionaryArray.from_arrays(indices, column.dictionary.cast(wanted), safe=False)
+
+
+def concatenated(parts: Sequence[pa.Array]) -> pa.Array:
+    """Conformed parts of a column as one array."""
+    if len(parts) == 1:
+        return parts[0]
+    return pa.concat_arrays(parts if len({type(part) for part in parts}) == 1 else list(map(decoded, parts)))
 
 
 def _indices_in_range(column: pa.DictionaryArray) -> bool:

@@ -16,9 +16,10 @@ import dask.threaded
 from dask.system import CPU_COUNT as CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
-from dnb.counting.reduction import Batch, FrameScan, Partial, Piece, Reduction, Result, Scan
+from dnb.builds import build_reporter, check_builds
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import FrameScan, Partial, Piece, Reduction, Result, Scan
 from dnb.engines import tasks
-from dnb.engines.builds import build_reporter, check_builds
 from dnb.engines.frames import audited, checked
 from dnb.engines.patience import Patience
 from dnb.engines.progress import Advance, Progress, log_progress

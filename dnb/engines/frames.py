@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import numbers
+from dnb.counting.batch import Batch
 from dnb.counting.hashing import Hashes, mixed, value_hashes
-from dnb.counting.reduction import Batch, FrameScan, Partial, Reduction, Result
+from dnb.counting.reduction import FrameScan, Partial, Reduction, Result
 from dnb.errors import DnbError
 
 Sums = dict[str, int]

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from dnb.counting.reduction import Batch, FrameScan, Partial, Reduction, Result, Scan
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines import spark_tasks, tasks
 from dnb.engines.dask import DaskEngine
 from dnb.engines.frames import audited, checked

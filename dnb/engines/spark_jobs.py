@@ -2,9 +2,7 @@
 
 import json
 import logging
-import pickle
 import re
-import socket
 import sys
 import threading
 import uuid
@@ -15,30 +13,16 @@ from functools import partial
 from typing import Any
 
 from dnb import errors
+from dnb.builds import MISMATCH_PATTERN, guarded
 from dnb.engines import spark_tasks
-from dnb.engines.builds import build_reporter, check_builds
 from dnb.engines.patience import Patience
 
-_OUR_ERROR = re.compile(r"dnb-(error|build):([0-9a-f]+);")
+_OUR_ERROR = re.compile(r"dnb-error:([0-9a-f]+);")
 
 
 def mapped(frame: Any, task: spark_tasks.Task) -> Any:
-    """A lazy frame of what `task` makes of each partition.
-
-    Executors come and go, so each task checks its own dnb, and only then unpickles the work.
-    """
-    from pyspark import cloudpickle
-
-    report, work = build_reporter(), cloudpickle.dumps(partial(spark_tasks.run, task))
-    ours = report()
-
-    def checked(batches: Any) -> Any:
-        if (theirs := report()) != ours:
-            found = {f"The Spark executor on {socket.gethostname()}": theirs}
-            raise RuntimeError(f"dnb-build:{json.dumps(found).encode().hex()};")
-        return pickle.loads(work)(batches)
-
-    return frame.mapInArrow(checked, spark_tasks.PARTIALS)
+    """A lazy frame of what `task` makes of each partition."""
+    return frame.mapInArrow(guarded(partial(spark_tasks.run, task), "Spark executor"), spark_tasks.PARTIALS)
 
 
 @contextmanager
@@ -131,8 +115,8 @@ def _translated() -> Iterator[None]:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
         if ours := _OUR_ERROR.search(str(error)):
-            told = json.loads(bytes.fromhex(ours[2]))
-            if ours[1] == "error":
-                raise getattr(errors, told[0])(*told[1:]) from None
-            check_builds(told)
+            kind, *arguments = json.loads(bytes.fromhex(ours[1]))
+            raise getattr(errors, kind)(*arguments) from None
+        if mismatch := re.search(MISMATCH_PATTERN, str(error)):
+            raise errors.DnbError(mismatch[1]) from None
         raise errors.PassingError(f"The Spark job failed: {cause(error)}. See the executors' logs.") from error

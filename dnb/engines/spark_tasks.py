@@ -11,7 +11,8 @@ from zipimport import zipimporter
 import pyarrow as pa
 
 from dnb import errors
-from dnb.counting.reduction import Batch, Reduction
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import Reduction
 from dnb.engines import tasks
 
 PARTIALS = "number long, partial binary"

@@ -8,7 +8,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any, cast
 
-from dnb.counting.reduction import Batch, Partial, Piece, Reduction, Result, unchanged
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import Partial, Piece, Reduction, Result, unchanged
 from dnb.engines.progress import logger
 from dnb.errors import PassingError, SourceChangedError
 

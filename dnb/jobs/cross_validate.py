@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 
+from dnb.counting.batch import Batch
 from dnb.counting.census import Census, take_census
 from dnb.counting.labels import Target
-from dnb.counting.reduction import Batch, Engine, Reduction, unchanged
+from dnb.counting.reduction import Engine, Reduction, unchanged
 from dnb.data.source import Source
 from dnb.data.subset import Subset, selecting
 from dnb.errors import DnbError

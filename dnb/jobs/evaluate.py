@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import positions_in
+from dnb.counting.batch import Batch
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Batch, Engine, Reduction, unchanged
+from dnb.counting.reduction import Engine, Reduction, unchanged
 from dnb.data.source import Source
 from dnb.errors import DnbError, listing
 from dnb.jobs.analysis import MOST_ROWS, Analyst, DependenceTally

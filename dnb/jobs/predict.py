@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Batch, Engine
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import Engine
 from dnb.data.dates import PART_TYPES
 from dnb.data.frames import Answer as Answer
 from dnb.data.frames import FrameSource

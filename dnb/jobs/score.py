@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dnb.counting.arrays import decoded
+from dnb.counting.batch import Batch
 from dnb.counting.jit import Integers
-from dnb.counting.reduction import Batch, Engine
+from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.frames import FrameSource
 from dnb.data.hive import partition_values
@@ -138,8 +140,8 @@ class Scores:
         probabilities, decided = self.predictor.decide(log_odds)
         prediction = pa.DictionaryArray.from_arrays(decided, classes, safe=False)
         columns = [
-            _constant(self.version, rows),
-            prediction if pa.types.is_string(classes.type) else _decoded(prediction),
+            _texts([self.version], np.zeros(rows, np.int32)),
+            prediction if pa.types.is_string(classes.type) else decoded(prediction),
             *map(pa.array, probabilities),
         ]
         if self._reasons is not None:
@@ -189,22 +191,19 @@ class _Writer:
         predicted, unseen = np.zeros(len(self.scores.predictor.classes), np.int64), dict[str, int]()
 
         def table(batch: Batch) -> pa.Table:
-            cells, places = batch.columns, np.arange(batch.first_row, batch.first_row + batch.rows)
+            cells, places = batch.columns, batch.file_rows()
+            files = batch.spread(range(len(batch.stretches)), np.int32)
             if batch.selected is not None:
-                places, mask = places[batch.selected], pa.array(batch.selected)
+                files, places, mask = files[batch.selected], places[batch.selected], pa.array(batch.selected)
                 cells = {name: column.filter(mask) for name, column in cells.items()}
             scores, decided = self.scores.columns(cells, len(places), unseen)
             predicted[:] += np.bincount(decided, minlength=len(predicted))
-            kept = (_decoded(cells[name]).cast(schema.field(name).type) for name in self.kept)
-            columns = [_constant(batch.file, len(places)), pa.array(places), *kept, *scores]
+            kept = (decoded(cells[name]).cast(schema.field(name).type) for name in self.kept)
+            columns = [_texts([one.file for one in batch.stretches], files), pa.array(places), *kept, *scores]
             return pa.table(columns, pa.schema(map(pa.Field.with_type, schema, (column.type for column in columns))))
 
-        return _Written(self.staging.write((batch, table(batch)) for batch in batches), predicted, unseen)
+        return _Written(self.staging.write(batches, table), predicted, unseen)
 
 
-def _constant(text: str, rows: int) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), [text], safe=False)
-
-
-def _decoded(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+def _texts(texts: Sequence[str], choices: Integers) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(choices, texts, safe=False)

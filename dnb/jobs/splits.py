@@ -8,11 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dnb.counting.arrays import instants
+from dnb.counting.batch import Batch
 from dnb.counting.hashing import row_hashes, value_hashes
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Target
-from dnb.counting.reduction import Batch, Engine, Reduction, unchanged
+from dnb.counting.reduction import Engine, Reduction, unchanged
 from dnb.data.source import Source
 
 _TIMES = HistogramCounter(1 << 14)
@@ -32,7 +33,7 @@ class ByHash:
 
     def part_of(self, batch: Batch) -> Integers:
         """Each row's part."""
-        hashes = row_hashes(batch.file, batch.first_row + np.arange(batch.rows), purpose="split")
+        hashes = row_hashes(batch, purpose="split")
         if self.key is not None:
             of_keys = value_hashes(batch.columns[self.key])
             hashes = np.where(of_keys == 0, hashes, of_keys)

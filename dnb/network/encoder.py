@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import same_kind
+from dnb.counting.batch import Batch
 from dnb.counting.coded import CodedRows, Codes
 from dnb.counting.jit import Integers
 from dnb.counting.labels import Target, translate
-from dnb.counting.reduction import Batch
 from dnb.network.columns import Column, Feature, Words
 
 

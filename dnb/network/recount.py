@@ -13,13 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.arrays import indexed, positions_in, same_kind, union
+from dnb.counting.batch import Batch
 from dnb.counting.coded import CodedRows
 from dnb.counting.groups import GroupCounts, GroupTable
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes
 from dnb.counting.pairs import Tile, count_pairs
-from dnb.counting.reduction import Batch, Reduction, unchanged
+from dnb.counting.reduction import Reduction, unchanged
 from dnb.network.columns import Column, Feature, Vocabulary, Words, whole_features
 from dnb.network.encoder import Encoder
 from dnb.network.groups import Members

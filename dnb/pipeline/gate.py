@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from dnb.counting.arrays import positions_in
+from dnb.counting.batch import Batch
 from dnb.counting.jit import Floats
-from dnb.counting.reduction import Batch, Engine
+from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.listing import PinnedFile
 from dnb.data.subset import Selector, Subset

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dnb.counting.reduction import Batch
+from dnb.counting.batch import Batch
 from dnb.data.files import FileSource
 from dnb.data.hive import partition_of, partition_values
 from dnb.data.listing import PinnedFile
@@ -81,4 +81,6 @@ class _NewOrHeldOut:
     columns = ()
 
     def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        return self.holdout(batch) if batch.file in self.old_files else np.ones(batch.rows, np.bool_)
+        return np.asarray(
+            self.holdout(batch) | batch.spread([one.file not in self.old_files for one in batch.stretches])
+        )

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dnb.counting.reduction import Batch, Engine
+from dnb.counting.batch import Batch
+from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of

@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from dnb.counting.reduction import Batch
+from dnb.counting.batch import Batch
 from dnb.data.periods import DAY, During, Period, day_of
 from dnb.errors import DnbError
 from dnb.jobs.splits import ByHash, ByTime, Split

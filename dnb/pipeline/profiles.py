@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dnb.counting.arrays import instants
+from dnb.counting.batch import Batch
 from dnb.counting.census import Census, Counter, Summary, take_census
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Batch, Engine, Reduction, by_file_group
+from dnb.counting.reduction import Engine, Reduction, by_file_group
 from dnb.counting.values import ValueCounter, ValueCounts
 from dnb.counting.words import WordCounter
 from dnb.data.files import FileSource

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 _EMPTY = [("Content-Length", "0"), ("Connection", "close")]
 
@@ -46,8 +47,10 @@ class _Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.behind, self.fault, self.times = behind, fault, times
         self.url, self.failed = f"http://127.0.0.1:{self.server_port}", Counter()
+        self.requests = []
 
     def fails(self, *request):
+        self.requests.append((request[0], unquote(request[1])))
         if failing := self.failed[request] < self.times:
             self.failed[request] += 1
         return failing

@@ -102,3 +102,25 @@ def test_one_partition_is_read_in_the_type_of_the_whole(tmp_path):
     model = dnb.train(tmp_path, "y", structure="tan")
     assert column_of(model, "shop")["kind"] == "categorical"
     assert_close(proba(model, tmp_path / "shop=12"), proba(model, table)[1::2])
+
+
+def test_small_files_share_batches_and_each_row_keeps_its_place(tmp_path):
+    table = chain(missing=0.1)
+    for part, start in enumerate(range(0, len(table), 50)):
+        (folder := tmp_path / "data" / f"third={part // 4}").mkdir(parents=True, exist_ok=True)
+        pq.write_table(table.slice(start, 50), folder / f"{part:02}.parquet")
+    (batch,) = FileSource(tmp_path / "data").scan(["x0"]).batches(use_threads=False)
+    assert batch.columns["x0"].to_pylist() == table["x0"].to_pylist()
+
+    dnb.score(dnb.train(table, "y", structure="nb"), tmp_path / "data", tmp_path / "scores")
+    assert pq.read_table(tmp_path / "scores", columns=["third", "source_file", "source_row"]).to_pylist() == [
+        {"third": row // 200, "source_file": f"third={row // 200}/{row // 50:02}.parquet", "source_row": row % 50}
+        for row in range(len(table))
+    ]
+
+
+def test_a_bad_weight_among_small_files_is_named_by_its_own_file_and_row(tmp_path):
+    for name, weights in {"a": [1, 1, 1], "b": [1, -2, 1], "c": [1, 1, 1]}.items():
+        pq.write_table(pa.table({"x": list("pqp"), "y": list("uvu"), "w": weights}), tmp_path / f"{name}.parquet")
+    with pytest.raises(dnb.DnbError, match=r"-2\.0 in row 1 of b\.parquet"):
+        dnb.train(tmp_path, "y", sample_weight="w")

@@ -129,3 +129,16 @@ def test_an_object_that_changes_after_it_was_listed_stops_the_job_by_name(change
     s3.rm_file(key) if change == "removed" else s3.put_file(write(tmp_path / "new", TABLE.slice(0, 300)), key)
     with pytest.raises(SourceChangedError, match=r"half=1/part\.parquet (changed|is gone)"):
         DaskEngine().map(source.scan(["y"]), list, "Reading")
+
+
+def test_a_small_file_takes_one_request_for_its_footer_and_one_for_each_pass(through, bucket):
+    proxy = through(500, 0)
+    dnb.train(f"{bucket}/data", "y", structure="tan")
+    assert [method for method, path in proxy.requests if path.endswith("half=1/part.parquet")] == ["GET"] * 3
+
+
+def test_a_file_that_is_not_fetched_whole_gives_the_same_model(s3, bucket, monkeypatch):
+    monkeypatch.setattr("dnb.data.file_scan.AHEAD_BYTES", 0)
+    assert_same_model(
+        dnb.train(f"{bucket}/data", "y", structure="tan", ignore="half"), dnb.train(TABLE, "y", structure="tan")
+    )

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import dnb
+from dnb.builds import build_reporter
 from dnb.data.opening import open_source
-from dnb.engines.builds import build_reporter
 from dnb.engines.spark import SparkEngine
 from tests.engines.support import TABLE, assert_same_evaluation, python, until
 from tests.support import assert_close, assert_refused, assert_same_model, invoke, matrix, proba, run, write_split
@@ -77,11 +77,12 @@ def test_a_cluster_without_executors_is_a_message(files, tmp_path):
 
 def test_an_executor_with_another_build_is_named(spark, files, monkeypatch):
     driver, report = os.getpid(), build_reporter()
-    monkeypatch.setattr(
-        "dnb.engines.spark_jobs.build_reporter", lambda: lambda: report() if os.getpid() == driver else "no dnb"
-    )
+    monkeypatch.setattr("dnb.builds.build_reporter", lambda: lambda: report() if os.getpid() == driver else "no dnb")
     with pytest.raises(dnb.DnbError, match=f"executor on {socket.gethostname()} has no dnb.*Install the same wheel"):
         dnb.train(files, "y", structure="nb", cluster=spark)
+    lazy = dnb.score(dnb.train(files, "y", structure="nb"), spark.read.parquet(str(files)))
+    with pytest.raises(Exception, match=f"executor on {socket.gethostname()} has no dnb"):
+        lazy.collect()
 
 
 @pytest.mark.usefixtures("_small_pieces")

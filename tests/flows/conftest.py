@@ -1,8 +1,6 @@
 import os
 import secrets
-import socket
 import sys
-import tempfile
 import time
 from contextlib import suppress
 
@@ -10,9 +8,11 @@ import httpx
 import pytest
 from s3fs import S3FileSystem
 
+from benchmarks import servers
+
 pytest.register_assert_rewrite("tests.flows.servers")
 
-from tests.flows.servers import BUCKET, Shell, free_ports, program  # noqa: E402
+from tests.flows.servers import BUCKET, Shell, program  # noqa: E402
 
 
 class PatientClient(httpx.Client):
@@ -42,28 +42,11 @@ def bare_shell(tmp_path_factory, _no_real_aws):
 
 
 @pytest.fixture(scope="session")
-def seaweedfs(bare_shell):
+def seaweedfs(_no_real_aws):
     """The environment that leads to a running SeaweedFS."""
-    names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
-    keys = {"AWS_ACCESS_KEY_ID": "testkey", "AWS_SECRET_ACCESS_KEY": secrets.token_hex(20)}
-
-    def listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", ports["s3.port"])):
-            return True
-
-    with (
-        tempfile.TemporaryDirectory() as data,  # pytest's own paths can be too long for a socket.
-        bare_shell.having(**keys).start(
-            *(program("weed"), "server", f"-dir={data}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
-            *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64"),
-            *("-volume.max=100", "-volume.minFreeSpace=0", "-s3", "-s3.port.iceberg=0"),
-            *(f"-s3.localSocket={data}/s3.sock", f"-filer.localSocket={data}/filer.sock"),
-            *(f"-{name}={port}" for name, port in ports.items()),
-        ) as server,
-    ):
-        server.until(listening)
-        yield keys | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}"}
+    program("weed")
+    with servers.seaweedfs() as environment:
+        yield environment
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +70,7 @@ def s3_shell(bare_shell, seaweedfs):
 @pytest.fixture(scope="session")
 def api(s3_shell):
     """A client of a running Prefect server that asks for a password."""
-    (port,), password = free_ports(1), secrets.token_hex(20)
+    (port,), password = servers.free_ports(1), secrets.token_hex(20)
     shell = s3_shell.having(PREFECT_SERVER_API_AUTH_STRING=f"admin:{password}", PREFECT_SERVER_UI_ENABLED="false")
 
     def healthy():

@@ -4,12 +4,11 @@ import io
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -27,11 +26,6 @@ PATIENCE = 300  # seconds, so that a hang ends as a failure
 
 def program(name):
     return shutil.which(name) or pytest.skip(f"needs {name}, which `make programs` installs")
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class Process:

@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 import dnb
-from tests.flows.servers import BUCKET, DNB, DRIVER, PATIENCE, ROOT, Project, free_ports
+from benchmarks.servers import free_ports
+from tests.flows.servers import BUCKET, DNB, DRIVER, PATIENCE, ROOT, Project
 
 QUICK_RETRIES = '[run]\nretries = 2\nretry_delay = "0 seconds"'
 STEPS = ["dnb-ingest", "dnb-train", "dnb-evaluate", "dnb-publish", "dnb-batch-score"]
