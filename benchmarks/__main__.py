@@ -27,20 +27,21 @@ from benchmarks.workloads import Workloads
     default=1.0,
     help="Multiply every generated row count by this, for a smoke run. The targets are set for 1.",
 )
+@click.option("--only", metavar="REGEX", default="", help="Of features, inputs and ways: just the rows that match.")
 @click.option(
     "--json",
     "json_file",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the figures to this file.",
 )
-def main(cases: tuple[str, ...], data: Path, sets: Path | None, scale: float, json_file: Path | None) -> None:
+def main(
+    cases: tuple[str, ...], data: Path, sets: Path | None, scale: float, only: str, json_file: Path | None
+) -> None:
     """Measure dnb beside its peers and print a Markdown table. With no CASE, run them all.
 
-    Times are from Parquet and warm: the best of three runs after an untimed one, except for the long
-    runs of DuckDB and LightGBM and those of `accuracy`, which are timed once.
-    Peak memory is that of a fresh process and its children.
+    docs/benchmarks.md has the method.
     """
-    workloads = Workloads(data, scale, sets)
+    workloads = Workloads(data, scale, sets, only)
     results: list[Result] = []
     for name in cases or CASES:
         click.echo(f"{name} ...", err=True)

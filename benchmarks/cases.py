@@ -8,8 +8,10 @@ import pyarrow.parquet as pq
 
 import dnb
 from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark, text
+from benchmarks.everywhere import grid, growth, start_up
 from benchmarks.measure import Footprint, best, footprint, once
 from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
+from benchmarks.rows import Parquet
 from benchmarks.workloads import LABEL, Table, Workloads
 
 Case = Callable[[Workloads], Iterator[Result]]
@@ -22,7 +24,7 @@ def nb_train(workloads: Workloads, *, shape: str, target: float) -> Iterator[Res
         work=f"{table}: NB train",
         seconds=_train_seconds(table, "nb"),
         peer="Polars count tables",
-        peer_seconds=best(lambda: peers.polars_counts(table)),
+        peer_seconds=best(lambda: peers.polars_counts(Parquet(table.files), [[name] for name in table.features])),
         floor_seconds=_floor_seconds(table),
         target=target,
     )
@@ -45,7 +47,7 @@ def auto_train(workloads: Workloads) -> Iterator[Result]:
     models, boosted = [], []
 
     def boost() -> None:
-        boosted.append(peers.LightGbm.read(table))
+        boosted.append(peers.LightGbm(Parquet(table.files).table()))
         boosted[0].fit(rounds=100)
 
     with dnb.local_cluster():
@@ -74,8 +76,8 @@ def tan_score(workloads: Workloads) -> Iterator[Result]:
             data, out = str(table.path), str(scratch / "dnb")
             model = dnb.train(data, target=LABEL, structure="tan")
             seconds = best(lambda: dnb.score(model, data, out=out, overwrite=True))
-        scorer = peers.SklearnScorer(table)
-        peer_seconds = best(lambda: scorer.score(table, scratch / "peer"))
+        scorer = peers.SklearnNB(table)
+        peer_seconds = best(lambda: scorer.score(Parquet(table.files), scratch))
     yield Speed(
         work=f"{table}: TAN score and write",
         seconds=seconds,
@@ -114,7 +116,7 @@ def _train_seconds(table: Table, structure: str) -> float:
 
 
 def _floor_seconds(table: Table) -> float:
-    return best(lambda: peers.decode(table))
+    return best(Parquet(table.files).decode)
 
 
 def _warm_footprint(workloads: Workloads, table: Table, job: Job) -> Footprint:
@@ -144,6 +146,11 @@ def _score_tan(table: Table, scratch: Path) -> Footprint:
 
 
 CASES: dict[str, Case] = {
+    "start-up": start_up.measure,
+    "features": grid.features,
+    "inputs": grid.inputs,
+    "ways": grid.ways,
+    "growth": growth.measure,
     "nb-train": partial(nb_train, shape="categorical", target=4),
     "nb-train-mixed": partial(nb_train, shape="mixed", target=2),
     "tan-train": tan_train,

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,6 +14,7 @@ import psutil
 
 REPEATS = 3
 SAMPLE_SECONDS = 0.02
+PATIENCE_SECONDS = 1.5
 
 
 def once(work: Callable[[], object]) -> float:
@@ -24,6 +26,14 @@ def best(work: Callable[[], object]) -> float:
     """The seconds of the fastest of a few runs, after an untimed one."""
     work()
     return min(once(work) for _ in range(REPEATS))
+
+
+def briefly(work: Callable[[], object]) -> float:
+    """The seconds of the fastest of a few runs, or of the only one if it takes long."""
+    times = [once(work)]
+    while len(times) <= REPEATS and sum(times) < PATIENCE_SECONDS:
+        times.append(once(work))
+    return min(times)
 
 
 @dataclass(frozen=True)
@@ -38,18 +48,24 @@ def footprint(*arguments: str | Path) -> Footprint:
     Sampling sees the children but can miss a spike; the job's own high-water mark is the reverse.
     The larger of the two counts.
     """
-    command = [sys.executable, "-m", "benchmarks.job", *arguments]
-    sampled = 0
-    with subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE) as child:
+    whole, output = watched(sys.executable, "-m", "benchmarks.job", *arguments)
+    report = json.loads(output.splitlines()[-1])
+    return Footprint(report["seconds"], max(whole.peak_bytes, report["peak_bytes"]))
+
+
+def watched(*command: str | Path) -> tuple[Footprint, str]:
+    """Run a command, for its time as a whole process and the most memory seen in use; and what it printed."""
+    sampled, start = 0, time.perf_counter()
+    printing = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1], **printing) as child:
         process = psutil.Process(child.pid)
         while child.returncode is None:
             sampled = max(sampled, _resident_bytes(process))
             with suppress(subprocess.TimeoutExpired):
                 output, _ = child.communicate(timeout=SAMPLE_SECONDS)
     if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, command)
-    report = json.loads(output.splitlines()[-1])
-    return Footprint(report["seconds"], max(sampled, report["peak_bytes"]))
+        raise RuntimeError(f"{command} failed:\n{output}")
+    return Footprint(time.perf_counter() - start, sampled), output
 
 
 def _resident_bytes(process: psutil.Process) -> int:

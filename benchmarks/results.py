@@ -1,6 +1,7 @@
 """Measurements, each with its target. A result knows whether it is met and how it reads in the table."""
 
 from dataclasses import dataclass
+from math import inf
 
 from benchmarks.measure import Footprint
 
@@ -35,6 +36,47 @@ class Speed:
             "ratio": f"{self.ratio:.1f}x",
             "target": f"{self.target:g}x faster",
         }
+
+
+@dataclass(frozen=True)
+class Contest:
+    """dnb must be twice as fast as the peer, or near the floor; and where `most_floors` is given, within that.
+
+    Under 50 ms, either is met. Work that has no peer is only shown.
+    """
+
+    work: str
+    seconds: float
+    floor_seconds: float | None = None
+    peer: str | None = None
+    peer_seconds: float = 0.0
+    peer_stopped: bool = False  # before it was done, so that the ratio is a lower bound
+    most_floors: float | None = None
+    peak_bytes: int | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+    @property
+    def floors(self) -> float:
+        return self.seconds / self.floor_seconds if self.floor_seconds else inf
+
+    @property
+    def met(self) -> bool | None:
+        if self.seconds < 0.05:
+            return True
+        return self.peer and (self.ratio >= 2 or self.floors <= 1.5) and self.floors <= (self.most_floors or inf)
+
+    def cells(self) -> dict[str, str]:
+        over = "over " * self.peer_stopped
+        cells = {"dnb": f"{self.seconds:.3g} s" + (f", {self.peak_bytes / MIB:.0f} MiB" if self.peak_bytes else "")}
+        if self.floor_seconds:
+            cells["decode floor"] = f"{self.floor_seconds:.2g} s; dnb takes {self.floors:.1f}x"
+        if self.peer:
+            cells |= {"peer": f"{over}{self.peer_seconds:.3g} s, {self.peer}", "ratio": f"{over}{self.ratio:.1f}x"}
+            cells["target"] = "2x" + (f", {self.most_floors:g} floors" if self.most_floors else "")
+        return cells
 
 
 @dataclass(frozen=True)
@@ -185,4 +227,4 @@ class LeftOut:
         return {"result": f"left out: {self.reason}"}
 
 
-Result = Speed | Memory | Latency | Loss | Accuracy | Figure | LeftOut
+Result = Speed | Contest | Memory | Latency | Loss | Accuracy | Figure | LeftOut

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks import peers, servers
+from benchmarks import servers
 from benchmarks.measure import once
 from benchmarks.results import Figure, LeftOut, Result
-from benchmarks.workloads import LABEL, SEED, SHAPES, Network, Table, Workloads
+from benchmarks.rows import Parquet
+from benchmarks.workloads import LABEL, SEED, SHAPES, Network, Workloads
 
 FILES = 20_000
 ROWS_PER_FILE = 500
@@ -23,7 +24,7 @@ def local(workloads: Workloads) -> Iterator[Result]:
         for name, content in files.items():
             (scratch / name).write_bytes(content)
         _train(f"{scratch}/{min(files)}")
-        seconds, floor = once(lambda: _train(str(scratch))), once(lambda: peers.decode(Table("categorical", scratch)))
+        seconds, floor = once(lambda: _train(str(scratch))), once(Parquet(list(scratch.iterdir())).decode)
     found = f"{seconds:.1f} s; decoding takes {floor:.1f} s"
     yield Figure(f"{len(files):,} files: NB train, ms per file", found, seconds * 1e3 / len(files))
 

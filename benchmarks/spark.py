@@ -10,24 +10,25 @@ from typing import Any
 from unittest.mock import patch
 
 import dnb
-from benchmarks import peers
 from benchmarks.measure import best, once
 from benchmarks.results import LeftOut, Result, Speed
+from benchmarks.rows import Parquet
 from benchmarks.workloads import LABEL, Table, Workloads
 from dnb.engines.spark_sessions import spark_session
 
 PEER = "MLlib pipeline"
 TARGET = 20
+NO_SPARK = "needs pyspark and Java"
 
 
 def naive_bayes(workloads: Workloads) -> Iterator[Result]:
     """MLlib takes minutes, so it is timed once, in the JVM that dnb's runs have warmed."""
-    if find_spec("pyspark") is None or not shutil.which("java"):
-        yield LeftOut("NB on Spark", "needs pyspark and Java")
+    if not has_spark():
+        yield LeftOut("NB on Spark", NO_SPARK)
         return
     table, models = workloads.table("categorical"), []
-    data, floor = str(table.path), best(lambda: peers.decode(table))
-    with _session() as session, workloads.scratch() as scratch:
+    data, floor = str(table.path), best(Parquet(table.files).decode)
+    with local_session() as session, workloads.scratch() as scratch:
         training = best(lambda: models.append(dnb.train(data, LABEL, structure="nb", cluster=session)))
         scoring = best(lambda: dnb.score(models[0], data, scratch / "dnb", overwrite=True, cluster=session))
         peer_seconds = once(lambda: models.append(_fit(session, table)))
@@ -36,10 +37,17 @@ def naive_bayes(workloads: Workloads) -> Iterator[Result]:
         yield Speed(f"{table}: NB score and write on Spark", scoring, PEER, peer_seconds, floor, TARGET)
 
 
+def has_spark() -> bool:
+    return find_spec("pyspark") is not None and shutil.which("java") is not None
+
+
 @contextmanager
-def _session() -> Iterator[Any]:
-    """With more than the default 1 GiB, so that MLlib is not held back by its heap."""
-    arguments = {"PYSPARK_SUBMIT_ARGS": "--driver-memory 4g pyspark-shell"}
+def local_session() -> Iterator[Any]:
+    """With more than the default 1 GiB, so that MLlib is not held back by its heap. Its tasks can import the peers."""
+    arguments = {
+        "PYSPARK_SUBMIT_ARGS": "--driver-memory 4g pyspark-shell",
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+    }
     with patch.dict(os.environ, arguments), spark_session("local[*]") as session:
         yield session
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.naive_bayes import MultinomialNB
 
 import dnb
+from benchmarks import peers
 from benchmarks.measure import best, footprint, once
 from benchmarks.results import GIB, Memory, Result, Speed
+from benchmarks.rows import Parquet
 from benchmarks.workloads import LABEL, SEED, Workloads
 
 _MESSAGES = 1_000_000
@@ -25,7 +25,7 @@ _CSV_FILES = 3  # of the table's
 def csv_train(workloads: Workloads, *, shape: str) -> Iterator[Result]:
     """All of training must take at most twice as long as the parser alone."""
     with workloads.scratch() as scratch:
-        path, rows = _write_csv(workloads.table(shape).files[:_CSV_FILES], scratch / "rows.csv")
+        path, rows = write_csv(workloads.table(shape).files[:_CSV_FILES], scratch / "rows.csv")
         with dnb.local_cluster():
             seconds = best(lambda: dnb.train(path, target=LABEL, structure="nb"))
         parse = best(lambda: _parse(path))
@@ -38,7 +38,7 @@ def csv_memory(workloads: Workloads) -> Iterator[Result]:
     files, baseline = workloads.table("categorical").files[:_CSV_FILES], None
     for copies in (1, 3):
         with workloads.scratch() as scratch:
-            path, rows = _write_csv(files * copies, scratch / "rows.csv")
+            path, rows = write_csv(files * copies, scratch / "rows.csv")
             used = footprint("train", path, LABEL, "nb", scratch / "model.dnb")
         yield Memory(f"`categorical` as CSV, {rows / 1e6:g}M rows: NB train, peak memory", used, GIB, baseline)
         baseline = used
@@ -50,15 +50,18 @@ def words_train(workloads: Workloads) -> Iterator[Result]:
         pq.write_table(messages(count), path := scratch / "messages.parquet", row_group_size=1 << 16)
         with dnb.local_cluster():
             seconds = best(lambda: dnb.train(path, target=LABEL, structure="nb", text="text"))
-        peer_seconds, floor = once(lambda: _multinomial_nb(path)), best(lambda: pq.read_table(path))
+        peer_seconds, floor = (
+            once(lambda: peers.multinomial_nb(Parquet([path]), "text")),
+            best(lambda: pq.read_table(path)),
+        )
     yield Speed(
         f"{count / 1e6:g}M messages: NB train", seconds, "CountVectorizer, MultinomialNB", peer_seconds, floor, 3
     )
 
 
-def messages(count: int) -> pa.Table:
+def messages(count: int, seed: int = SEED) -> pa.Table:
     """About 15 long-tailed words each. One word in a hundred is not ASCII, and the classes favour different ones."""
-    rng = np.random.default_rng(SEED)
+    rng = np.random.default_rng(seed)
     letters = np.array(list("abcdefghijklmnopqrstuvwxyzT"))
     words = ["".join(rng.choice(letters, rng.integers(2, 9))) + "é" * (at % 100 == 99) for at in range(_WORDS)]
     spam, sizes = rng.random(count) < 0.15, rng.poisson(15, count)
@@ -68,13 +71,8 @@ def messages(count: int) -> pa.Table:
     return pa.table({"text": text, LABEL: np.where(spam, "spam", "ham")})
 
 
-def _multinomial_nb(path: Path) -> None:
-    table = pq.read_table(path)
-    MultinomialNB().fit(CountVectorizer().fit_transform(table["text"].to_pylist()), table[LABEL].to_numpy())
-
-
-def _write_csv(files: list[Path], path: Path) -> tuple[Path, int]:
-    with csv.CSVWriter(path, pq.read_schema(files[0]), write_options=csv.WriteOptions(quoting_style="none")) as writer:
+def write_csv(files: list[Path], path: Path, quoting: str = "none") -> tuple[Path, int]:
+    with csv.CSVWriter(path, pq.read_schema(files[0]), write_options=csv.WriteOptions(quoting_style=quoting)) as writer:
         for file in files:
             writer.write_table(pq.read_table(file))
     return path, sum(pq.read_metadata(file).num_rows for file in files)

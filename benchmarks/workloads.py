@@ -2,11 +2,12 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,7 @@ class Shape:
     classes: int = 2
     null_share: float = 0.0
     rows: int = 10_000_000
+    seed: int = SEED
 
 
 SHAPES = {
@@ -43,7 +45,7 @@ class Network:
     """A random tree over the columns of a shape, with the class as every column's other parent."""
 
     def __init__(self, shape: Shape) -> None:
-        rng = np.random.default_rng(SEED)
+        rng = np.random.default_rng(shape.seed)
         sizes = [*islice(cycle(CARDINALITIES), shape.strings), *[FLOAT_STATES] * shape.floats]
         self.shape = shape
         self.prior = rng.dirichlet(np.full(shape.classes, 8.0))
@@ -110,14 +112,14 @@ def _names(prefix: str, count: int) -> pa.Array:
 
 @dataclass(frozen=True)
 class Table:
-    """A folder of Parquet files."""
+    """Some Parquet."""
 
     shape: str
-    path: Path
+    path: Path  # a folder, or one file
 
     @property
     def files(self) -> list[Path]:
-        return sorted(self.path.glob("*.parquet"))
+        return [self.path] if self.path.is_file() else sorted(self.path.glob("*.parquet"))
 
     @property
     def schema(self) -> pa.Schema:
@@ -129,37 +131,42 @@ class Table:
 
     def __str__(self) -> str:
         rows = sum(pq.read_metadata(file).num_rows for file in self.files)
-        return f"`{self.shape}`, {rows / 1e6:g}M rows"
+        return f"`{self.shape}`, {f'{rows / 1e6:g}M' if rows % 100_000 == 0 else f'{rows:,}'} rows"
 
 
 class Workloads:
     """The tables under one folder, each generated the first time that it is asked for.
 
-    `sets` is the folder of public tables, if there is one.
+    `sets` is the folder of public tables, if there is one. `only` is a pattern for the rows of a grid to measure.
     """
 
-    def __init__(self, root: Path, scale: float = 1.0, sets: Path | None = None) -> None:
+    def __init__(self, root: Path, scale: float = 1.0, sets: Path | None = None, only: str = "") -> None:
         # Scaled tables live apart, so that a smoke run never stands in for a full one.
         self.root = root.resolve() if scale == 1 else root.resolve() / f"scale-{scale:g}"
         self.scale = scale
         self.sets = sets
+        self.only = only
 
     def table(self, shape: str) -> Table:
-        return self._generated(Table(shape, self.root / shape), SHAPES[shape].rows, seed=[SEED])
+        return self.stored(shape, self.drawn(SHAPES[shape]))
 
     def test_table(self, shape: str) -> Table:
         """Other rows from the same network."""
-        return self._generated(Table(shape, self.root / f"{shape}-test"), TEST_ROWS, seed=[SEED, 0])
+        return Table(shape, self.stored(f"{shape}-test", self.drawn(replace(SHAPES[shape], rows=TEST_ROWS), 0)).path)
 
-    def _generated(self, table: Table, full_rows: int, seed: list[int]) -> Table:
+    def drawn(self, shape: Shape, *draw: int) -> Iterator[pa.Table]:
+        """A shape's rows, a file's worth at a time."""
+        network, rows = Network(shape), math.ceil(shape.rows * self.scale)
+        for part, start in enumerate(range(0, rows, ROWS_PER_FILE)):
+            yield network.sample(min(ROWS_PER_FILE, rows - start), np.random.default_rng([shape.seed, *draw, part + 1]))
+
+    def stored(self, name: str, parts: Iterable[pa.Table], **writing: Any) -> Table:
+        """The table of this name. If it is not there yet, each of `parts` is written as a file."""
+        table = Table(name, self.root / name)
         if not table.path.exists():
-            network = Network(SHAPES[table.shape])
-            rows = math.ceil(full_rows * self.scale)
             with _staged(table.path) as folder:
-                for part, start in enumerate(range(0, rows, ROWS_PER_FILE)):
-                    rng = np.random.default_rng([*seed, part + 1])
-                    sample = network.sample(min(ROWS_PER_FILE, rows - start), rng)
-                    pq.write_table(sample, folder / f"part-{part:04}.parquet")
+                for number, part in enumerate(parts):
+                    pq.write_table(part, folder / f"part-{number:04}.parquet", **writing)
         return table
 
     @contextmanager
