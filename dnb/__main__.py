@@ -1,6 +1,6 @@
 """`python -m dnb` is the `dnb` command."""
 
-from dnb.cli import main
+from dnb.cli import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -8,7 +8,6 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Engine
 from dnb.data.frames import DaskFrame, FrameSource, SparkFrame, frame_source
 from dnb.data.memory import is_pandas
 from dnb.data.models import save_network
@@ -18,6 +17,7 @@ from dnb.data.source import Source
 from dnb.data.storage import Location
 from dnb.data.text.reading import Reading
 from dnb.engines.dask import DaskEngine, active_client
+from dnb.engines.engine import Engine
 from dnb.engines.opening import open_engine
 from dnb.engines.spark import SparkEngine
 from dnb.errors import DnbError
@@ -33,7 +33,7 @@ from dnb.jobs.update import update
 from dnb.network.decision import Decision, class_index
 from dnb.network.explain import Explainer
 from dnb.network.naming import text_of
-from dnb.network.network import Network, Predictor
+from dnb.network.network import Network
 from dnb.network.record import RecordCoder
 from dnb.network.serial import fingerprint
 from dnb.registry import open_network
@@ -81,7 +81,7 @@ class Model:
         """Each row's class: a Series, a Spark DataFrame of one column, or an Arrow array. For one record, its class."""
         if _is_record(data):
             return self._labels[self._one(data)[1][0]]
-        answers = self._answers(self._predictor.labels, data)
+        answers = self._answers(self.network.predictor.labels, data)
         return answers if isinstance(frame_source(data), SparkFrame) else answers["prediction"]
 
     def predict_proba(self, data: Data) -> Any:
@@ -92,7 +92,9 @@ class Model:
         """
         if _is_record(data):
             return dict(zip(self._labels, self._one(data)[0][:, 0].tolist(), strict=True))
-        table = self._answers(partial(_named, self._predictor.probabilities, list(map(text_of, self.classes))), data)
+        table = self._answers(
+            partial(_named, self.network.predictor.probabilities, list(map(text_of, self.classes))), data
+        )
         return table.set_axis(self.classes, axis="columns") if is_pandas(data) else table
 
     def dependence(self, data: Data, between: Sequence[Any] | None = None) -> Any:
@@ -152,8 +154,8 @@ class Model:
             (batch,) = (
                 cast(Any, source.scan(model_columns(self.network, source))).split(1)[0].batches(use_threads=False)
             )
-            codes = self._predictor.encoder.read(batch.columns, 1)
-        return self._predictor.posteriors(codes)
+            codes = self.network.predictor.read(batch.columns, 1)
+        return self.network.predictor.posteriors(codes)
 
     @cached_property
     def _record_coder(self) -> RecordCoder:
@@ -185,10 +187,6 @@ class Model:
     @cached_property
     def _default_explainer(self) -> Explainer:
         return Explainer(self.network)
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self.network)
 
     def __repr__(self) -> str:
         return (

@@ -1,9 +1,10 @@
 """dnb as a scikit-learn classifier."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -52,7 +53,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train anew. Of two classes, `threshold` is for the second, as elsewhere in scikit-learn."""
         y = _labels(y)
-        self.classes_, self._waiting = np.unique(y), list[pa.Table]()
+        self.classes_, self._waiting = np.sort(y.distinct), list[pa.Table]()
         self._keep(self._train(self._rows(X, y, sample_weight, reset=True)))
         return self
 
@@ -60,7 +61,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Count more rows. The first that hold two classes fix the bins, edges and weights."""
         y, first = _labels(y), not hasattr(self, "classes_")
         if first:
-            self.classes_, self._waiting = np.unique(y if classes is None else classes), []
+            self.classes_, self._waiting = np.unique(y.distinct if classes is None else classes), []
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise DnbError(f"`classes` is not the same as on the first call: {listing(self.classes_.tolist())}.")
         rows = self._rows(X, y, sample_weight, reset=first)
@@ -91,7 +92,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "model_")
         places = pc.index_in(self.model_.predict(self._table(X, reset=False)), self.model_.network.classes)
         labels = self.classes_[self._met][places.to_numpy()]
-        return type(X.index.to_series())(labels, X.index, name="prediction") if is_pandas(X) else labels
+        return pd.Series(labels, X.index, name="prediction") if is_pandas(X) else labels
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,11 +104,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         lists["categorical"] += [_LABEL, *(self._categoricals - {*lists["numeric"], *lists["text"]})]
         roles = {role: self._name(getattr(self, role)) for role in ("time", "key") if getattr(self, role) is not None}
         options: dict[str, Any] = {name: getattr(self, name) for name in ("structure", "k", "alpha", "max_values")}
-        positive = (
-            1
-            if len(self.classes_) == 2 and len(rows.filter(rows[_WEIGHT].to_numpy() > 0)[_LABEL].unique()) == 2
-            else None
-        )
+        labels = rows[_LABEL].filter(rows[_WEIGHT].to_numpy() > 0).unique()
+        positive = 1 if len(self.classes_) == len(labels) == 2 else None
         weighted = bool((rows[_WEIGHT].to_numpy() != 1).any()) or self.structure != "auto"
         roles |= {"sample_weight" if weighted else "ignore": _WEIGHT}
         options |= lists | roles
@@ -127,19 +125,16 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         named = replace(self._counted, classes=pa.array(self.classes_[met].tolist()), target=Target("y"))
         self.model_ = Model(named).deciding(threshold=self.threshold, costs=costs, prior=prior)
 
-    def _rows(self, X: Any, y: Any, weights: Any, *, reset: bool) -> pa.Table:
+    def _rows(self, X: Any, y: "_Labels", weights: Any, *, reset: bool) -> pa.Table:
         table = self._table(X, reset=reset)
-        weights = (
-            np.ones(len(y)) if weights is None else column_or_1d(check_array(weights, ensure_2d=False, dtype=float))
-        )
-        check_consistent_length(np.empty(len(table)), y, weights)
+        given = np.ones(len(y.places)) if weights is None else check_array(weights, ensure_2d=False, dtype=float)
+        check_consistent_length(np.empty(len(table)), y.places, weights := column_or_1d(given))
         if not weights.any():
             raise DnbError("The sample weights are all zero. At least one weight must be a non-zero number.")
-        if not np.isin(y, self.classes_).all():
+        if not np.isin(y.distinct, self.classes_).all():
             raise DnbError("y has a label that is not in `classes`. Name every class on the first call.")
-        return table.append_column(_LABEL, pa.array(np.searchsorted(self.classes_, y))).append_column(
-            _WEIGHT, pa.array(weights)
-        )
+        labels = np.searchsorted(self.classes_, y.distinct)[y.places]
+        return table.append_column(_LABEL, pa.array(labels)).append_column(_WEIGHT, pa.array(weights))
 
     def _table(self, X: Any, *, reset: bool) -> pa.Table:
         if hasattr(X, "columns"):
@@ -166,12 +161,23 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._names[column] if isinstance(column, int | np.integer) else str(column)
 
 
-def _labels(y: Any) -> Any:
+class _Labels(NamedTuple):
+    """Hashed once, since sorting a million strings takes longer than training on them."""
+
+    distinct: np.ndarray
+    places: np.ndarray  # each row's, among those
+
+
+def _labels(y: Any) -> _Labels:
     if y is None:
         raise DnbError("BayesClassifier requires y to be passed, but the target y is None.")
-    y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0)
-    check_classification_targets(y)
-    return y
+    y = column_or_1d(y, warn=True)
+    places, distinct = pd.factorize(y, use_na_sentinel=False)
+    distinct = check_array(
+        np.asarray(distinct, y.dtype), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0
+    )
+    check_classification_targets(distinct.repeat(2))  # It would warn of labels that are all different.
+    return _Labels(distinct, places)
 
 
 def _column(cells: np.ndarray) -> pa.Array:

@@ -3,7 +3,7 @@
 Four steps, each a CTE: the features' codes, each lookup's cell, each class's score, and the probabilities.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -151,20 +151,22 @@ def _score(lookups: Sequence[Lookup], label: int, bias: np.ndarray) -> Sql:
         factors = lookup.factors[:, label] - lookup.factors[:, 0]
         if len(rows := np.flatnonzero(factors)):
             cells = rows if lookup.cells is None else lookup.cells[rows]
-            parts.append(_search(lambda at=at: _own("cell", at), cells.tolist(), factors[rows].tolist()))  # type: ignore[misc]
+            parts.append(exp.Var(this=_search(_own("cell", at).name, cells.tolist(), factors[rows].tolist())))
     return _sum(parts)
 
 
-def _search(cell: Callable[[], Sql], cells: list[int], factors: list[float]) -> Sql:
-    """A tree of CASEs, since a warehouse tries the branches of one in turn."""
+def _search(cell: str, cells: list[int], factors: list[float]) -> str:
+    """A tree of CASEs, since a warehouse tries the branches of one in turn.
+
+    It holds only numbers and a name of ours, and reads the same in every dialect, so it can skip sqlglot's nodes.
+    """
     if len(cells) <= 2 * _BRANCHES:
-        branches = [
-            exp.If(this=exp.convert(one), true=_number(factor)) for one, factor in zip(cells, factors, strict=True)
-        ]
-        return exp.Case(this=cell(), ifs=branches, default=_number(0))
+        branches = (f"WHEN {one} THEN {_digits(factor)}" for one, factor in zip(cells, factors, strict=True))
+        return f"CASE {cell} {' '.join(branches)} ELSE {_digits(0)} END"
     step = -(-len(cells) // _BRANCHES)
     *parts, last = (_search(cell, cells[at : at + step], factors[at : at + step]) for at in range(0, len(cells), step))
-    return _case([(cell() < end, part) for end, part in zip(cells[step::step], parts, strict=True)], last)
+    branches = (f"WHEN {cell} < {end} THEN {part}" for end, part in zip(cells[step::step], parts, strict=True))
+    return f"CASE {' '.join(branches)} ELSE {last} END"
 
 
 def _prediction(network: Network, chances: list[Sql]) -> Sql:
@@ -213,8 +215,12 @@ def _literal(value: object, column: str) -> Sql:
 
 
 def _number(value: float) -> Sql:
+    return exp.Literal(this=_digits(value), is_string=False)
+
+
+def _digits(value: float) -> str:
     """With an exponent, or it would be taken for a decimal, and rounded."""
-    return exp.Literal(this=np.format_float_scientific(value, trim="0"), is_string=False)
+    return text if "e" in (text := repr(float(value))) else f"{text}e0"
 
 
 def _column(name: str) -> Sql:

@@ -1,5 +1,6 @@
 """Arguments in, summaries out."""
 
+import logging
 import signal
 from collections.abc import Callable
 from functools import wraps
@@ -26,6 +27,10 @@ class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
         context.call_on_close(lambda: signal.signal(signal.SIGTERM, usual))
+        logger, handler = logging.getLogger("dnb"), logging.StreamHandler()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        context.call_on_close(lambda: logger.removeHandler(handler))
         try:
             return super().invoke(context)
         except DnbError as error:

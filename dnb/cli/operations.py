@@ -123,7 +123,7 @@ def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
 
         if serving.server_url():
             return serving.run_once(config, as_of)
-    with terminal.watching() as progress, Night(settings, as_of, progress=progress) as night:
+    with Night(settings, as_of, progress=terminal.watcher()) as night:
         return run_alone(night)
 
 

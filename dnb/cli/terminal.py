@@ -1,7 +1,6 @@
 """Results go to standard output, and progress to standard error."""
 
 import json
-import logging
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,29 +11,22 @@ from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-from dnb.counting.reduction import Engine
+from dnb.engines.engine import Engine
 from dnb.engines.opening import open_engine
-from dnb.engines.progress import Advance, Progress, log_progress, logger
+from dnb.engines.progress import Advance, Progress, log_progress
 from dnb.errors import printable
 
 
 @contextmanager
 def engine(name: str | None, cluster: str | None) -> Iterator[Engine]:
     """The engine of one command."""
-    with watching() as shown, open_engine(name or "dask", cluster, progress=shown) as opened:
+    with open_engine(name or "dask", cluster, progress=watcher()) as opened:
         yield opened
 
 
-@contextmanager
-def watching() -> Iterator[Progress]:
-    """Show dnb's log, and progress: as a bar in a terminal, and as plain lines anywhere else."""
-    handler = logging.StreamHandler()
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
-    try:
-        yield _bar if sys.stderr.isatty() else log_progress
-    finally:
-        logger.removeHandler(handler)
+def watcher() -> Progress:
+    """Progress as a bar in a terminal, and as plain lines anywhere else."""
+    return _bar if sys.stderr.isatty() else log_progress
 
 
 def show(*blocks: str | Table) -> None:

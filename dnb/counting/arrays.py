@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dnb.counting.jit import Floats, Integers, kernel
+from dnb.counting.strings import encoded
 from dnb.errors import DnbError
 
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second
@@ -32,7 +33,7 @@ def indexed(column: pa.Array) -> Indexed:
         if pa.types.is_floating(column.type):
             tidy = numbers(column) + 0.0  # -0.0 and 0.0 are one value
             column = pa.array(tidy, from_pandas=True).cast(column.type)
-        column = (column.cast(pa.string()) if isinstance(column, pa.NullArray) else column).dictionary_encode()
+        column = encoded(column.cast(pa.string()) if isinstance(column, pa.NullArray) else column)
     elif column.dictionary.null_count or isinstance(column.dictionary, pa.FloatingPointArray):
         return indexed(column.dictionary_decode())
     indices = column.indices if isinstance(column.indices, pa.Int32Array) else column.indices.cast(pa.int32())

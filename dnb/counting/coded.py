@@ -25,7 +25,7 @@ Coder = Callable[[Batch], CodedRows]
 
 
 class Codes(NamedTuple):
-    """Rows as a model scores them: codes (feature, row), in which a text is void, and by feature each text's words."""
+    """Rows as a model scores them: each column's own codes (column, row), and by column each text's words."""
 
     matrix: Integers
     bags: Mapping[int, Bag]

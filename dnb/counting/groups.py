@@ -39,14 +39,17 @@ class GroupCounts:
     @classmethod
     def summed(cls, shape: tuple[int, ...], cells: Integers, counts: Floats) -> "GroupCounts":
         """From cells in any order, adding the counts of those that repeat."""
-        if prod(shape) <= 4 * len(cells):  # Then a full table is small, and quicker than sorting.
-            table = np.zeros((prod(shape), counts.shape[1]))
-            add_rows(counts, cells, table)
-            occupied = np.flatnonzero(table @ np.ones(table.shape[1]))
-            return cls(shape, occupied, table.take(occupied, axis=0))
-        order = np.argsort(cells, kind="stable")
-        starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
-        return cls(shape, cells[order[starts]], np.add.reduceat(counts.take(order, axis=0), starts))
+        if (size := prod(shape)) <= 64 * len(cells):  # Then marking the cells in a full table is quicker than sorting.
+            is_occupied, numbers = np.zeros(size, np.bool_), np.empty(size, np.uint32)
+            is_occupied[cells] = True
+            occupied = np.flatnonzero(is_occupied)
+            numbers[occupied] = np.arange(len(occupied))
+            places = numbers[cells].astype(np.int64)
+        else:
+            occupied, places = np.unique(cells, return_inverse=True)
+        table = np.zeros((len(occupied), counts.shape[1]))
+        add_rows(counts, places, table)
+        return cls(shape, occupied, table)
 
     def codes(self) -> tuple[Integers, ...]:
         """For each feature, its code in every cell."""

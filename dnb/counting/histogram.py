@@ -7,6 +7,7 @@ it, so partial histograms merge into exactly the histogram of all the rows.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from dnb.counting.arrays import numbers
 from dnb.counting.hashing import home_slot
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.labels import Outcomes
+from dnb.counting.labels import Outcomes, add_rows
 
 Keys = NDArray[np.uint64]
 
@@ -88,14 +89,13 @@ class HistogramCounter:
         keys = _keys(low[order])
         shift = max(self._least_shift(keys), *(part.shift for part in parts))
         buckets = keys >> np.uint64(shift)
-        starts = np.flatnonzero(np.diff(buckets, prepend=~buckets[:1]))
-        return Histogram(
-            low[order[starts]],
-            np.maximum.reduceat(np.concatenate([part.high for part in parts])[order], starts),
-            np.add.reduceat(np.concatenate([part.counts for part in parts]).take(order, axis=0), starts),
-            np.sum([part.missing for part in parts], axis=0),
-            shift,
-        )
+        is_first, places = np.diff(buckets, prepend=~buckets[:1]) != 0, np.empty(len(low), np.int64)
+        places[order] = np.cumsum(is_first) - 1
+        low = low[order[is_first]]
+        high, counts = low.copy(), np.zeros((len(low), len(parts[0].missing)))
+        np.maximum.at(high, places, np.concatenate([part.high for part in parts]))
+        add_rows(np.concatenate([part.counts for part in parts]), places, counts)
+        return Histogram(low, high, counts, reduce(np.add, (part.missing for part in parts)), shift)
 
     def _least_shift(self, ascending: Keys) -> int:
         if len(ascending) <= self.cap:

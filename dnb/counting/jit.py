@@ -1,15 +1,21 @@
 """How kernels are compiled, and the array types that they take."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
+
+# The C library hands blocks of over 128 KiB back to the system as they are freed, until it has seen a larger one go.
+# Faulting a batch's arrays in anew each time would cost as much as the kernels that fill them.
+np.empty(31 << 20, np.uint8)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -25,6 +31,23 @@ def kernel(function: _Function) -> _Function:
 def fast_kernel(function: _Function) -> _Function:
     """A kernel whose sums may be reordered so that they vectorise. It must meet no NaN or infinity."""
     return _compiled(function, fastmath=True)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Says once in the `dnb` log why a first run is slow. A kernel that is loaded from disk sets off no event."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("dnb."):
+            self.said = True
+            logging.getLogger("dnb").info("Compiling kernels, which takes some seconds. Later runs find them on disk.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:

@@ -1,6 +1,6 @@
 """The class and the weight of each row, which every count is taken by."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,8 +89,7 @@ class Target:
         columns, kept = batch.columns, None
         if not counted.all():
             kept = np.flatnonzero(counted)
-            mask = pa.array(counted)
-            columns = {name: column.filter(mask) for name, column in columns.items()}
+            columns = {name: pc.take(cells, kept, boundscheck=False) for name, cells in columns.items()}
             positions = positions[kept]
             positions.flags.writeable = False
             weights = None if weights is None else weights[kept]
@@ -136,11 +135,28 @@ class Target:
         return weights
 
 
+def widener(met: pa.Array, classes: pa.Array) -> Callable[[Floats], Floats]:
+    """A function that gives counts (..., class) of the classes `met` a zero for each of the other `classes`."""
+    places = positions_in(classes, met, 0)
+
+    def widen(counts: Floats) -> Floats:
+        wide = np.zeros((*counts.shape[:-1], len(classes)))
+        wide[..., places] = counts
+        return wide
+
+    return widen
+
+
 @kernel
 def add_counts(codes: Integers, labels: Integers, weights: Floats | None, counts: np.ndarray) -> None:
-    """Add each row to `counts[code, label]`."""
-    for row in range(len(codes)):
-        counts[codes[row], labels[row]] += 1 if weights is None else weights[row]
+    """Add each row to `counts[code, label]`. A block's places are worked out first, since that vectorises."""
+    flat, width, places = counts.reshape(-1), np.uint32(counts.shape[1]), np.empty(1024, np.uint32)
+    for start in range(0, len(codes), 1024):
+        block, own = codes[start : start + 1024], labels[start : start + 1024]
+        for row in range(len(block)):
+            places[row] = block[row] * width + own[row]
+        for row in range(len(block)):
+            flat[places[row]] += 1 if weights is None else weights[start + row]
 
 
 @kernel

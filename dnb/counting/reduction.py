@@ -1,8 +1,8 @@
 """The contract between a pass over the data and the engine that runs it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeVar
@@ -11,6 +11,7 @@ from dnb.counting.batch import Batch
 
 Partial = TypeVar("Partial")
 Result = TypeVar("Result")
+_Accumulated = TypeVar("_Accumulated", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,35 @@ class Reduction(Generic[Partial, Result]):
 def unchanged(partial: Partial) -> Partial:
     """The `finalise` of a reduction whose merged partial is its result."""
     return partial
+
+
+def chained(partials: Sequence[list[Result]]) -> list[Result]:
+    """The `combine` of a reduction whose partials are lists."""
+    return [item for items in partials for item in items]
+
+
+class Accumulator(Protocol[_Accumulated]):
+    """A fold that is handed its batches, so that several can share one pass."""
+
+    def add(self, batch: Batch) -> None:
+        """Take in more rows."""
+
+    def result(self) -> _Accumulated:
+        """The partial of the rows so far."""
+
+
+def accumulating(
+    start: Callable[[], Accumulator[Partial]], combine: Callable[[Sequence[Partial]], Partial]
+) -> Reduction[Partial, Partial]:
+    """The pass that folds each piece into a new accumulator."""
+    return Reduction(partial(_accumulated, start), combine, unchanged)
+
+
+def _accumulated(start: Callable[[], Accumulator[Partial]], batches: Iterable[Batch]) -> Partial:
+    accumulator = start()
+    for batch in batches:
+        accumulator.add(batch)
+    return accumulator.result()
 
 
 def by_file_group(
@@ -52,7 +82,7 @@ class _ByFileGroup(Generic[Partial, Result]):
 
     def combine(self, partials: Sequence[dict[str, Partial]]) -> dict[str, Partial]:
         parts: dict[str, list[Partial]] = {}
-        for group, part in (item for partial in partials for item in partial.items()):
+        for group, part in (item for one in partials for item in one.items()):
             parts.setdefault(group, []).append(part)
         return {group: some[0] if len(some) == 1 else self.reduction.combine(some) for group, some in parts.items()}
 
@@ -90,16 +120,3 @@ class FrameScan:
     rows: int
     batches: Callable[[Iterable[Any], int], Iterator[Batch]]  # from a partition's tables, and its number
     sums: dict[str, int]  # what earlier passes found in each column, which this one must find again
-
-
-class Engine(Protocol):
-    """Runs passes. `title` names a pass to whoever watches its progress."""
-
-    def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
-        """Apply `function` to disjoint streams of batches that cover the scan."""
-
-    def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
-        """Fold every piece, and merge the partials in a tree."""
-
-    def working(self, title: str) -> AbstractContextManager[object]:
-        """Show that the driver is at work between passes."""

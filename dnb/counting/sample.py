@@ -1,6 +1,6 @@
 """A reproducible sample: each row is in or out by a hash of where it stands, at a rate set by its class."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from dnb.counting.batch import Batch
 from dnb.counting.coded import Codes
 from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Reduction
+from dnb.counting.reduction import Reduction, chained
 from dnb.counting.words import Bag
 
 
@@ -39,7 +39,7 @@ def draw_sample(
     target: Target, classes: pa.Array, rates: Floats, encode: Encode, mark: Mark | None
 ) -> Reduction[list[Sample], Sample]:
     """The pass that draws the sample."""
-    return Reduction(_Sampler(target, classes, rates, encode, mark).fold, _chained, _in_order)
+    return Reduction(_Sampler(target, classes, rates, encode, mark).fold, chained, _in_order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,6 @@ class _Sampler:
         cells = {name: column.take(drawn) for name, column in rows.columns.items()}
         marks = np.zeros(len(drawn)) if self.mark is None else self.mark(cells)
         return Sample(batch.position, self.encode(cells, len(drawn)), rows.outcomes[drawn], marks)
-
-
-def _chained(parts: Sequence[list[Sample]]) -> list[Sample]:
-    return [sample for part in parts for sample in part]
 
 
 def _in_order(parts: list[Sample]) -> Sample:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from dnb.builds import guarded
 from dnb.counting.batch import Batch, Stretch
 from dnb.counting.reduction import FrameScan
+from dnb.counting.strings import encoded
 from dnb.data.memory import MemorySource
 from dnb.data.source import Source, batch_rows, check_unique
 from dnb.data.types import conform, plain
@@ -82,12 +83,16 @@ class SparkFrame(FrameSource):
 
 
 class DaskFrame(FrameSource):
-    """A Dask DataFrame. An object column's type is that of its first rows, or else text."""
+    """A Dask DataFrame. Where its dtypes leave a type open, that of its first rows holds, or else text."""
 
     def __init__(self, frame: Any) -> None:
+        from dask.dataframe.dispatch import make_meta
+
         super().__init__(frame)
         self._own_names = dict(zip(self.columns, frame.columns, strict=True))
-        self._head = MemorySource(frame.partitions[0].map_partitions(_first_rows).compute())
+        is_open = any(dtype.name in ("object", "category") for dtype in frame.dtypes)
+        head = frame.partitions[0].map_partitions(_first_rows).compute() if is_open else make_meta(frame)
+        self._head = MemorySource(head)
         self.categoricals = self._head.categoricals
 
     @cached_property
@@ -155,7 +160,7 @@ def _in_type(name: str, cells: pa.Array, wanted: pa.DataType) -> pa.Array:
         raise DnbError(
             f"Column {name!r} is {wanted} in one partition and {cells.type} in another. Give it one type."
         ) from error
-    return cells.dictionary_encode() if pa.types.is_string(cells.type) else cells  # once, for all who read it
+    return encoded(cells) if pa.types.is_string(cells.type) else cells  # once, for all who read it
 
 
 def _answer(answer: Answer, types: Mapping[str, pa.DataType], table: Any, schema: pa.Schema) -> pa.Table:

@@ -6,12 +6,17 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from dnb.counting.arrays import indexed
 from dnb.counting.batch import Batch, Stretch
+from dnb.counting.strings import encoded
 from dnb.data.source import Source, batch_rows, check_unique, piece_count
 from dnb.data.types import concatenated, conform, pandas_categoricals, plain
 from dnb.errors import DnbError
+
+_ROWS_FOR_SHARING = 10_000
 
 
 class MemorySource(Source):
@@ -61,7 +66,21 @@ def is_pandas(table: Any) -> bool:
 def _from_pandas(series: Any) -> pa.Array:
     if series.dtype.name == "category" and series.cat.categories.dtype.name == "interval":  # from `pd.cut`
         series = series.cat.rename_categories(str)
+    if series.dtype.name == "object" and (strings := _shared_strings(series.to_numpy())) is not None:
+        return strings
     return pa.array(series, from_pandas=True)
+
+
+def _shared_strings(objects: np.ndarray) -> pa.Array | None:
+    """Readers give all cells of one value the same object. If so, cells are told apart by address, and few are read."""
+    addresses = pa.array(np.frombuffer(objects.tobytes(), np.intp))
+    if 2 * len(addresses[:_ROWS_FOR_SHARING].unique()) > min(len(addresses), _ROWS_FOR_SHARING):
+        return None
+    places, distinct = indexed(addresses)
+    examples = np.empty(len(distinct), np.intp)
+    examples[places] = np.arange(len(places))
+    values = pa.array(objects[examples], from_pandas=True)
+    return encoded(values).take(places) if isinstance(values, pa.StringArray) else None
 
 
 def _as_arrow(table: Any) -> pa.Table:

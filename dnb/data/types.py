@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from dnb.counting.arrays import decoded, is_text
+from dnb.counting.strings import OTHER_LAYOUTS, encoded
 
 EMPTY_MARK = b"dnb.empty"
 
@@ -89,6 +90,8 @@ def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
         column = pc.run_end_decode(column)
     if types.is_null(column.type) or (column.null_count == len(column) and plain(column.type) != wanted):
         return pa.nulls(len(column), wanted)
+    if isinstance(column, OTHER_LAYOUTS):  # They will need a dictionary, which can be made without a copy between.
+        column = encoded(column)
     if not types.is_dictionary(column.type):
         return column.cast(wanted, safe=not types.is_timestamp(wanted))
     if not _indices_in_range(column):  # Arrow's Parquet reader does not check, and neither do the kernels.

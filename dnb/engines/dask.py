@@ -3,9 +3,8 @@
 import sys
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, cast
@@ -17,9 +16,9 @@ from dask.system import CPU_COUNT as CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dnb.builds import build_reporter, check_builds
-from dnb.counting.batch import Batch
 from dnb.counting.reduction import FrameScan, Partial, Piece, Reduction, Result, Scan
 from dnb.engines import tasks
+from dnb.engines.engine import Engine
 from dnb.engines.frames import audited, checked
 from dnb.engines.patience import Patience
 from dnb.engines.progress import Advance, Progress, log_progress
@@ -35,30 +34,26 @@ _checked: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class DaskEngine:
+class DaskEngine(Engine):
     """Runs on a client's cluster or, without one, on Dask's threads in this process."""
 
     client: "Client | None" = None
     progress: Progress = log_progress
 
-    def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
-        """Apply `function` to disjoint streams of batches that cover the scan."""
-        return self.reduce(scan, tasks.collecting(function), title)
-
-    def working(self, title: str) -> AbstractContextManager[object]:
-        """Show that the driver is at work between passes."""
-        return self.progress(title, None)
-
     def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
         if isinstance(scan, FrameScan):
+            if self.client is not None:
+                _checked_workers(self.client)
             return cast(Result, checked(scan, self._run(_Graph.of_frame(audited(reduction), scan), self.client, title)))
         client = None if scan.in_memory else self.client
         threads = CPU_COUNT if client is None else sum(_checked_workers(client).values()) or CPU_COUNT
         pieces = scan.split(threads)
-        if scan.in_memory and len(pieces) == 1:
-            with self.progress(title, pieces[0].rows):
-                return tasks.finish(reduction, tasks.fold_piece(reduction, pieces[0], 1))
+        if client is None and len(pieces) == 1:
+            with self.progress(title, pieces[0].rows) as advance:
+                folded = tasks.fold_piece(reduction, pieces[0], tasks.lanes(pieces, threads)[0])
+                advance(pieces[0].rows)
+                return tasks.finish(reduction, folded)
         # Dask spreads only tasks that far outnumber its threads. A few go to the worker that holds what they share.
         few = client is not None and len(pieces) <= 2 * threads
         copied = few and len(cloudpickle.dumps(reduction)) <= _COPIED_BYTES
@@ -140,7 +135,6 @@ def _on_threads(graph: _Graph, advance: Advance) -> Any:
 def _on_cluster(graph: _Graph, advance: Advance, client: "Client") -> Any:
     from distributed import KilledWorker
 
-    _checked_workers(client)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # It is the model, and it goes once.
         futures = client.get(graph.nodes, [graph.root, *graph.leaf_rows], sync=False)

@@ -4,16 +4,14 @@ Only DataFrame calls are used, so it runs the same through Spark Connect. The dr
 """
 
 import pickle
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from dnb.counting.batch import Batch
 from dnb.counting.reduction import FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines import spark_tasks, tasks
 from dnb.engines.dask import DaskEngine
+from dnb.engines.engine import Engine
 from dnb.engines.frames import audited, checked
 from dnb.engines.progress import Progress, log_progress
 from dnb.engines.spark_jobs import mapped, running
@@ -23,19 +21,11 @@ _MOST_SLOTS = 1 << 16
 
 
 @dataclass(frozen=True)
-class SparkEngine:
+class SparkEngine(Engine):
     """Runs on a Spark session, which it never stops."""
 
     session: Any
     progress: Progress = log_progress
-
-    def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
-        """Apply `function` to disjoint streams of batches that cover the scan."""
-        return self.reduce(scan, tasks.collecting(function), title)
-
-    def working(self, title: str) -> AbstractContextManager[object]:
-        """Show that the driver is at work between passes."""
-        return self.progress(title, None)
 
     def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""

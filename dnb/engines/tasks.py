@@ -5,16 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
 from typing import Any, cast
 
 from dnb.counting.batch import Batch
-from dnb.counting.reduction import Partial, Piece, Reduction, Result, unchanged
+from dnb.counting.reduction import Partial, Piece, Reduction, Result
 from dnb.engines.progress import logger
 from dnb.errors import PassingError, SourceChangedError
 
 _SECONDS_BEFORE_RETRIES = (1, 3, 9, 27)
 _MOST_LANES = 16
+_LANE_ROWS = 1 << 13  # the fewest that repay a thread
 
 
 def lanes(pieces: Sequence[Piece], threads: int) -> list[int]:
@@ -24,7 +24,7 @@ def lanes(pieces: Sequence[Piece], threads: int) -> list[int]:
     once, and several threads take turns at its batches.
     """
     total = max(1, sum(piece.rows for piece in pieces))
-    return [min(max(round(threads * piece.rows / total), 1), _MOST_LANES) for piece in pieces]
+    return [max(min(round(threads * one.rows / total), one.rows // _LANE_ROWS, _MOST_LANES), 1) for one in pieces]
 
 
 def fold_piece(reduction: Reduction[Partial, Any], piece: Piece, lanes: int) -> Partial:
@@ -51,21 +51,24 @@ def _fold(reduction: Reduction[Partial, Any], piece: Piece, lanes: int) -> Parti
     with closing(cast(Any, piece.batches(use_threads=lanes > 1))) as batches:
         if lanes == 1:
             return reduction.fold(batches)
-        turn, failed = threading.Lock(), threading.Event()
+        turn, stopped = threading.Lock(), threading.Event()
 
         def take() -> Batch | None:
             with turn:
-                return None if failed.is_set() else next(batches, None)
+                return None if stopped.is_set() else next(batches, None)
 
         def lane(_: int) -> Partial:
             try:
                 return reduction.fold(iter(take, None))
             except BaseException:
-                failed.set()
+                stopped.set()
                 raise
 
         with ThreadPoolExecutor(lanes) as pool:
-            return reduction.combine(list(pool.map(lane, range(lanes))))
+            try:
+                return reduction.combine(list(pool.map(lane, range(lanes))))
+            finally:
+                stopped.set()  # After Ctrl-C the lanes take no more.
 
 
 def combine(reduction: Reduction[Partial, Any], *partials: Partial) -> Partial:
@@ -76,16 +79,3 @@ def combine(reduction: Reduction[Partial, Any], *partials: Partial) -> Partial:
 def finish(reduction: Reduction[Partial, Result], *partials: Partial) -> Result:
     """Merge the last partials, and finalise."""
     return reduction.finalise(partials[0] if len(partials) == 1 else reduction.combine(partials))
-
-
-def collecting(function: Callable[[Iterable[Batch]], Result]) -> Reduction[list[Result], list[Result]]:
-    """A map, as the reduction that lists its results."""
-    return Reduction(partial(_listed, function), _chained, unchanged)
-
-
-def _listed(function: Callable[[Iterator[Batch]], Result], batches: Iterable[Batch]) -> list[Result]:
-    return [function(iter(batches))]
-
-
-def _chained(parts: Sequence[list[Result]]) -> list[Result]:
-    return [result for part in parts for result in part]

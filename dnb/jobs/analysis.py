@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dnb.counting.coded import Codes
 from dnb.counting.histogram import Histogram, HistogramCounter
-from dnb.counting.jit import Floats
+from dnb.counting.jit import Floats, fast_kernel
 from dnb.counting.labels import Outcomes
 from dnb.jobs.describe import term_cmi
 from dnb.jobs.edges import linkable
@@ -17,12 +17,12 @@ from dnb.jobs.tally import row_losses
 from dnb.network.explain import Explainer
 from dnb.network.lookup import Term
 from dnb.network.network import Network
-from dnb.network.scorer import posteriors
+from dnb.network.posteriors import posteriors
 
-MOST_ROWS = 1 << 18
+MOST_ROWS = 1 << 17
 
 _POINTS = 500
-_ROWS_AT_ONCE = 1 << 13
+_VALUES_AT_ONCE = 1 << 21
 _QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 _COUNTER = HistogramCounter(1 << 12)
 _SUMS = ("weight", "same", "naive_right", "model_right", "naive_loss", "model_loss", "net", "gross")
@@ -67,11 +67,29 @@ class Analyst:
         lookups = [[lookup for term in terms for lookup in term.lookups] for terms in self._groups]
         self._by_group = network.scorer(lookups)
 
-    def tally(self, codes: Codes, outcomes: Outcomes, draws: Floats) -> DependenceTally:
-        """Tally some rows. Their `draws` choose the few to plot."""
-        starts = range(0, max(codes.rows, 1), _ROWS_AT_ONCE)
-        parts = (slice(start, start + _ROWS_AT_ONCE) for start in starts)
-        return DependenceTally.merged([self._tally(codes.take(part), outcomes[part], draws[part]) for part in parts])
+    def tally(self, codes: Codes, log_odds: Floats, outcomes: Outcomes, draws: Floats) -> DependenceTally:
+        """Tally some rows, given the predictor's `log_odds` of them. Their `draws` choose the few to plot."""
+        explainer, labels = self._explainer, outcomes.labels
+        weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
+        between, log_f_nb, log_f_b = explainer.odds(codes, log_odds)
+        by_group, (net, gross) = np.zeros((2, len(self._groups))), np.zeros((2, codes.rows))
+        step = max(_VALUES_AT_ONCE // max(len(self._groups), 1), 1024)
+        for part in (slice(start, start + step) for start in range(0, codes.rows, step)):
+            local = self._by_group.contrasts(codes.take(part), between[:, part])
+            _add_groups(local, log_f_b[part], weights[part], by_group, net[part], gross[part])
+        log_df = log_f_b - log_f_nb
+        gross += np.abs(log_df - net)  # The rest is the reweighting.
+
+        naive = posteriors(explainer.naive.log_odds(codes)[0], explainer.network.log_prior)
+        model = posteriors(log_odds, explainer.predictor.bias)
+        losses = row_losses(naive[0], labels), row_losses(model[0], labels)
+        right = naive[1] == labels, model[1] == labels
+        rows = [np.ones(len(labels)), naive[1] == model[1], *right, *losses, abs(log_df), gross]
+        (spread,) = _COUNTER.add([], pa.array(log_df), outcomes.without_classes())
+        plotted = np.flatnonzero(draws <= np.sort(draws)[:_POINTS].max(initial=0))
+        points = np.column_stack([draws[plotted], log_f_nb[plotted], log_df[plotted]])
+        sums = np.array([(row * weights).sum() for row in rows])
+        return DependenceTally(len(labels), sums, by_group, spread, points, self._code_weights(codes, outcomes))
 
     def figures(self, tally: DependenceTally) -> dict[str, Any] | None:
         """The analysis by name, with the groups from the most decisive down."""
@@ -110,25 +128,27 @@ class Analyst:
             found[network.name_of(column)] = float(np.abs(seen / seen.sum() - trained / trained.sum()).sum() / 2)
         return found
 
-    def _tally(self, codes: Codes, outcomes: Outcomes, draws: Floats) -> DependenceTally:
-        explainer, labels = self._explainer, outcomes.labels
-        weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
-        between, log_f_nb, log_f_b = explainer.odds(codes)
-        log_df, local = log_f_b - log_f_nb, self._by_group.contrasts(codes, between)
-        naive = posteriors(explainer.naive.log_odds(codes)[0], explainer.network.log_prior)
-        model = posteriors(explainer.predictor.log_odds(codes), explainer.predictor.bias)
+    def _code_weights(self, codes: Codes, outcomes: Outcomes) -> Floats:
+        network, classless, seen = self._explainer.network, outcomes.without_classes(), [np.zeros(0)]
+        for column in self._watched:
+            view = network.features[column]
+            own = classless.count(codes.matrix[column], len(view.codes))[:, 0]
+            seen.append(np.bincount(view.codes, own, view.size + 1).astype(np.float64))
+        return np.concatenate(seen)
 
-        sizes = np.abs(local)
-        gross = sizes.sum(axis=0) + np.abs(log_df - local.sum(axis=0))  # The rest is the reweighting.
-        losses = row_losses(naive[0], labels), row_losses(model[0], labels)
-        right = naive[1] == labels, model[1] == labels
-        rows = [np.ones(len(labels)), naive[1] == model[1], *right, *losses, abs(log_df), gross]
-        decided = (log_f_b - local > 0) != (log_f_b > 0)
-        (spread,) = _COUNTER.add([], pa.array(log_df), outcomes.without_classes())
-        sums, by_group = np.array(rows) @ weights, np.array([sizes @ weights, decided @ weights])
-        seen = [np.bincount(codes.matrix[at], weights, explainer.network.sizes[at] + 1) for at in self._watched]
-        points = np.column_stack([draws, log_f_nb, log_df])
-        return DependenceTally(len(labels), sums, by_group, spread, points, np.concatenate([np.zeros(0), *seen]))
+
+@fast_kernel
+def _add_groups(local: Floats, log_f_b: Floats, weights: Floats, by_group: Floats, net: Floats, gross: Floats) -> None:
+    """Sum each group's log ddr (group, row) both ways: over the rows into `by_group`, and over the groups."""
+    for group in range(len(local)):
+        size = decided = 0.0
+        for row, term in enumerate(local[group]):
+            size += weights[row] * abs(term)
+            decided += weights[row] * ((log_f_b[row] > term) != (log_f_b[row] > 0))
+            net[row] += term
+            gross[row] += abs(term)
+        by_group[0, group] += size
+        by_group[1, group] += decided
 
 
 def _verdict(figures: Mapping[str, Any]) -> str:

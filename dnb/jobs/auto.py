@@ -26,8 +26,7 @@ from dnb.network.auto import folds
 from dnb.network.auto.held_out import HeldOut, SampleCodes
 from dnb.network.auto.held_out_words import WORD_ALPHA, held_out_words
 from dnb.network.auto.search import TRIALS, Search
-from dnb.network.columns import whole_features
-from dnb.network.encoder import Encoder
+from dnb.network.encoder import ColumnReader
 from dnb.network.groups import ChainCounts, Fitted, Members, longest, members
 from dnb.network.network import Network
 from dnb.network.shares import Chain, Level, alone
@@ -103,11 +102,13 @@ def _threads() -> Iterator[Executor]:
 
 def _sample(passes: Passes, rates: Floats) -> Sample:
     naive = passes.naive
-    encoder = Encoder(naive.columns, whole_features(naive.columns))
     marked = naive.time or naive.key
     mark = None if marked is None else partial(_mark, marked, marked == naive.time)
-    scan = passes.source.scan([*encoder.columns, *naive.target.columns, *([marked] if marked else [])])
-    return passes.engine.reduce(scan, draw_sample(naive.target, naive.classes, rates, encoder.read, mark), "Sampling")
+    scan = passes.source.scan(
+        [*(column.name for column in naive.columns), *naive.target.columns, *([marked] if marked else [])]
+    )
+    sampling = draw_sample(naive.target, naive.classes, rates, ColumnReader(naive.columns), mark)
+    return passes.engine.reduce(scan, sampling, "Sampling")
 
 
 def _mark(column: str, is_time: bool, cells: Mapping[str, pa.Array]) -> np.ndarray:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
 from dnb.counting.coded import Codes
 from dnb.counting.groups import GroupCounts
 from dnb.counting.information import mutual_information
-from dnb.network.columns import Bins, Words
+from dnb.counting.jit import Floats
+from dnb.network.columns import Bins, Feature, Words, code_type
 from dnb.network.lookup import Lookup, Term
 from dnb.network.network import Network
 from dnb.network.scorer import Scorer
@@ -66,7 +66,7 @@ def giveaways(network: Network) -> list[str]:
     for at, column in enumerate(network.columns):
         counts = network.feature_counts(at) * (max(network.facts.rows, 1) / network.class_counts.sum())
         shares = (np.maximum(counts - 1, 0) + prior) / (np.maximum(counts.sum(axis=1, keepdims=True) - 1, 0) + 1)
-        if at not in network.texts and xlogy(counts, shares).sum() > _GIVEAWAY * xlogy(counts.sum(axis=0), prior).sum():
+        if at not in network.texts and _nats(counts, shares) > _GIVEAWAY * _nats(counts.sum(axis=0), prior):
             found.append(column.name)
     return found
 
@@ -79,8 +79,12 @@ def term_cmi(term: Term) -> float:
 def _cmi(table: GroupCounts) -> float:
     last, totals = len(table.shape) - 1, table.counts.sum(axis=0)
     parts = (table.counts, totals, table.margin(range(last)).counts, table.margin([last]).counts)
-    joint, whole, parents, node = (xlogy(counts, counts).sum() for counts in parts)
+    joint, whole, parents, node = (_nats(counts, counts) for counts in parts)
     return max(float((joint + whole - parents - node) / totals.sum()), 0.0) if totals.any() else 0.0
+
+
+def _nats(counts: Floats, shares: Floats) -> float:
+    return float((counts * np.log(np.where(counts > 0, shares, 1))).sum())
 
 
 def _effect(network: Network, term: Term) -> float:
@@ -94,8 +98,9 @@ def _effect(network: Network, term: Term) -> float:
             gates=tuple(map(place.__getitem__, lookup.gates)),
         )
 
-    scorer = Scorer([list(map(own_axes, term.lookups))], [size - 1 for size in term.counts.shape], len(network.classes))
-    odds = scorer.log_odds(Codes(np.array(term.counts.codes(), np.uint32), {}))[0]
+    axes = [Feature(at, np.arange(size), size - 1) for at, size in enumerate(term.counts.shape)]
+    scorer = Scorer([list(map(own_axes, term.lookups))], axes, len(network.classes))
+    odds = scorer.log_odds(Codes(np.array(term.counts.codes(), code_type(axes)), {}))[0]
     factors = np.column_stack([np.zeros(len(odds)), odds])
     against_others = (factors - (factors @ network.prior)[:, None]) / (1 - network.prior)
     return float((term.counts.counts * np.abs(against_others)).sum() / network.class_counts.sum())

@@ -9,8 +9,9 @@ import numpy as np
 from dnb.counting.groups import GroupCounts, count_groups
 from dnb.counting.jit import Floats
 from dnb.counting.pairs import Tile, count_pairs, plan_tiles
-from dnb.counting.reduction import Engine, Result
+from dnb.counting.reduction import Result
 from dnb.data.source import Source
+from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.network.encoder import Encoder, TrainingCoder
 from dnb.network.network import Network

@@ -8,12 +8,12 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.counting.batch import Batch
-from dnb.counting.reduction import Engine
 from dnb.data.dates import PART_TYPES
 from dnb.data.frames import Answer as Answer
 from dnb.data.frames import FrameSource
 from dnb.data.source import Cells, Source
 from dnb.data.text.reading import Reading, Wanted
+from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.network.columns import Bins
 from dnb.network.network import Network

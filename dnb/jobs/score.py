@@ -14,19 +14,19 @@ import pyarrow as pa
 from dnb.counting.arrays import decoded
 from dnb.counting.batch import Batch
 from dnb.counting.jit import Integers
-from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.frames import FrameSource
 from dnb.data.hive import partition_values
 from dnb.data.output import ScoreFolder, StagedFile, Staging
 from dnb.data.source import Source
 from dnb.data.storage import Location, shown
+from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.jobs.predict import check_unseen, model_columns, read_by
 from dnb.network.naming import text_of
 from dnb.network.network import Network, Predictor
+from dnb.network.posteriors import contenders
 from dnb.network.reasons import Reasons
-from dnb.network.scorer import contenders
 from dnb.network.serial import fingerprint
 
 MAX_REASONS = 100
@@ -124,7 +124,7 @@ class Scores:
     def __init__(self, network: Network, reasons: int) -> None:
         if not (isinstance(reasons, Integral) and 0 <= reasons <= MAX_REASONS):
             raise DnbError(f"--reasons is a whole number from 0 to {MAX_REASONS}, not {reasons!r}.")
-        self.predictor, self.version = Predictor(network), fingerprint(network)
+        self.predictor, self.version = network.predictor, fingerprint(network)
         self._reasons = Reasons(network, reasons) if reasons else None
         types = {"model_version": pa.string(), "prediction": network.classes.type}
         types |= dict.fromkeys(probability_columns(network.classes.to_pylist()), pa.float64())
@@ -135,7 +135,7 @@ class Scores:
         self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None
     ) -> tuple[list[pa.Array], Integers]:
         """Those of `schema`, with text as dictionaries; and each row's prediction."""
-        classes, codes = self.predictor.classes, self.predictor.encoder.read(cells, rows, unseen)
+        classes, codes = self.predictor.classes, self.predictor.read(cells, rows, unseen)
         log_odds = self.predictor.log_odds(codes)
         probabilities, decided = self.predictor.decide(log_odds)
         prediction = pa.DictionaryArray.from_arrays(decided, classes, safe=False)
@@ -146,7 +146,7 @@ class Scores:
         ]
         if self._reasons is not None:
             first, second = contenders(log_odds, self.predictor.bias)
-            columns += self._reasons.find(cells, codes, np.array([decided, np.where(first == decided, second, first)]))
+            columns += self._reasons.find(codes, np.array([decided, np.where(first == decided, second, first)]))
         return columns, decided
 
     def table(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:

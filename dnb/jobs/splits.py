@@ -13,8 +13,9 @@ from dnb.counting.hashing import row_hashes, value_hashes
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Target
-from dnb.counting.reduction import Engine, Reduction, unchanged
+from dnb.counting.reduction import Reduction, unchanged
 from dnb.data.source import Source
+from dnb.engines.engine import Engine
 
 _TIMES = HistogramCounter(1 << 14)
 

@@ -11,12 +11,12 @@ from dnb.counting.arrays import numbers
 from dnb.counting.census import Census, Counter, Summary, take_census
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Target
-from dnb.counting.reduction import Engine
 from dnb.counting.values import Candidates, ValueCounter, ValueCounts
 from dnb.counting.words import WordCounter, looks_like_prose
 from dnb.data.dates import parts_of
 from dnb.data.source import Source
 from dnb.data.types import Kind, kind_of
+from dnb.engines.engine import Engine
 from dnb.engines.progress import logger
 from dnb.errors import DnbError
 from dnb.jobs.options import TrainOptions, flag

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from functools import cached_property
 
-from dnb.counting.reduction import Engine
 from dnb.data.source import Source
+from dnb.engines.engine import Engine
 from dnb.engines.progress import logger
-from dnb.jobs.auto import fit_auto
 from dnb.jobs.describe import giveaways
 from dnb.jobs.edges import Edges
 from dnb.jobs.options import TrainOptions
@@ -43,6 +42,8 @@ class Trainer:
         found = self._found
         decision = Decision.of(found.classes, found.positive, options.threshold, options.costs, options.prior)
         if options.structure == "auto":
+            from dnb.jobs.auto import fit_auto  # It needs SciPy, which is slow to import.
+
             naive = self._naive(*columns_and_features(found.columns, found.class_counts.sum() / found.facts.rows))
             network = fit_auto(Passes(naive, self._source, self._engine), found.class_rows)
         elif options.structure == "tan":

@@ -1,7 +1,7 @@
 """Adding rows to a trained network."""
 
-from dnb.counting.reduction import Engine
 from dnb.data.source import Source
+from dnb.engines.engine import Engine
 from dnb.jobs.predict import model_columns
 from dnb.jobs.survey import check_target
 from dnb.network.network import Network

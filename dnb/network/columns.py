@@ -5,6 +5,7 @@ A coding of size K gives the codes 0 to K - 1, K for a missing cell and K + 1 fo
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -130,12 +131,21 @@ class Feature:
     size: int
     others: int | None = None  # the code that a value met in an update joins; None gives it one of its own
 
+    def of(self, columns: Integers) -> Integers:
+        """Its codes for some rows, from their columns' own (column, row)."""
+        return np.asarray(self.codes.astype(columns.dtype).take(columns[self.column]))
+
     @classmethod
     def grouping(cls, column: int, groups: Integers, *, missing_counts: bool, others: int | None = None) -> "Feature":
         """The view that puts each of a column's values in a group. Missing cells are one more, or else void."""
         missing = int(groups.max(initial=-1 if others is None else others)) + 1
         size = missing + missing_counts
         return cls(column, np.append(groups, [missing, size]).astype(np.int64), size, others)
+
+
+def code_type(features: Sequence[Feature]) -> type[np.integer[Any]]:
+    """The narrowest type that kernels take for the codes of all these."""
+    return np.uint16 if all(feature.size < 1 << 16 for feature in features) else np.uint32
 
 
 def plain_features(columns: Sequence[Column]) -> tuple[Feature, ...]:

@@ -10,7 +10,7 @@ from dnb.counting.batch import Batch
 from dnb.counting.coded import CodedRows, Codes
 from dnb.counting.jit import Integers
 from dnb.counting.labels import Target, translate
-from dnb.network.columns import Column, Feature, Words
+from dnb.network.columns import Column, Feature, Words, code_type, whole_features
 
 
 class Encoder:
@@ -18,7 +18,7 @@ class Encoder:
 
     def __init__(self, columns: Sequence[Column], features: Sequence[Feature]) -> None:
         self._height = len(features)
-        self._dtype = np.uint16 if all(feature.size < 1 << 16 for feature in features) else np.uint32
+        self._dtype = code_type(features)
         self._codings = {columns[feature.column].name: columns[feature.column].coding for feature in features}
         self._views: dict[str, list[tuple[int, Integers]]] = {name: [] for name in self._codings}
         for index, feature in enumerate(features):
@@ -41,14 +41,21 @@ class Encoder:
                 unseen[name] = unseen.get(name, 0) + int(np.count_nonzero((table > coding.size)[positions]))
         return codes
 
-    def read(self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None) -> Codes:
-        """The codes, and the words of any texts."""
+
+class ColumnReader:
+    """Codes every column as itself, which is all that scoring needs of a row."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._encoder = Encoder(columns, whole_features(columns))
+        self._texts = {at: (one.name, one.coding) for at, one in enumerate(columns) if isinstance(one.coding, Words)}
+
+    def __call__(self, cells: Mapping[str, pa.Array], rows: int, unseen: dict[str, int] | None = None) -> Codes:
+        """The codes, and the words of any texts. See `Encoder.encode` for `unseen`."""
         bags = {}
-        for name, coding in self._codings.items():
-            if isinstance(coding, Words):
-                with same_kind(name):
-                    bags[self._views[name][0][0]] = coding.bag(cells[name])
-        return Codes(self.encode(cells, rows, unseen), bags)
+        for at, (name, coding) in self._texts.items():
+            with same_kind(name):
+                bags[at] = coding.bag(cells[name])
+        return Codes(self._encoder.encode(cells, rows, unseen), bags)
 
 
 class TrainingCoder:

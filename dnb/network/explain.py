@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 
 from dnb.counting.coded import Codes
 from dnb.counting.jit import Floats, Integers
-from dnb.network.columns import Column, Feature, whole_features
-from dnb.network.encoder import Encoder
+from dnb.network.columns import Column, Feature
 from dnb.network.lookup import Lookup, Term
 from dnb.network.naming import statements, value_names
-from dnb.network.network import Network, Predictor
+from dnb.network.network import Network
+from dnb.network.posteriors import contenders
 from dnb.network.reasons import strongest_words
-from dnb.network.scorer import Scorer, contenders
+from dnb.network.scorer import Scorer
 
 _WORDS_SHOWN = 5
 
@@ -51,13 +51,13 @@ class Explainer:
     def __init__(self, network: Network, between: tuple[int, int] | None = None) -> None:
         if between is None and len(network.classes) == 2 and network.positive is not None:
             between = network.positive, 1 - network.positive
-        self.network, self.predictor, self._between = network, Predictor(network), between
+        self.network, self.predictor, self._between = network, network.predictor, between
         naive = [network.naive_lookup(column) for column in range(len(network.columns))]
         self.naive = network.scorer([naive])
 
-    def odds(self, codes: Codes) -> Odds:
-        """The two models' log-odds."""
-        network, scores = self.network, self.predictor.log_odds(codes)
+    def odds(self, codes: Codes, scores: Floats) -> Odds:
+        """The two models' log-odds, given the predictor's `log_odds` of the same rows."""
+        network = self.network
         if self._between is None:
             between = contenders(scores, network.bias)
         else:
@@ -69,7 +69,8 @@ class Explainer:
 
     def dependence(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """A row for each: the classes compared, log f_nb, log DF and log f_b."""
-        between, log_f_nb, log_f_b = self.odds(self.predictor.encoder.read(cells, rows))
+        codes = self.predictor.read(cells, rows)
+        between, log_f_nb, log_f_b = self.odds(codes, self.predictor.log_odds(codes))
         plus, minus = map(self.network.classes.take, between)
         return pa.table(
             {"plus": plus, "minus": minus, "log_f_nb": log_f_nb, "log_df": log_f_b - log_f_nb, "log_f_b": log_f_b}
@@ -77,8 +78,8 @@ class Explainer:
 
     def explain(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """Several lines for each row, whose `log_odds` add up to its log f_b."""
-        network, codes = self.network, self.predictor.encoder.read(cells, rows)
-        between, whole = self.odds(codes).between, self._whole.encode(cells, rows)
+        network, codes = self.network, self.predictor.read(cells, rows)
+        between = self.odds(codes, self.predictor.log_odds(codes)).between
         shared = {
             "row": np.arange(rows),
             "plus": network.classes.take(between[0]),
@@ -95,7 +96,7 @@ class Explainer:
             view = network.features[feature]
             if feature in network.texts:
                 return _telling_words(network, feature, codes, between)
-            return naming(network.columns[view.column], view).take(whole[view.column])
+            return naming(network.columns[view.column], view).take(codes.matrix[view.column])
 
         tables = [lines("prior", np.subtract(*network.log_prior[between]))]
         for part, log_odds in zip(self._parts, self._by_part.contrasts(codes, between), strict=True):
@@ -113,7 +114,7 @@ class Explainer:
 
     def _derivatives(self, term: Term, codes: Codes, between: Integers) -> dict[str, pa.Array]:
         """dd for the two classes, and ddr, from the counts alone. Null where a value is unknown or a count is 0/0."""
-        network, own = self.network, [codes.matrix[feature] for feature in term.features]
+        network, own = self.network, [self.network.features[feature].of(codes.matrix) for feature in term.features]
         alpha, size = network.alpha if network.fitted is None else 0.0, network.sizes[term.features[-1]]
         alone = network.feature_counts(term.features[-1])
         contexts = term.counts.margin(range(len(own) - 1)).at(own[:-1])
@@ -134,10 +135,6 @@ class Explainer:
     @cached_property
     def _by_part(self) -> Scorer:
         return self.network.scorer([part.lookups for part in self._parts])
-
-    @cached_property
-    def _whole(self) -> Encoder:
-        return Encoder(self.network.columns, whole_features(self.network.columns))
 
     @property
     def _schema(self) -> pa.Schema:

@@ -19,7 +19,7 @@ _HOSTS_TRIED = 16
 class Lookup:
     """Log-factors (cell, class) for the cells of `shape`, whose axes are `features` with their voids.
 
-    `cells` lists the cells that have a row, or is None if all do. Any other cell adds nothing, and
+    `cells` lists the cells that have a row, in ascending order, or is None if all do. Any other cell adds nothing, and
     neither does the lookup as a whole where one of the features in `gates` is void.
     """
 
@@ -34,8 +34,9 @@ class Lookup:
         return replace(self, factors=self.factors * factor)
 
     def densified(self) -> "Lookup":
-        """The same lookup with a row for every cell, which is faster, if that is not too many."""
-        if self.cells is None or not fits_dense(self.shape, self.factors.shape[1]):
+        """The same lookup with a row for every cell, which is faster, if that is few or not many more."""
+        classes, size = self.factors.shape[1], prod(self.shape)
+        if self.cells is None or size * classes > max(_JOINED, min(3 * self.factors.size, _DENSE_FACTORS)):
             return self
         factors = np.zeros((prod(self.shape), self.factors.shape[1]))
         factors[self.cells] = self.factors

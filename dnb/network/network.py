@@ -1,7 +1,7 @@
 """A trained model as data: counts and structure, from which every probability is derived."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -14,11 +14,12 @@ from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Target
 from dnb.network.columns import Column, Feature, Words
 from dnb.network.decision import Decider, Decision
-from dnb.network.encoder import Encoder
+from dnb.network.encoder import ColumnReader
 from dnb.network.families import Family, naive_factors
 from dnb.network.groups import Fitted
 from dnb.network.lookup import Lookup, Term
-from dnb.network.scorer import Scorer, posteriors
+from dnb.network.posteriors import posteriors
+from dnb.network.scorer import Scorer
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,14 @@ class Network:
     fitted: Fitted | None = None  # of `auto`
     decision: Decision = field(default_factory=Decision)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}  # What is derived need not travel.
+
+    @cached_property
+    def predictor(self) -> "Predictor":
+        """It, compiled for scoring."""
+        return Predictor(self)
+
     @property
     def prior(self) -> Floats:
         """The class shares in training."""
@@ -81,7 +90,7 @@ class Network:
 
     def scorer(self, sums: Sequence[Sequence[Lookup]]) -> Scorer:
         """A scorer of some sums of lookups over its features."""
-        return Scorer(sums, self.sizes, len(self.classes), self.texts)
+        return Scorer(sums, self.features, len(self.classes), self.texts)
 
     def name_of(self, feature: int) -> str:
         """The name of the column that a feature views."""
@@ -125,7 +134,7 @@ class Predictor:
 
     def __init__(self, network: Network) -> None:
         self.classes = network.classes
-        self.encoder = Encoder(network.columns, network.features)
+        self.read = ColumnReader(network.columns)
         self.bias, self._decider = network.bias, Decider(network.decision, network.classes, network.positive)
         self._scorer = network.scorer([[lookup for term in network.terms for lookup in term.lookups]])
 
@@ -144,9 +153,9 @@ class Predictor:
 
     def labels(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """Each row's class, as `prediction`."""
-        return pa.table({"prediction": self.classes.take(self.posteriors(self.encoder.read(cells, rows))[1])})
+        return pa.table({"prediction": self.classes.take(self.posteriors(self.read(cells, rows))[1])})
 
     def probabilities(self, cells: Mapping[str, pa.Array], rows: int) -> pa.Table:
         """Each row's probabilities, in columns named by the classes' positions."""
-        probabilities, _ = self.posteriors(self.encoder.read(cells, rows))
+        probabilities, _ = self.posteriors(self.read(cells, rows))
         return pa.table({str(label): chances for label, chances in enumerate(probabilities)})

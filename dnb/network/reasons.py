@@ -1,20 +1,16 @@
 """The columns that did most for each row's prediction, fast enough to write beside every score."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.arrays import indexed
 from dnb.counting.coded import Codes
 from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.words import Bag
 from dnb.network.columns import whole_features
-from dnb.network.encoder import Encoder
 from dnb.network.lookup import Lookup
 from dnb.network.naming import statements
 from dnb.network.network import Network
+from dnb.network.scorer import Scorer
 
 _VALUES_AT_ONCE = 1 << 19
 
@@ -27,13 +23,12 @@ class Reasons:
 
     def __init__(self, network: Network, count: int) -> None:
         self._count, whole = count, whole_features(network.columns)
-        self._encoder = Encoder(network.columns, whole)
-        shares: list[list[Lookup]] = [[] for _ in network.columns]
+        shares: dict[frozenset[int], list[Lookup]] = {}
         for term in network.terms:
-            for column in (columns := network.columns_of(term)):
-                shares[column] += [lookup.scaled(1 / len(columns)) for lookup in term.lookups]
-        self._words = {text: shares[text][0] for text in network.texts if shares[text]}
-        self._scorer = network.scorer([[] if at in self._words else share for at, share in enumerate(shares)])
+            shares.setdefault(frozenset(network.columns_of(term)), []).extend(term.lookups)
+        self._words = {text: lookups[0] for text in network.texts if (lookups := shares.pop(frozenset([text]), None))}
+        columns = list(map(sorted, shares))
+        self._scorer = Scorer(list(shares.values()), network.features, len(network.classes), shared_by=columns)
         texts = list(map(statements, network.columns, whole))
         self._texts, self._starts = pa.concat_arrays(texts), np.cumsum([0, *map(len, texts[:-1])])
 
@@ -43,15 +38,15 @@ class Reasons:
         kinds = (("", pa.string()), ("_log_odds", pa.float64()))
         return {f"reason_{rank}{suffix}": type_ for rank in range(1, self._count + 1) for suffix, type_ in kinds}
 
-    def find(self, cells: Mapping[str, pa.Array], codes: Codes, between: Integers) -> list[pa.Array]:
+    def find(self, codes: Codes, between: Integers) -> list[pa.Array]:
         """Each reason's text and log-odds for the first class of `between`, strongest first; null once none is left."""
         rows, step = codes.rows, max(_VALUES_AT_ONCE // len(self._starts), 1)
         columns, credits = np.zeros((self._count, rows), np.int64), np.zeros((self._count, rows))
         for start in range(0, rows, step):
             part = slice(start, start + step)
-            by_column = self._scorer.contrasts(codes.take(part), between[:, part].copy())
+            by_column = self._scorer.contrasts(codes.take(part), between[:, part])
             _keep_largest(by_column, start, columns, credits)
-        places = self._starts[columns] + np.take_along_axis(self._encoder.encode(cells, rows), columns, axis=0)
+        places = self._starts[columns] + np.take_along_axis(codes.matrix, columns, axis=0)
         for text, lookup in self._words.items():
             words, more = strongest_words(codes.bags[text], lookup, between, self._count)
             places, credits = np.vstack([places, self._starts[text] + words]), np.vstack([credits, more])
@@ -59,12 +54,11 @@ class Reasons:
             places, credits = np.take_along_axis(places, order, axis=0), np.take_along_axis(credits, order, axis=0)
         found = []
         for place, credit in zip(places, credits, strict=True):
-            positions, used = indexed(pa.array(place))
-            indices = pa.array(positions.view(np.int32), mask=credit <= 0)
-            found += [
-                pa.DictionaryArray.from_arrays(indices, self._texts.take(used)),
-                pa.array(credit, mask=credit <= 0),
-            ]
+            used, absent = np.flatnonzero(np.bincount(place)), credit <= 0
+            numbers = np.zeros(len(self._texts), np.int32)
+            numbers[used] = np.arange(len(used))
+            texts = pa.DictionaryArray.from_arrays(numbers[place], self._texts.take(used), mask=absent, safe=False)
+            found += [texts, pa.array(credit, mask=absent)]
         return found
 
 
@@ -78,10 +72,17 @@ def strongest_words(bag: Bag, lookup: Lookup, between: Integers, count: int) -> 
 
 @kernel
 def _keep_largest(by_column: Floats, start: int, columns: Integers, credits: Floats) -> None:
-    for column in range(len(by_column)):
-        for at in range(by_column.shape[1]):
-            if by_column[column, at] > credits[-1, start + at]:
-                _insert(column, by_column[column, at], start + at, columns, credits)
+    """Insert each column into every row's ranking, from the last rank up, with selects in place of branches."""
+    for begin in range(0, by_column.shape[1], 512):
+        for column in range(len(by_column)):
+            new, first = by_column[column, begin : begin + 512], start + begin
+            for rank in range(min(column, len(credits) - 1), -1, -1):
+                held, above = credits[rank, first:], credits[max(rank - 1, 0), first:]
+                name, name_above = columns[rank, first:], columns[max(rank - 1, 0), first:]
+                for row in range(len(new)):
+                    enters, pushes = new[row] > held[row], (new[row] > above[row]) & (rank > 0)
+                    name[row] = name_above[row] if pushes else column if enters else name[row]
+                    held[row] = above[row] if pushes else max(new[row], held[row])
 
 
 @kernel
@@ -93,15 +94,9 @@ def _keep_strongest(
         for code in codes[starts[row] : starts[row + 1]]:
             sums[code] += factors[code, between[0, row]] - factors[code, between[1, row]]
         for code in codes[starts[row] : starts[row + 1]]:
-            if sums[code] > credits[-1, row]:
-                _insert(np.int64(code), sums[code], row, words, credits)
-            sums[code] = 0
-
-
-@kernel
-def _insert(name: Any, credit: float, row: int, names: Integers, credits: Floats) -> None:
-    rank = len(credits) - 1
-    while rank and credit > credits[rank - 1, row]:
-        names[rank, row], credits[rank, row] = names[rank - 1, row], credits[rank - 1, row]
-        rank -= 1
-    names[rank, row], credits[rank, row] = name, credit
+            credit, rank, sums[code] = sums[code], len(credits), 0
+            while rank and credit > credits[rank - 1, row]:
+                rank -= 1
+                if rank + 1 < len(credits):
+                    words[rank + 1, row], credits[rank + 1, row] = words[rank, row], credits[rank, row]
+                words[rank, row], credits[rank, row] = code, credit

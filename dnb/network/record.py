@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dnb.counting.coded import Codes
-from dnb.network.columns import Bins, Vocabulary
+from dnb.network.columns import Bins, Vocabulary, code_type, whole_features
 from dnb.network.network import Network
 
 _NUMBERS = (int, float, np.integer, np.floating)
@@ -26,9 +26,7 @@ class RecordCoder:
             self._columns.append(
                 (column.name, coding.cuts.tolist() if isinstance(coding, Bins) else table, coding.size, unlisted)
             )
-        self._viewed = np.array([feature.column for feature in network.features])
-        self._starts = np.cumsum([0, *(len(feature.codes) for feature in network.features[:-1])])
-        self._views = np.concatenate([feature.codes for feature in network.features]).astype(np.uint32)
+        self._dtype = code_type(whole_features(network.columns))
 
     def code(self, record: Mapping[str, Any]) -> Codes | None:
         """The record's codes; None if it needs the full reader, as a text, a date or a mistake does."""
@@ -45,4 +43,4 @@ class RecordCoder:
                 codes.append(unlisted)
             else:
                 return None
-        return Codes(self._views[np.array(codes)[self._viewed] + self._starts].reshape(-1, 1), {})
+        return Codes(np.array(codes, self._dtype).reshape(-1, 1), {})

@@ -18,9 +18,10 @@ from dnb.counting.coded import CodedRows
 from dnb.counting.groups import GroupCounts, GroupTable
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers
-from dnb.counting.labels import Outcomes
+from dnb.counting.labels import Outcomes, widener
 from dnb.counting.pairs import Tile, count_pairs
 from dnb.counting.reduction import Reduction, unchanged
+from dnb.counting.strings import encoded
 from dnb.network.columns import Column, Feature, Vocabulary, Words, whole_features
 from dnb.network.encoder import Encoder
 from dnb.network.groups import Members
@@ -130,12 +131,13 @@ class Layout:
         rows = template.target.label(batch, template.classes[:0], learn=True)
         with same_kind(template.target.name):
             classes = _as_type_of(template.classes, rows.classes)
-        columns = [_with_values(column, rows.columns[column.name]) for column in template.columns]
+        cells = {one.name: (encoded if is_open(one) else unchanged)(rows.columns[one.name]) for one in template.columns}
+        columns = [_with_values(column, cells[column.name], rows.outcomes) for column in template.columns]
         features, outcomes = self.features(columns), rows.outcomes
         grouped = [features[feature] for feature in self._grouped]
-        codes = Encoder(columns, [*grouped, *whole_features(columns)]).encode(rows.columns, len(outcomes.labels))
+        codes = Encoder(columns, [*grouped, *whole_features(columns)]).encode(cells, len(outcomes.labels))
         counted = tuple(
-            replace(column, counts=_column_counts(column, own, rows.columns[column.name], outcomes))
+            replace(column, counts=_column_counts(column, own, cells[column.name], outcomes))
             for column, own in zip(columns, codes[len(grouped) :], strict=True)
         )
         tables = self._tables(batch, CodedRows(codes[: len(grouped)], outcomes), [view.size for view in grouped])
@@ -208,16 +210,9 @@ def _regrouped(view: Feature, old: Column, places: Integers) -> Integers:
 
 
 def _with_classes(part: Counts, classes: pa.Array) -> Counts:
-    """The same counts, with a zero for each class that they have not met."""
     if len(part.classes) == len(classes):
         return part
-    places = positions_in(classes, part.classes, 0)
-
-    def widened(counts: Floats) -> Floats:
-        wide = np.zeros((*counts.shape[:-1], len(classes)))
-        wide[..., places] = counts
-        return wide
-
+    widened = widener(part.classes, classes)
     columns = tuple(replace(column, counts=widened(column.counts)) for column in part.columns)
     tables = tuple(replace(table, counts=widened(table.counts)) for table in part.tables)
     return Counts(classes, widened(part.class_counts), part.tallies, columns, tables)
@@ -236,12 +231,12 @@ def is_open(column: Column) -> bool:
     return isinstance(column.coding, Vocabulary) and not column.coding.pooled
 
 
-def _with_values(column: Column, cells: pa.Array) -> Column:
+def _with_values(column: Column, cells: pa.Array, outcomes: Outcomes) -> Column:
     if not is_open(column):
         return column
     assert isinstance(column.coding, Vocabulary)
     positions, values = indexed(cells)
-    present = values.take(np.flatnonzero(np.bincount(positions, minlength=len(values) + 1)[:-1]))
+    present = values.take(np.flatnonzero(outcomes.without_classes().count(positions, len(values) + 1)[:-1]))
     with same_kind(column.name):
         return _with_vocabulary(column, [Vocabulary(_as_type_of(column.coding.values, present), False)])
 

@@ -8,10 +8,11 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dnb.counting.reduction import Engine, by_file_group
+from dnb.counting.reduction import by_file_group
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder
 from dnb.data.subset import Selector, Subset
+from dnb.engines.engine import Engine
 from dnb.errors import PassingError
 from dnb.network.recount import Counts, Layout
 from dnb.pipeline import count_files

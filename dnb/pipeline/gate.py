@@ -12,13 +12,14 @@ from scipy.special import stdtrit
 from dnb.counting.arrays import positions_in
 from dnb.counting.batch import Batch
 from dnb.counting.jit import Floats
-from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.listing import PinnedFile
 from dnb.data.subset import Selector, Subset
+from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.jobs.analysis import Analyst
-from dnb.jobs.evaluate import Evaluation, Seen, analysed, evaluation, judge
+from dnb.jobs.evaluate import Evaluation, analysed, evaluation
+from dnb.jobs.judging import Judge, Seen
 from dnb.network.network import Network
 from dnb.pipeline.config import Gate
 from dnb.pipeline.incumbent import Incumbent
@@ -100,8 +101,10 @@ def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engi
     places = positions_in(classes, candidate.classes, 0)
     positive = None if candidate.positive is None else int(places[candidate.positive])
     analyst = Analyst(candidate) if len(classes) == len(candidate.classes) else None
-    seen = judge(networks, rows, candidate.target, engine, classes, positive, analyst, plan.parts) if rows.rows else []
-    if not seen or not seen[0].tally.rows:
+    if not rows.rows:
+        return []
+    seen = Judge(networks, rows, candidate.target, classes, positive, analyst, plan.parts).run(engine)
+    if not seen[0].tally.rows:
         return []
     analyses = analysed(analyst, seen[0]), analysed(None, seen[0])
     split = f"the holdout, {plan.description}"

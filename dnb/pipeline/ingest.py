@@ -16,7 +16,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource, aliases_of, read_footers
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
@@ -27,6 +26,7 @@ from dnb.data.periods import Period
 from dnb.data.storage import shown
 from dnb.data.text.convert import is_text
 from dnb.data.types import Kind, common_type, kind_of, value_type
+from dnb.engines.engine import Engine
 from dnb.errors import BadFileError, DnbError
 from dnb.jobs.options import TrainOptions
 from dnb.pipeline.config import Config, Ingest

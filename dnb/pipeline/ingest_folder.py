@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from dnb.counting.batch import Batch
-from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
@@ -16,6 +15,7 @@ from dnb.data.listing import PinnedFile, list_files
 from dnb.data.storage import accessing, check_bucket, check_outside, is_hidden, shown
 from dnb.data.text.convert import is_text, text_source
 from dnb.data.text.reading import Wanted
+from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.pipeline.ingest import manifest
 from dnb.pipeline.names import digest

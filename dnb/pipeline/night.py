@@ -7,11 +7,11 @@ from enum import StrEnum
 from math import inf
 from typing import Any, Self
 
-from dnb.counting.reduction import Engine
 from dnb.data.folder import Folder, to_json
 from dnb.data.models import load_network
 from dnb.data.periods import Moment, Period
 from dnb.data.storage import accessing, check_bucket, check_outside
+from dnb.engines.engine import Engine
 from dnb.engines.opening import open_engine
 from dnb.engines.progress import Progress, log_progress
 from dnb.errors import DnbError

@@ -15,7 +15,7 @@ from dnb.counting.batch import Batch
 from dnb.counting.census import Census, Counter, Summary, take_census
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Engine, Reduction, by_file_group
+from dnb.counting.reduction import Reduction, by_file_group
 from dnb.counting.values import ValueCounter, ValueCounts
 from dnb.counting.words import WordCounter
 from dnb.data.files import FileSource
@@ -23,6 +23,7 @@ from dnb.data.folder import to_json
 from dnb.data.listing import PinnedFile
 from dnb.data.periods import DAY
 from dnb.data.types import Kind, kind_of
+from dnb.engines.engine import Engine
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.survey import choose_counters
 from dnb.network.naming import text_of

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dnb.counting.reduction import Engine
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder
 from dnb.data.listing import Listing, PinnedFile
@@ -14,6 +13,7 @@ from dnb.data.periods import Period
 from dnb.data.storage import check_outside
 from dnb.data.text.convert import is_text, text_source
 from dnb.data.text.reading import Wanted
+from dnb.engines.engine import Engine
 from dnb.errors import BadFileError, DnbError, PassingError
 from dnb.jobs.predict import wanted_by
 from dnb.jobs.score import score

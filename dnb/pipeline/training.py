@@ -8,9 +8,9 @@ from itertools import combinations
 import numpy as np
 
 from dnb.counting.census import Census
-from dnb.counting.reduction import Engine
 from dnb.data.folder import Folder, to_json
 from dnb.data.subset import Subset
+from dnb.engines.engine import Engine
 from dnb.errors import DnbError, PassingError
 from dnb.jobs.edges import Edges, linkable
 from dnb.jobs.options import TrainOptions

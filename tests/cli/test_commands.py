@@ -111,3 +111,11 @@ def test_a_worker_failure_prints_one_line_from_a_real_process(tmp_path):
     done = subprocess.run(TRAIN, capture_output=True, text=True)
     assert done.returncode == 1
     assert re.fullmatch(r"Error: part\.parquet is corrupt.*\n", done.stderr)
+
+
+def test_only_a_run_that_compiles_says_so(tmp_path):
+    def log():
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+        return subprocess.run([*TRAIN, "--structure", "nb"], env=environment, capture_output=True, check=True).stderr
+
+    assert [log().count(b"Compiling kernels") for _ in range(2)] == [1, 0]

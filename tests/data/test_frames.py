@@ -104,3 +104,15 @@ def test_a_column_of_two_types_is_named():
 def test_a_dask_frame_does_not_run_on_spark(frame):
     with pytest.raises(dnb.DnbError, match="The engine is dask here"):
         dnb.train(frame, "y", engine="spark")
+
+
+@pytest.mark.parametrize("blank", [None, float("nan"), pd.NA])
+def test_object_cells_give_one_model_whether_or_not_they_share_their_objects(blank):
+    table = chain(missing=0.1)
+    objects = {}
+    for name in table.column_names:
+        values = [*table[name].unique().drop_null().to_pylist(), blank]
+        twice = np.array([*values, *(value.encode().decode() for value in values[:-1]), blank], object)
+        places = [values.index(cell) if cell else len(values) - 1 for cell in table[name].to_pylist()]
+        objects[name] = pd.Series(twice[np.add(places, len(values) * (np.arange(len(table)) % 2))], dtype=object)
+    assert_same_model(dnb.train(pd.DataFrame(objects), "y", structure="tan"), dnb.train(table, "y", structure="tan"))

@@ -16,7 +16,7 @@ import pytest
 
 import dnb
 from dnb.data.opening import open_source
-from dnb.engines.tasks import collecting
+from dnb.engines.engine import Engine
 from dnb.jobs.evaluate import evaluate
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.score import score
@@ -85,7 +85,7 @@ def assert_undisturbed(engine, data, structure, folder):
 
 
 @dataclass
-class Meddled:
+class Meddled(Engine):
     """An engine on which each pass folds with `meddle(its number, its fold)`."""
 
     engine: object
@@ -95,9 +95,6 @@ class Meddled:
     def reduce(self, scan, reduction, title):
         self.passes += 1
         return self.engine.reduce(scan, replace(reduction, fold=self.meddle(self.passes, reduction.fold)), title)
-
-    def map(self, scan, function, title):
-        return self.reduce(scan, collecting(function), title)
 
     def working(self, title):
         return self.engine.working(title)

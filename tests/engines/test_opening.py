@@ -6,17 +6,19 @@ from typing import ClassVar
 
 import psutil
 import pytest
-from distributed import LocalCluster
+from distributed import LocalCluster, get_worker
 from distributed.core import Status
 
 import dnb
+from dnb.data.opening import open_source
+from dnb.engines.dask import active_client
 from dnb.engines.opening import open_engine
 from tests.engines.support import LOOPBACK, has_ended, python, until
 from tests.support import run
 
 STALLED_COMMAND = """
 import pathlib, signal, sys, time
-import dnb.engines.clusters, dnb.jobs.score
+import dnb.data.source, dnb.engines.clusters, dnb.jobs.score
 from dnb.cli import main
 
 def stall(batches, started=pathlib.Path("started").resolve()):
@@ -25,6 +27,7 @@ def stall(batches, started=pathlib.Path("started").resolve()):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits none.
 dnb.engines.clusters.CPU_COUNT = 9  # which takes worker processes
+dnb.data.source.batch_rows, dnb.data.source._PIECE_ROWS = lambda columns: 1, 600  # so that the job counts as large
 dnb.jobs.score._Writer.write = staticmethod(stall)
 main()
 """
@@ -82,3 +85,15 @@ def test_ctrl_c_leaves_no_process_and_no_scores(engine, files, tmp_path, request
     assert children
     assert (process.returncode != 0, "Traceback" in said) == (True, False), said
     assert not (tmp_path / "scores").exists()
+
+
+def test_this_machines_cluster_starts_for_the_first_large_pass_and_is_closed_after(files, monkeypatch):
+    scan, before = open_source(files).scan(["y"]), active_client()
+    with open_engine() as engine:
+        engine.map(scan, list, "A small pass")
+        assert active_client() is before
+        monkeypatch.setattr("dnb.data.source.batch_rows", lambda columns: 1)
+        monkeypatch.setattr("dnb.data.source._PIECE_ROWS", 600)
+        assert set(engine.map(scan, lambda _: type(get_worker()).__name__, "A large pass")) == {"Worker"}
+        client = active_client()
+    assert client.status == "closed"

@@ -52,7 +52,8 @@ def worker(client, certificate, **environment):
 
 class TestWithAWorker:
     @pytest.fixture(scope="class", autouse=True)
-    def _worker(self, client, certificate):
+    @classmethod
+    def _worker(cls, client, certificate):
         with worker(client, certificate):
             yield
 

@@ -24,7 +24,7 @@ def test_it_equals_training_on_each_fold_apart_in_fewer_passes(caplog):
     caplog.set_level(logging.INFO, "dnb")
     results = dnb.cross_validate(TABLE, "y", folds=3, structure=["nb", "tan", "kdb"], k=1)
     passes = [message.split(":")[0] for message in caplog.messages]
-    assert [passes.count(title) for title in ("Counting values", "Counting pairs", "Evaluating")] == [1, 3, 3]
+    assert [passes.count(title) for title in ("Counting values", "Counting pairs", "Evaluating")] == [1, 3, 1]
     fold = ByHash(3, None).part_of(Batch({}, [Stretch("", 0, len(TABLE))]))
     for structure, options in {"nb": {}, "tan": {}, "kdb": {"k": 1}}.items():
         expected = pooled_loss(TABLE, [(fold != one, fold == one) for one in range(3)], structure=structure, **options)

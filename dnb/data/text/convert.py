@@ -4,6 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from lzma import LZMAError
@@ -78,15 +79,21 @@ def _write(tables: Iterator[pa.Table], path: Path, compression: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     texts = [field.name for field in first.schema if pa.types.is_dictionary(field.type) or field.type == pa.string()]
     options = {"use_dictionary": texts, "write_statistics": compression != "none", "write_page_checksum": True}
-    with pq.ParquetWriter(path, first.schema, compression=compression, store_schema=False, **options) as writer:
+    with (
+        pq.ParquetWriter(path, first.schema, compression=compression, store_schema=False, **options) as writer,
+        ThreadPoolExecutor(1) as behind,  # One group is written while the next is parsed.
+    ):
+        writing = behind.submit(lambda: None)
         for group in _groups(first, tables):
-            writer.write_table(group.unify_dictionaries())
+            writing.result()
+            writing = behind.submit(lambda rows: writer.write_table(rows.unify_dictionaries()), group)
+        writing.result()
 
 
 def _groups(first: pa.Table, rest: Iterable[pa.Table]) -> Iterator[pa.Table]:
     waiting = [first]
     for table in rest:
-        if sum(one.nbytes for one in waiting) > _GROUP_BYTES:
+        if sum(one.get_total_buffer_size() for one in waiting) > _GROUP_BYTES:
             yield pa.concat_tables(waiting)
             waiting = []
         waiting.append(table)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from fsspec import AbstractFileSystem
 from pyarrow import csv
 
+from dnb.counting.strings import encoded
 from dnb.data.listing import PinnedFile
 from dnb.data.names import folded
 from dnb.data.source import check_unique
@@ -141,19 +142,19 @@ class DelimitedReader:
             return pa.nulls(len(cells))
         if (numbers := values.quickly(cells, form, decimal)) is not None:
             return numbers
-        encoded = cells.dictionary_encode()
-        distinct = _trimmed(encoded.dictionary, layout)
+        coded = encoded(cells)
+        distinct = _trimmed(coded.dictionary, layout)
         typed, self._forms[key] = values.convert(distinct, form, decimal)
         if example := values.either_way(distinct, self._forms[key]):
             self._undecided.setdefault(key, (name, file.name, example))
         if form == TEXT and key == layout.key(self._wanted.target or ""):
             typed = self._one_case(typed, name, file)
         if form != TEXT:
-            return typed.take(encoded.indices)
-        if typed.equals(encoded.dictionary):
-            return encoded
+            return typed.take(coded.indices)
+        if typed.equals(coded.dictionary):
+            return coded
         tidy = typed.dictionary_encode()
-        return pa.DictionaryArray.from_arrays(tidy.indices.take(encoded.indices), tidy.dictionary, safe=False)
+        return pa.DictionaryArray.from_arrays(tidy.indices.take(coded.indices), tidy.dictionary, safe=False)
 
     def _find_form(self, name: str, cells: pa.Array, decimal: str, layout: Layout) -> Form:
         known, sample = self._known.get(layout.key(name)), _trimmed(cells.drop_null()[:_ROWS_FOR_FORMS], layout)

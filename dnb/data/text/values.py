@@ -97,7 +97,7 @@ def find_form(cells: pa.Array, decimal: str, day_first: bool | None) -> Form:
         return Form(pa.bool_())
     if fits(distinct, _ISO):
         return _iso_form(distinct)
-    if not fits(distinct, r"^(\d|\pL{3,} \d)"):  # Compiling a pattern for each calendar costs more than the rest.
+    if not fits(distinct, r"^(\d|\S{3,} \d)"):  # Compiling a pattern for each calendar costs more than the rest.
         return TEXT
     for pattern, calendars in _CALENDARS.items():
         if fits(distinct, rf"^{pattern}( \d\d?:\d\d.*)?$"):
@@ -193,7 +193,7 @@ def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array:
 
 def _without_decoration(cells: pa.Array) -> pa.Array:
     """Without currency signs and spaces between thousands, and with one kind of minus."""
-    if not _count(cells, r"[^-\d.,\pL]"):
+    if not _count(cells.filter(_matches(cells, r"(?i)\d|inf")), r"[^-\d.,A-Za-z]"):  # Unicode's classes compile slowly.
         return cells
     cells = pc.replace_substring_regex(cells, r"^\+|\pZ*\p{Sc}\pZ*", "")
     cells = pc.replace_substring_regex(cells, r"^\((.*)\)$|^\x{2212}(.*)$", r"-\1\2")

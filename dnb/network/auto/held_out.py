@@ -45,8 +45,7 @@ class SampleCodes:
 
     def __getitem__(self, index: int) -> Integers:
         if index not in self._known:
-            feature = self._features[index]
-            self._known[index] = feature.codes.astype(self._columns.dtype)[self._columns[feature.column]]
+            self._known[index] = self._features[index].of(self._columns)
         return self._known[index]
 
     def pattern(self, index: int) -> bytes:
