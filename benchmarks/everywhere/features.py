@@ -8,6 +8,8 @@ from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dnb
@@ -39,7 +41,7 @@ def train_nb(table: Table, way: Library) -> Feature:
 
 def train_paired(structure: str, table: Table, way: Library) -> Feature:
     pairs = partial(peers.polars_counts, way.rows, list(combinations(table.features, 2)))
-    most_floors = 10 if structure == "tan" and len(table.features) <= 30 else None
+    most_floors = 10 if structure == "tan" and len(table.features) == 30 else None
     return Feature(partial(way.train, structure), "Polars pair counts", pairs, most_floors)
 
 
@@ -130,7 +132,7 @@ def _start_seconds(tool: str) -> float:
 
 @cache
 def _model(table: Table, structure: str) -> dnb.Model:
-    return dnb.train(pq.read_table(table.files[0])[:_MODEL_ROWS], LABEL, structure=structure)
+    return dnb.train(_sample(table, _MODEL_ROWS), LABEL, structure=structure)
 
 
 @cache
@@ -140,6 +142,11 @@ def _sklearn(table: Table) -> peers.SklearnNB:
 
 @cache
 def _boosted(table: Table) -> peers.LightGbm:
-    boosted = peers.LightGbm(pq.read_table(table.files[0])[: _MODEL_ROWS // 5])
+    boosted = peers.LightGbm(_sample(table, _MODEL_ROWS // 5))
     boosted.fit(ROUNDS)
     return boosted
+
+
+def _sample(table: Table, count: int) -> pa.Table:
+    rows = pq.read_table(table.files[0])
+    return rows.take(np.arange(0, len(rows), max(len(rows) // count, 1)))

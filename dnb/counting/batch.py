@@ -58,8 +58,24 @@ class Batch:
         start = 0
         for kind, run in groupby(self.stretches, lambda stretch: kind_of(stretch.file)):
             stretches = list(run)
-            rows = slice(start, start + sum(stretch.rows for stretch in stretches))
-            columns = {name: cells[rows] for name, cells in self.columns.items()}
-            selected = None if self.selected is None else self.selected[rows]
-            yield kind, Batch(columns, stretches, self.position + start, selected)
-            start = rows.stop
+            yield kind, (part := self._part(start, stretches))
+            start += part.rows
+
+    def in_parts(self, most_rows: int) -> Iterator["Batch"]:
+        """Cut it into parts of even size."""
+        size, ends = -(-self.rows // -(-self.rows // most_rows)), np.cumsum([one.rows for one in self.stretches])
+        for start in range(0, self.rows, size):
+            stretches = []
+            for (file, first_row, rows), end in zip(self.stretches, ends.tolist(), strict=True):
+                if (first := max(start, end - rows)) < (last := min(start + size, end)):
+                    stretches.append(Stretch(file, first_row + first - (end - rows), last - first))
+            yield self._part(start, stretches)
+
+    def _part(self, start: int, stretches: list[Stretch]) -> "Batch":
+        rows = slice(start, start + sum(stretch.rows for stretch in stretches))
+        if rows == slice(0, self.rows):
+            return self
+        selected = None if self.selected is None else self.selected[rows]
+        return Batch(
+            {name: cells[rows] for name, cells in self.columns.items()}, stretches, self.position + start, selected
+        )

@@ -121,11 +121,9 @@ def _with_classes(census: Census, classes: pa.Array) -> Census:
     widen = widener(census.classes, classes)
 
     def widen_summary(summary: Summary) -> Summary:
-        if isinstance(summary, Candidates):
-            return summary
-        if isinstance(summary, ValueCounts):
-            summary = replace(summary, pooled=widen(summary.pooled))
-        return replace(summary, counts=widen(summary.counts), missing=widen(summary.missing))
+        by_class = {name: getattr(summary, name) for name in ("counts", "missing", "pooled") if hasattr(summary, name)}
+        widened: dict[str, Any] = {name: widen(counts) for name, counts in by_class.items()}
+        return replace(summary, **widened)
 
     columns = {name: widen_summary(summary) for name, summary in census.columns.items()}
     return Census(

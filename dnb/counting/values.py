@@ -35,8 +35,19 @@ class Candidates:
 
     values: pa.Array
     credit: Floats  # a lower bound on each value's weight
-    missing: float
+    slack: float  # the most by which any value's weight exceeds its credit, which is 0 if it is not listed
+    missing: Floats
+    pooled: Floats  # by class, all the rows that have a value
     examples: pa.Array  # a few of all the values, frequent or not
+
+    def suspects(self, cap: int) -> pa.Array:
+        """The values that may yet turn out to hold over 1/cap of the weight."""
+        may_be_frequent = (self.credit + self.slack) * (1 + 1e-9) > self.pooled.sum() / cap
+        return self.values.filter(pa.array(may_be_frequent, pa.bool_()))
+
+    def all_pooled(self) -> ValueCounts:
+        """The counts, if there are no suspects."""
+        return ValueCounts(self.values[:0], np.zeros((0, len(self.pooled))), self.missing, self.pooled)
 
 
 Part = ValueCounts | Candidates
@@ -58,20 +69,18 @@ class ValueCounter:
     def merge(self, parts: Sequence[Part]) -> Part:
         """Add summaries by value. They must share one class axis."""
         values, places = union([part.values for part in parts])
+        missing, pooled = reduce(np.add, (one.missing for one in parts)), reduce(np.add, (one.pooled for one in parts))
         exact = [part for part in parts if isinstance(part, ValueCounts)]
         if len(exact) < len(parts) or len(values) > self.cap:
             credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
-            totals = np.bincount(np.concatenate(places), np.concatenate(credits))
-            merged = self._frequent(values, np.asarray(totals, np.float64), sum(np.sum(part.missing) for part in parts))
-            examples = (part.examples for part in parts if isinstance(part, Candidates))
-            return replace(merged, examples=next(examples, merged.examples))
-        counts = np.zeros((len(values), len(exact[0].missing)))
+            totals = np.asarray(np.bincount(np.concatenate(places), np.concatenate(credits)), np.float64)
+            merged = self._frequent(values, totals, missing, sum((part.counts.sum(0) for part in exact), pooled))
+            earlier = [part for part in parts if isinstance(part, Candidates)]
+            slack = merged.slack + sum(part.slack for part in earlier)
+            return replace(merged, slack=slack, examples=[*earlier, merged][0].examples)
+        counts = np.zeros((len(values), len(missing)))
         for part, place in zip(exact, places, strict=True):
             add_rows(part.counts, place, counts)
-        missing, pooled = (
-            reduce(np.add, (part.missing for part in exact)),
-            reduce(np.add, (part.pooled for part in exact)),
-        )
         return ValueCounts(values, counts, missing, pooled)
 
     def _count(self, column: pa.Array, outcomes: Outcomes) -> Part:
@@ -84,20 +93,15 @@ class ValueCounter:
         if len(values) > self.cap:  # Look before making a table that is this long and a class wide.
             totals = outcomes.without_classes().count(positions, len(values) + 1)[:, 0]
             if np.count_nonzero(totals[:-1]) > self.cap:
-                return self._frequent(values, totals[:-1], totals[-1])
+                pooled, missing = outcomes.count((positions == len(values)).astype(np.uint16), 2)
+                return self._frequent(values, totals[:-1], missing, pooled)
         counts = outcomes.count(positions, len(values) + 1)
         return _occurring(values, counts[:-1], counts[-1], np.zeros(outcomes.class_count))
 
-    def _frequent(self, values: pa.Array, totals: Floats, missing: float) -> Candidates:
-        if len(values) > self.cap:
-            totals = totals - np.sort(totals)[-self.cap - 1]
-        keep = totals > 0
-        return Candidates(
-            values.filter(pa.array(keep, pa.bool_())),
-            totals[keep],
-            missing,
-            values.take(np.arange(min(len(values), 200))),
-        )
+    def _frequent(self, values: pa.Array, totals: Floats, missing: Floats, pooled: Floats) -> Candidates:
+        slack = float(np.sort(totals)[-self.cap - 1]) if len(values) > self.cap else 0.0
+        kept, examples = np.flatnonzero(totals > slack), values.take(np.arange(min(len(values), 200)))
+        return Candidates(values.take(kept), totals[kept] - slack, slack, missing, pooled, examples)
 
 
 def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats) -> ValueCounts:

@@ -17,7 +17,7 @@ from dnb.errors import DnbError, suggestion
 
 Cells = Mapping[str, pa.Array]
 
-_BATCH_CELLS = 1 << 23
+_BATCH_CELLS = 1 << 24
 _PIECE_CELLS = 1 << 28  # about a second of work
 _PIECE_ROWS = 1 << 23
 

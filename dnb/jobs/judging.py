@@ -105,15 +105,17 @@ class _Case:
 class _Hearing:
     def __init__(self, cases: Sequence[_Case], target: Target, classes: pa.Array) -> None:
         self._target, self._classes, self._tallies = target, classes, [_Running(case, len(classes)) for case in cases]
+        self._most_rows = min(case.predictor.most_rows for case in cases)
         self._unlabelled = self._weightless = self._unknown = 0
 
     def add(self, batch: Batch) -> None:
-        rows = self._target.label(batch, self._classes)
-        self._unlabelled += rows.unlabelled
-        self._weightless += rows.weightless
-        self._unknown += int(np.count_nonzero(rows.outcomes.labels == len(self._classes)))
-        for running in self._tallies:
-            running.add(batch, rows)
+        for part in batch.in_parts(self._most_rows):
+            rows = self._target.label(part, self._classes)
+            self._unlabelled += rows.unlabelled
+            self._weightless += rows.weightless
+            self._unknown += int(np.count_nonzero(rows.outcomes.labels == len(self._classes)))
+            for running in self._tallies:
+                running.add(part, rows)
 
     def result(self) -> list[Seen]:
         return [running.result(self._unlabelled, self._weightless, self._unknown) for running in self._tallies]

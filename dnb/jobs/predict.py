@@ -32,7 +32,8 @@ def model_columns(network: Network, source: Source) -> list[str]:
 
 def collect(network: Network, answer: Answer, source: Source, engine: Engine) -> pa.Table:
     """The answers for all rows, in the source's order."""
-    streams = engine.map(source.scan(model_columns(network, source)), partial(_answers, answer), "Predicting")
+    task = partial(_answers, answer, network.predictor.most_rows)
+    streams = engine.map(source.scan(model_columns(network, source)), task, "Predicting")
     tables = [table for _, table in sorted((item for stream in streams for item in stream), key=lambda item: item[0])]
     return pa.concat_tables(tables) if tables else _for_no_rows(network, answer)
 
@@ -88,9 +89,9 @@ def _types(network: Network) -> dict[str, pa.DataType]:
     }
 
 
-def _answers(answer: Answer, batches: Iterable[Batch]) -> list[tuple[int, pa.Table]]:
+def _answers(answer: Answer, most_rows: int, batches: Iterable[Batch]) -> list[tuple[int, pa.Table]]:
     answers = []
-    for batch in batches:
+    for batch in (part for whole in batches for part in whole.in_parts(most_rows)):
         table = answer(batch.columns, batch.rows)
         if table.column_names[0] == "row":
             table = table.set_column(0, "row", pa.array(table["row"].to_numpy() + batch.position))

@@ -202,7 +202,8 @@ class _Writer:
             columns = [_texts([one.file for one in batch.stretches], files), pa.array(places), *kept, *scores]
             return pa.table(columns, pa.schema(map(pa.Field.with_type, schema, (column.type for column in columns))))
 
-        return _Written(self.staging.write(batches, table), predicted, unseen)
+        parts = (part for batch in batches for part in batch.in_parts(self.scores.predictor.most_rows))
+        return _Written(self.staging.write(parts, table), predicted, unseen)
 
 
 def _texts(texts: Sequence[str], choices: Integers) -> pa.Array:

@@ -74,8 +74,10 @@ def survey(source: Source, options: TrainOptions, engine: Engine, census: Census
     for _ in range(_MOST_RECOUNTS):
         again: dict[str, Counter] = {}
         for name, summary in seen.items():
-            if isinstance(summary, Candidates):
-                again[name] = replace(cast(ValueCounter, counters[name]), listed=summary.values)
+            if isinstance(summary, Candidates) and len(suspects := summary.suspects(options.max_values)):
+                again[name] = replace(cast(ValueCounter, counters[name]), listed=suspects)
+            elif isinstance(summary, Candidates):
+                seen[name] = summary.all_pooled()
             elif isinstance(summary, Histogram) and (crowded := summary.crowded(_CROWDED_SHARE)).any():
                 again[name] = HistogramCounter(_BUCKETS, (summary.low[crowded], summary.high[crowded]))
         if not again:

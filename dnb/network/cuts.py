@@ -2,7 +2,7 @@
 
 import heapq
 import sys
-from math import floor, isinf, log, log10
+from math import floor, isinf, log10
 
 import numpy as np
 
@@ -26,7 +26,7 @@ def supervised_cuts(histogram: Histogram) -> list[int]:
     while len(cuts) < MAX_BINS - 1:
         for start, end in spans:
             gain, cut = _best_cut(histogram.counts[start:end])
-            if cut and _repays_its_description(histogram.counts[start:end], cut, gain):
+            if cut:
                 heapq.heappush(queue, (-gain, start + cut, start, end))
         if not queue:
             break
@@ -68,14 +68,6 @@ def _between(below: float, above: float) -> float:
     return above
 
 
-def _repays_its_description(counts: Floats, cut: int, gain: float) -> bool:
-    whole, left, right = counts.sum(axis=0), counts[:cut].sum(axis=0), counts[cut:].sum(axis=0)
-    kinds = [int(np.count_nonzero(part)) for part in (whole, left, right)]
-    entropy = [_code_length(part) / part.sum() for part in (whole, left, right)]
-    cost = log(max(whole.sum() - 1, 1)) + log(3 ** kinds[0] - 2)
-    return bool(gain > cost - kinds[0] * entropy[0] + kinds[1] * entropy[1] + kinds[2] * entropy[2])
-
-
 @kernel
 def _code_length(counts: Floats) -> float:
     """Weight × entropy, in nats."""
@@ -89,18 +81,33 @@ def _code_length(counts: Floats) -> float:
 
 @kernel
 def _best_cut(counts: Floats) -> tuple[float, int]:
-    """The most nats that one cut saves, and its position; position 0 if none saves any."""
+    """The most nats that one cut saves, and its position; position 0 if that does not repay describing the cut."""
     buckets, classes = counts.shape
-    after, running = np.empty(buckets), np.zeros(classes)
+    after, whole, left, right = np.empty(buckets), np.zeros(classes), np.zeros(classes), np.zeros(classes)
     for bucket in range(buckets - 1, -1, -1):
         for label in range(classes):
-            running[label] += counts[bucket, label]
-        after[bucket] = _code_length(running)
-    best, position, running = 0.0, 0, np.zeros(classes)
+            whole[label] += counts[bucket, label]
+        after[bucket] = _code_length(whole)
+    best, position = 0.0, 0
     for cut in range(1, buckets):
         for label in range(classes):
-            running[label] += counts[cut - 1, label]
-        gain = after[0] - after[cut] - _code_length(running)
+            left[label] += counts[cut - 1, label]
+        gain = after[0] - after[cut] - _code_length(left)
         if gain > best * (1 + 1e-9):  # Rounding must not decide between equal cuts.
             best, position = gain, cut
-    return best, position
+    for label in range(classes):
+        left[label] = 0
+        for bucket in range(buckets):
+            (left if bucket < position else right)[label] += counts[bucket, label]
+    kinds, rows, spread = _described(whole)
+    cost = np.log(max(rows - 1, 1.0)) + kinds * np.log(3.0) + np.log1p(-2 * 3.0**-kinds)
+    return best, position if position and best > cost - spread + _described(left)[2] + _described(right)[2] else 0
+
+
+@kernel
+def _described(counts: Floats) -> tuple[float, float, float]:
+    """How many classes occur, their weight, and that many times their entropy."""
+    kinds = total = 0.0
+    for count in counts:
+        kinds, total = kinds + (count > 0), total + count
+    return kinds, total, kinds * _code_length(counts) / total

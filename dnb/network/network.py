@@ -21,6 +21,8 @@ from dnb.network.lookup import Lookup, Term
 from dnb.network.posteriors import posteriors
 from dnb.network.scorer import Scorer
 
+_SCORES_AT_ONCE = 1 << 21  # rows × classes
+
 
 @dataclass(frozen=True)
 class TrainingFacts:
@@ -130,10 +132,10 @@ class Network:
 
 
 class Predictor:
-    """A network compiled for scoring: all that a worker needs of it."""
+    """A network compiled for scoring: all that a worker needs of it. Give it `most_rows` at a time."""
 
     def __init__(self, network: Network) -> None:
-        self.classes = network.classes
+        self.classes, self.most_rows = network.classes, _SCORES_AT_ONCE // len(network.classes)
         self.read = ColumnReader(network.columns)
         self.bias, self._decider = network.bias, Decider(network.decision, network.classes, network.positive)
         self._scorer = network.scorer([[lookup for term in network.terms for lookup in term.lookups]])
