@@ -150,11 +150,12 @@ def test_a_kept_column_cannot_shadow_a_score(model, tmp_path):
 
 def test_many_classes_are_scored_a_part_of_a_batch_at_a_time(tmp_path):
     """The parts cut across small files, which are read as one batch."""
-    table = chain(9000, sizes=(5, 4), classes=500)
-    data, model = write_split(tmp_path / "data", table, [10, 2500, 7000]), dnb.train(table, "y", structure="nb")
+    seen = chain(4000, sizes=(5, 4), classes=500)
+    table, model = pa.concat_tables([seen[:90]] * 100), dnb.train(seen, "y", structure="nb")
+    data = write_split(tmp_path / "data", table, [10, 2500, 7000])
     assert model.network.predictor.most_rows < len(table) / 2
     dnb.score(model, data, tmp_path / "out")
-    scores, expected = pq.read_table(tmp_path / "out"), BruteForce(table).posteriors(table, [])
+    scores, expected = pq.read_table(tmp_path / "out"), np.tile(BruteForce(seen).posteriors(seen[:90], []), (100, 1))
     assert scores["source_row"].to_pylist() == [*range(10), *range(2490), *range(4500), *range(2000)]
     assert_close(matrix(scores.select([name for name in scores.schema.names if name.startswith("proba_")])), expected)
     assert_close(matrix(model.predict_proba(data)), expected)
