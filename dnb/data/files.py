@@ -4,10 +4,9 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import pyarrow as pa
 
@@ -17,7 +16,7 @@ from dnb.data.listing import Listing, PinnedFile, list_files
 from dnb.data.names import folded
 from dnb.data.parquet import Footer, RowGroups, read_footer
 from dnb.data.source import Source
-from dnb.data.storage import REQUESTS_AT_ONCE, Location, is_local, locate
+from dnb.data.storage import Location, at_once, locate
 from dnb.data.types import common_type, plain, value_type
 from dnb.errors import BadFileError, DnbError
 
@@ -38,8 +37,7 @@ def read_footers(
                 raise
             return error
 
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        footers = list(map(read, listing.files) if is_local(filesystem) else pool.map(read, listing.files))
+    footers = at_once(filesystem, (partial(read, file) for file in listing.files))
     found = dict(zip(listing.files, footers, strict=True))
     for file, footer in found.items():
         if isinstance(footer, BadFileError) and on_bad is not None:

@@ -4,16 +4,16 @@ import json
 import posixpath
 import shutil
 import uuid
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dnb.data.storage import (
-    REQUESTS_AT_ONCE,
     Location,
     accessing,
+    at_once,
     create_whole,
     is_local,
     locate,
@@ -64,8 +64,7 @@ class Folder:
 
     def read_all(self, names: Sequence[str]) -> list[bytes]:
         """The content of each of some files."""
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            return list(pool.map(self.read, names))
+        return self.at_once(partial(self.read, name) for name in names)
 
     def write(self, name: str, content: bytes) -> None:
         """Make or replace a file."""
@@ -93,8 +92,7 @@ class Folder:
             with accessing(self.url(name)), suppress(FileNotFoundError):
                 self._filesystem.rm_file(self._path(name))  # `rm` would take brackets in a name for a glob.
 
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            list(pool.map(remove, names))
+        self.at_once(partial(remove, name) for name in names)
         if is_local(self._filesystem):
             for folder in sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True):
                 with suppress(OSError):
@@ -111,8 +109,12 @@ class Folder:
                 else:
                     self._filesystem.cp_file(self._path(old), self._path(new))
 
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            list(pool.map(lambda names: move(*names), moves))
+        self.at_once(partial(move, old, new) for old, new in moves)
+
+    def at_once(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
+        """What each of some calls to it returns. They must not depend on one another."""
+        with accessing(self._url):
+            return at_once(self._filesystem, calls)
 
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name) if name else self._root

@@ -4,16 +4,17 @@ import os
 import posixpath
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from fsspec import AbstractFileSystem
 
 from dnb.data.hive import partition_span
 from dnb.data.periods import Period
-from dnb.data.storage import Location, accessing, is_hidden, is_local, locate, portable, shown, stamp
+from dnb.data.storage import Location, accessing, at_once, is_hidden, is_local, locate, portable, shown, stamp
 from dnb.errors import DnbError
 
 _SUCCESS = "_SUCCESS"
@@ -75,16 +76,16 @@ def list_files(location: Location) -> Listing:
     filesystem, path = locate(location)
     with accessing(location):
         wildcard = _WILDCARD.search(path)
-        if wildcard and not filesystem.exists(path):
-            root = posixpath.dirname(path[: wildcard.start()])
-            matches = _glob(filesystem, path, root)
-        elif (info := filesystem.info(path))["type"] == "directory":
-            root, matches = path, {path: info}
-        else:
-            return Listing(shown(location), portable(location), [_pinned(path, posixpath.basename(path), info)])
-        if root != path or _PARTITIONS_OR_DATA.search(path):  # Otherwise the listing itself shows a table format.
-            _check_plain_files(filesystem, root, location)
-        found = dict(_files_among(filesystem, matches, root))
+        pattern = path if wildcard and not filesystem.exists(path) else None
+        root = posixpath.dirname(path[: wildcard.start()]) if wildcard and pattern else path
+        # In any other folder, the listing itself shows a table format.
+        probes = _table_format_probes(filesystem, root) if pattern or _PARTITIONS_OR_DATA.search(path) else []
+        search: Callable[[], Any] = partial(_found, filesystem, root, pattern)
+        found, *formats = at_once(filesystem, [search, *probes])
+    if any(formats):
+        raise _table_format(shown(location))
+    if root in found:
+        return Listing(shown(location), portable(location), [_pinned(root, posixpath.basename(root), found[root])])
 
     every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
     files = [file for file in every if posixpath.basename(file.name) != _SUCCESS]
@@ -92,6 +93,14 @@ def list_files(location: Location) -> Listing:
         raise DnbError(f"There are no data files at {shown(location)}. Give a file, a folder or a glob.")
     complete = frozenset(posixpath.dirname(file.name) for file in set(every) - set(files))
     return Listing(shown(location), portable(location), files, complete)
+
+
+def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> dict[str, dict[str, Any]]:
+    """The files that match a pattern below `root`; or without one, `root` or the files in it."""
+    if pattern is not None:
+        return dict(_files_among(filesystem, _glob(filesystem, pattern, root), root))
+    itself = {root: filesystem.info(root)}
+    return dict(_files_among(filesystem, itself, root)) if itself[root]["type"] == "directory" else itself
 
 
 def _files_among(
@@ -134,12 +143,15 @@ def _glob(filesystem: AbstractFileSystem, pattern: str, root: str) -> dict[str, 
     return dict(filesystem.glob(pattern, detail=True))
 
 
-def _check_plain_files(filesystem: AbstractFileSystem, root: str, location: Location) -> None:
-    """Look for a table format's own folder beside the data, where a glob or a partition's path would miss it."""
+def _table_format_probes(filesystem: AbstractFileSystem, root: str) -> list[Callable[[], Any]]:
+    """Calls that look for a table format's own folder beside the data, which a glob or a partition's path misses."""
     table = re.sub(r"(/[^/]+=[^/]*)+$", "", root.rstrip("/"))
-    iceberg = table.endswith("/data") and filesystem.glob(f"{posixpath.dirname(table)}/metadata/*.metadata.json")
-    if iceberg or any(filesystem.exists(f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")):
-        raise _table_format(shown(location))
+
+    def has_iceberg_metadata() -> bool:
+        return any(map(_TABLE_FORMAT.search, filesystem.find(posixpath.join(posixpath.dirname(table), "metadata"))))
+
+    markers = [partial(filesystem.exists, f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")]
+    return [*markers, has_iceberg_metadata] if table.endswith("/data") else [*markers]
 
 
 def _table_format(where: str) -> DnbError:

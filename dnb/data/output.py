@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -128,27 +129,30 @@ class ScoreFolder:
         self._folder, self._name, self._staging = Folder(location), shown(location), _STAGING + uuid.uuid4().hex
         if isinstance(source.base, FileSource):
             check_outside(location, source.base.url, "The folder of scores")
-        with accessing(location):
-            check_bucket(location)
-        if self._folder.exists() and not self._folder.is_folder():
+        folder = self._folder
+        _, exists, is_folder, files = folder.at_once(
+            [partial(check_bucket, location), folder.exists, folder.is_folder, folder.files]
+        )
+        if exists and not is_folder:
             raise DnbError(f"{self._name} is a file. Scores go into a folder: name one.")
-        if self._earlier_scores() and not overwrite:
+        if self._scores_among(files) and not overwrite:
             raise DnbError(f"{self._name} already holds scores. Add --overwrite, or choose another folder.")
 
     @contextmanager
     def staging(self, schema: pa.Schema, counters: Sequence[str], partitioned: bool) -> Iterator[Staging]:
-        """Open a staging folder, and remove it at the end, with any folder that was made only for it."""
+        """Open a staging folder, to be committed. A failure removes it, and any folder that was made only for it."""
         filesystem, root = locate(url := self._folder.url(""))
         made = [folder for folder in (Path(root), *Path(root).parents) if is_local(filesystem) and not folder.exists()]
         try:
             self._folder.write(f"{self._staging}/{_OPEN}", b"")
             yield Staging(url, self._staging, schema, counters, partitioned)
-        finally:
+        except BaseException:
             with suppress(DnbError):
                 self._folder.remove(self._folder.files(self._staging), under=self._staging)
             for folder in made:
                 with suppress(OSError):
                     folder.rmdir()
+            raise
 
     def commit(self, files: Sequence[StagedFile], summary: Mapping[str, Any]) -> None:
         """Make the staged files the folder's content. Once begun, Ctrl-C waits for it to finish."""
@@ -156,17 +160,19 @@ class ScoreFolder:
             out_of_reach.submit(self._commit, files, summary).result()
 
     def _commit(self, files: Sequence[StagedFile], summary: Mapping[str, Any]) -> None:
-        folder, earlier = self._folder, self._earlier_scores()
-        if not folder.exists(f"{self._staging}/{_OPEN}"):
+        folder = self._folder
+        present = folder.files()
+        earlier = self._scores_among(present)
+        if f"{self._staging}/{_OPEN}" not in present:
             raise DnbError(f"Another job replaced {self._name} meanwhile. Run one at a time.")
-        folder.remove([MARKER])
+        folder.remove({MARKER}.intersection(present))
         folder.remove(earlier)
         folder.move([(f"{self._staging}/{file.name}", file.destination) for file in files])
         folder.remove(name for name in folder.files() if name.startswith(_STAGING))
         folder.write(MARKER, to_json({**summary, "files": [file.destination for file in files]}))
 
-    def _earlier_scores(self) -> list[str]:
-        visible = [name for name in self._folder.files() if not is_hidden(name)]
+    def _scores_among(self, files: Iterable[str]) -> list[str]:
+        visible = [name for name in files if not is_hidden(name)]
         for name in visible:
             if not _SCORE_FILE.fullmatch(name):
                 raise DnbError(

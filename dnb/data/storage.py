@@ -1,14 +1,17 @@
 """Local and remote paths, and what to say when one fails."""
 
 import errno
+import operator
 import os
 import posixpath
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
 from fsspec import AbstractFileSystem
@@ -19,7 +22,10 @@ from dnb.errors import DnbError, PassingError
 
 Location = str | os.PathLike[str]
 
+_Result = TypeVar("_Result")
+
 REQUESTS_AT_ONCE = 32
+_SIGNATURE_BYTES = 256
 _LASTING = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
@@ -88,6 +94,27 @@ def accessing(location: Location) -> Iterator[None]:
             f"Cannot reach {name}: {shown(str(error)).splitlines()[0].rstrip('.')}. Check the bucket's name, "
             "AWS_ENDPOINT_URL, and your keys (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE)."
         ) from error
+
+
+def at_once(filesystem: AbstractFileSystem, calls: Iterable[Callable[[], _Result]]) -> list[_Result]:
+    """What each call returns. On a remote filesystem they wait for their answers together."""
+    if is_local(filesystem):
+        return [call() for call in calls]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(operator.call, calls))
+
+
+def check_replaceable(location: Location, kind: str, starts_one: Callable[[bytes], bool]) -> None:
+    """Raise unless a file of this kind, such as a model, may be written here: over nothing, or over another."""
+    filesystem, path = locate(location)
+    with accessing(location):
+        if not at_once(filesystem, [partial(check_bucket, location), partial(filesystem.exists, path)])[1]:
+            return
+        info = filesystem.info(path)
+        if info["type"] == "directory":
+            raise DnbError(f"{shown(location)} is a folder. A {kind} is one file: name one.")
+        if info["size"] and not starts_one(filesystem.cat_file(path, start=0, end=_SIGNATURE_BYTES)):
+            raise DnbError(f"{shown(location)} exists and is not a dnb {kind}, so it is kept. Choose another name.")
 
 
 def check_bucket(location: Location) -> None:

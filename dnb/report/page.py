@@ -8,8 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from dnb.data.storage import Location, accessing, check_bucket, locate, shown, write_whole
-from dnb.errors import DnbError
+from dnb.data.storage import Location, check_replaceable, write_whole
 from dnb.jobs.describe import describe
 from dnb.jobs.metrics import TITLES
 from dnb.network.network import Network
@@ -66,15 +65,7 @@ def evaluation_view(result: Figures) -> str:
 
 def check_report_destination(location: Location) -> None:
     """Raise unless a report may be written here: over nothing, or over another report."""
-    filesystem, path = locate(location)
-    with accessing(location):
-        check_bucket(location)
-        if filesystem.isdir(path) or (
-            filesystem.exists(path)
-            and filesystem.size(path)
-            and _SIGNATURE not in filesystem.cat_file(path, start=0, end=256)
-        ):
-            raise DnbError(f"{shown(location)} exists and is not a dnb report, so it is kept. Choose another name.")
+    check_replaceable(location, "report", lambda start: _SIGNATURE in start)
 
 
 def write_report(location: Location, network: Network, result: Figures) -> None:
