@@ -69,10 +69,10 @@ def find_slot(key: np.int64, slots: Integers, slot_bits: int, keys: Integers) ->
 
 
 class KeyIndex:
-    """Numbers int64 keys from 0, in the order in which they first appear."""
+    """Numbers int64 keys from 0, in the order in which they first appear. There are at most `possible` of them."""
 
-    def __init__(self) -> None:
-        self.slot_bits = 1
+    def __init__(self, possible: int = 1 << 62) -> None:
+        self._possible, self.slot_bits = int(possible), 1
         self.slots = np.zeros(2, np.uint32)
         self._keys = np.empty(0, np.int64)
         self._used = 0
@@ -84,9 +84,9 @@ class KeyIndex:
 
     def add(self, keys: Integers) -> Integers:
         """The number of each key, old or new."""
-        if self._used + len(keys) > len(self._keys):
+        if (needed := min(self._used + len(keys), self._possible)) > len(self._keys):
             known = self.keys
-            self.slot_bits = (2 * (self._used + len(keys))).bit_length()
+            self.slot_bits = (2 * needed).bit_length()
             self.slots = np.zeros(1 << self.slot_bits, np.uint32)
             self._keys, self._used = np.empty(len(self.slots) // 2, np.int64), 0
             self.add(known)

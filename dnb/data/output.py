@@ -103,7 +103,6 @@ class Staging:
             compression={name: "none" if name in floats else "snappy" for name in schema.names},
             write_statistics=[field.name for field in schema if not pa.types.is_dictionary(field.type)],
             write_batch_size=1 << 14,
-            max_rows_per_page=1 << 16,
             write_page_checksum=True,
             store_schema=False,
         )

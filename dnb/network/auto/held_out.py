@@ -14,7 +14,7 @@ import numpy as np
 
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.labels import Outcomes
+from dnb.counting.labels import Outcomes, add_rows
 from dnb.network.columns import Feature
 from dnb.network.shares import Chain, alone, base_shares, pseudo_rows, shrunk_shares
 
@@ -50,7 +50,7 @@ class SampleCodes:
 
     def pattern(self, index: int) -> bytes:
         """A digest that two features share if they group the rows alike, whatever they call the groups."""
-        return hashlib.sha1(KeyIndex().add(self[index].astype(np.int64)).data).digest()
+        return hashlib.sha1(KeyIndex(self.sizes[index] + 1).add(self[index].astype(np.int64)).data).digest()
 
 
 AllCounts = Callable[[Chain, Integers], Floats]
@@ -92,14 +92,15 @@ class HeldOut:
             return self._root
         before, level = self.table(chain[:-1]), chain[-1]
         codes, size = self.codes[level.feature], np.int64(self.sizes[level.feature])
-        index = KeyIndex()
+        index = KeyIndex(len(before.cells) * self.sizes[level.feature])
         slots = index.add(before.slots * size + codes)
         earlier, code = np.divmod(index.keys, size)
         cells = KeyIndex().add(before.cells[earlier] * size + code).astype(np.int64)
 
         own, examples = self.outcomes.count(slots, len(code)), _one_of_each(slots)
         if self._all_counts is None:
-            counts = self.outcomes.count(cells[slots], cells.max() + 1).take(cells, axis=0)
+            add_rows(own, cells, by_cell := np.zeros_like(own))
+            counts = by_cell.take(cells, axis=0)
         else:
             counts = self._all_counts(chain, examples)
         others = np.maximum(counts - (own > 0 if self.by_label else own), 0)

@@ -20,6 +20,7 @@ from dnb.counting.labels import Outcomes
 Name = TypeVar("Name", bound=Hashable)
 
 _CHUNK_VALUES = 1 << 21
+_CURVATURE_ROWS = 128  # a term
 _BIAS_PENALTY = 0.3
 
 
@@ -66,7 +67,7 @@ class Regression(Generic[Name]):
         weights, penalty, centre = (
             np.array([getattr(t, name) for t in terms]) for name in ("weight", "penalty", "centre")
         )
-        slope, curvature = self._derivatives(terms)
+        slope, curvature = self._slope(terms), self._curvature(terms)
         start = np.concatenate([self.bias, weights])
         penalty = np.concatenate([np.full(len(self.bias), _BIAS_PENALTY), penalty])
         centre = np.concatenate([np.zeros(len(self.bias)), centre])
@@ -117,33 +118,40 @@ class Regression(Generic[Name]):
             total = saxpy(term.values.ravel(), total, a=weight)
         return total.reshape(self._scores.shape).astype(np.float64)
 
-    def _derivatives(self, terms: list[Regressor]) -> tuple[Floats, Floats]:
-        """The slope of the log-likelihood and its curvature, over the biases and then the weights."""
+    def _slope(self, terms: list[Regressor]) -> Floats:
+        """Of the log-likelihood, over the biases and then the weights."""
+        residuals = ((self._hits - self.probabilities[1:]) * self._weights).astype(np.float32)
+        along_terms = self._pool.map(lambda term: np.vdot(term.values, residuals), terms)
+        return np.array([*residuals.sum(axis=1, dtype=np.float64), *along_terms])
 
-        def work(rows: Integers) -> tuple[np.ndarray, np.ndarray]:
-            values = np.empty((len(terms), len(self.bias), len(rows)), np.float32)
+    def _curvature(self, terms: list[Regressor]) -> Floats:
+        """Likewise. It costs the square of the terms, and only steers the step, so some of the rows will do."""
+        rows, stands_for = self._telling_rows(_CURVATURE_ROWS * (len(terms) + 32))
+
+        def work(some: Integers) -> np.ndarray:
+            values = np.empty((len(terms), len(self.bias), len(some)), np.float32)
+            places = rows[some]
             for term, out in zip(terms, values, strict=True):
-                term.values.take(rows, axis=1, out=out, mode="wrap")
-            weight, probabilities = self._weights[rows].astype(np.float32), self.probabilities.take(rows, axis=1)
+                term.values.take(places, axis=1, out=out, mode="wrap")
+            probabilities = self.probabilities.take(places, axis=1)
             first, chance = probabilities[0], probabilities[1:]
-            residual, mass = (self._hits.take(rows, axis=1) - chance) * weight, chance * weight
-            flat = values.reshape(len(values), chance.size)
-            slope = np.concatenate([residual.sum(axis=1), flat @ residual.ravel()])
+            mass, flat = chance * stands_for[some].astype(np.float32), values.reshape(len(values), chance.size)
             mean = np.einsum("tcr,cr->tr", values, chance)
             across = np.einsum("tcr,cr->tc", values, mass) - mean @ mass.T
             # These rows times their transpose are each row's covariance over the classes, with no cancellation.
             values -= (mean / (1 + np.sqrt(first)))[:, None]
             values *= np.sqrt(mass)
-            return slope, np.block([[np.diag(mass.sum(axis=1)) - mass @ chance.T, across.T], [across, flat @ flat.T]])
+            return np.block([[np.diag(mass.sum(axis=1)) - mass @ chance.T, across.T], [across, flat @ flat.T]])
 
-        size = len(self.bias) + len(terms)
-        slope, curvature = np.zeros(size), np.zeros((size, size))
-        rows = self.unsettled
-        chunks = np.array_split(rows, max(2, len(rows) * len(self.bias) * len(terms) // _CHUNK_VALUES))
-        for some_slope, some_curvature in self._pool.map(work, chunks):
-            slope += some_slope
-            curvature += some_curvature
-        return slope, curvature
+        chunks = np.array_split(np.arange(len(rows)), max(2, len(rows) * len(self.bias) * len(terms) // _CHUNK_VALUES))
+        return sum(self._pool.map(work, chunks), np.zeros((len(self.bias) + len(terms),) * 2))
+
+    def _telling_rows(self, most: int) -> tuple[Integers, Floats]:
+        """Rows at even steps through the running total of how torn they are, and the weight that each stands for."""
+        torn = self._weights * (1.000001 - np.square(self.probabilities).sum(axis=0, dtype=np.float64))
+        chances = np.minimum(torn * (most / torn.sum()), 1)
+        rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+        return rows, self._weights[rows] / chances[rows]
 
 
 def _best_subset(curvature: Floats, pull: Floats, free: int, rents: Floats) -> tuple[Floats, Floats]:
