@@ -10,7 +10,7 @@ from dnb.counting.batch import Batch
 from dnb.counting.coded import CodedRows, Coder
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.labels import add_counts, add_rows
+from dnb.counting.labels import add_counts, add_rows, over_classes
 from dnb.counting.reduction import Reduction, unchanged
 from dnb.errors import DnbError
 
@@ -32,7 +32,7 @@ class GroupCounts:
     @classmethod
     def from_dense(cls, counts: Floats) -> "GroupCounts":
         """From counts (code, ..., code, class) that have no room for voids."""
-        codes = np.nonzero(counts.any(axis=-1))
+        codes = np.nonzero(over_classes(counts))
         shape = tuple(size + 1 for size in counts.shape[:-1])
         return cls(shape, np.ravel_multi_index(codes, shape).astype(np.int64), counts[codes])
 
@@ -72,8 +72,11 @@ class GroupCounts:
 
     def margin(self, axes: Sequence[int]) -> "GroupCounts":
         """The counts of just some of the features, in the order given."""
-        codes, shape = self.codes(), tuple(self.shape[axis] for axis in axes)
-        return self.summed(shape, np.ravel_multi_index([codes[axis] for axis in axes], shape), self.counts)
+        shape = tuple(self.shape[axis] for axis in axes)
+        if list(axes) == list(range(len(axes))):
+            return self.summed(shape, self.cells // prod(self.shape[len(axes) :]), self.counts)
+        codes = [self.cells // prod(self.shape[axis + 1 :]) % self.shape[axis] for axis in axes]
+        return self.summed(shape, np.ravel_multi_index(codes, shape), self.counts)
 
 
 def count_groups(
@@ -129,7 +132,7 @@ class GroupTable:
 
     def result(self) -> GroupCounts:
         """The counts so far."""
-        places = np.flatnonzero(self._counts @ np.ones(self._counts.shape[1]))
+        places = np.flatnonzero(over_classes(self._counts))
         cells = places if self._index is None else self._index.keys[places]
         codes = np.unravel_index(cells, self._shape)
         known = np.all([code < size - 1 for code, size in zip(codes, self._shape, strict=True)], axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -133,6 +134,11 @@ class Target:
                 "Every labelled row needs a finite weight of 0 or more."
             )
         return weights
+
+
+def over_classes(counts: Floats) -> Floats:
+    """The sum along the last axis. Where that is short, `sum` takes ten times as long."""
+    return np.asarray(counts.sum(-1) if counts.shape[-1] > 8 else reduce(np.add, np.moveaxis(counts, -1, 0)))
 
 
 def widener(met: pa.Array, classes: pa.Array) -> Callable[[Floats], Floats]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from dnb.counting.arrays import indexed, positions_in, union
 from dnb.counting.jit import Floats
-from dnb.counting.labels import Outcomes, add_rows
+from dnb.counting.labels import Outcomes, add_rows, over_classes
 
 _WAITING_PARTS = 16
 _WAITING_VALUES = 1 << 12
@@ -72,7 +72,7 @@ class ValueCounter:
         missing, pooled = reduce(np.add, (one.missing for one in parts)), reduce(np.add, (one.pooled for one in parts))
         exact = [part for part in parts if isinstance(part, ValueCounts)]
         if len(exact) < len(parts) or len(values) > self.cap:
-            credits = [part.counts.sum(1) if isinstance(part, ValueCounts) else part.credit for part in parts]
+            credits = [over_classes(part.counts) if isinstance(part, ValueCounts) else part.credit for part in parts]
             totals = np.asarray(np.bincount(np.concatenate(places), np.concatenate(credits)), np.float64)
             merged = self._frequent(values, totals, missing, sum((part.counts.sum(0) for part in exact), pooled))
             earlier = [part for part in parts if isinstance(part, Candidates)]
@@ -105,7 +105,7 @@ class ValueCounter:
 
 
 def _occurring(values: pa.Array, counts: Floats, missing: Floats, pooled: Floats) -> ValueCounts:
-    keep = counts.any(axis=1)
+    keep = over_classes(counts) > 0
     if not keep.all():
         values, counts = values.filter(pa.array(keep)), counts[keep]
     return ValueCounts(values, counts, missing, pooled)

@@ -44,7 +44,7 @@ class Family:
         by_context = -np.log1p(contexts.counts / (alpha * size))
         by_child = -naive - np.log(size)
         by_child[size] = 0
-        if not fits_dense(shape, naive.shape[1]):
+        if not fits_dense(shape, len(by_cell), naive.shape[1]):
             return [
                 Lookup(self.features, shape, self.counts.cells, by_cell),
                 Lookup(self.parents, contexts.shape, contexts.cells, by_context, (self.child,)).densified(),

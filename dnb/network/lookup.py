@@ -53,9 +53,9 @@ class Term:
     lookups: Sequence[Lookup]  # whose sum it is, the weight included
 
 
-def fits_dense(shape: Sequence[int], class_count: int) -> bool:
-    """Whether a table of this shape is small enough to hold whole."""
-    return prod(shape) * class_count <= _DENSE_FACTORS
+def fits_dense(shape: Sequence[int], occupied: int, class_count: int) -> bool:
+    """Whether to hold a table whole: if it is small, or if half of its cells are occupied anyway."""
+    return prod(shape) <= max(_DENSE_FACTORS // class_count, 2 * occupied)
 
 
 def joined(lookups: Sequence[Lookup]) -> list[Lookup]:

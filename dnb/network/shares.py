@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dnb.counting.jit import Floats
+from dnb.counting.labels import over_classes
 
 _LEAST_SHARE = 1e-9
 
@@ -42,10 +43,10 @@ def pseudo_rows(prior: Floats) -> float:
 def base_shares(before: Floats, lift: Floats | None) -> Floats:
     """What a level expects of its cells (cell, class)."""
     base = np.maximum(before if lift is None else before * lift, _LEAST_SHARE)
-    return np.asarray(base / (base @ np.ones(base.shape[1]))[:, None])
+    return np.asarray(base / over_classes(base)[:, None])
 
 
 def shrunk_shares(counts: Floats, base: Floats, m: float) -> Floats:
     """Q (cell, class)."""
     shares = counts + m * base
-    return np.asarray(shares / (shares @ np.ones(shares.shape[1]))[:, None])
+    return np.asarray(shares / over_classes(shares)[:, None])

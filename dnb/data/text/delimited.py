@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, NoReturn
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from fsspec import AbstractFileSystem
@@ -237,13 +238,13 @@ def _trimmed(cells: pa.Array, layout: Layout) -> pa.Array:
 
 def _without_stray_rows(batch: pa.RecordBatch, layout: Layout) -> pa.RecordBatch:
     """Without rows of empty cells, and without the header where files were joined end to end."""
-    first, header = pc.utf8_trim_whitespace(batch[0]).fill_null(""), layout.header or [""] * batch.num_columns
-    if not pc.any(pc.is_in(first, pa.array(["", header[0], f"\ufeff{header[0]}"]))).as_py():
-        return batch
-    blank = repeated = pa.repeat(True, len(batch))
+    header, first = layout.header or [""] * batch.num_columns, pc.utf8_trim_whitespace(batch[0]).fill_null("")
+    rows = pc.indices_nonzero(pc.is_in(first, pa.array(["", header[0], f"\ufeff{header[0]}"]))).to_numpy()
+    blank = repeated = np.ones(len(rows), np.bool_)
     for cells, name in zip(batch.columns, header, strict=True):
-        cells = pc.utf8_ltrim(_trimmed(cells, layout), "\ufeff").fill_null("")
-        blank, repeated = pc.and_(blank, pc.equal(cells, "")), pc.and_(repeated, pc.equal(cells, name))
-        if not (blank.true_count or repeated.true_count):
+        if not len(rows):
             return batch
-    return batch.filter(pc.invert(pc.or_(blank, repeated)))
+        texts = pc.utf8_ltrim(_trimmed(cells.take(rows), layout), "\ufeff").fill_null("")
+        blank, repeated = blank & np.asarray(pc.equal(texts, "")), repeated & np.asarray(pc.equal(texts, name))
+        rows, blank, repeated = (flags[blank | repeated] for flags in (rows, blank, repeated))
+    return batch.take(np.delete(np.arange(len(batch)), rows)) if len(rows) else batch

@@ -8,14 +8,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dnb.data.names import folded
 from dnb.data.text.reading import Reading
 from dnb.errors import BadFileError, DnbError, listing
+
+if TYPE_CHECKING:
+    import duckdb
 
 _SAMPLE_ROWS = 2000
 _TITLE_LINES = 20
@@ -112,13 +115,22 @@ def _dialect(lines: list[str], name: str, separator: str | None) -> tuple[str, s
 def _sniff(sample: str, separator: str | None, lenient: bool) -> tuple[str, str, str, int] | None:
     import duckdb
 
-    offline: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     options = "comment = '', all_varchar = true, ignore_errors = ?" + (", delim = ?" if separator else "")
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=offline) as database, suppress(duckdb.Error):
+    with tempfile.TemporaryDirectory() as folder, _database().cursor() as cursor, suppress(duckdb.Error):
         (path := Path(folder, "sample.csv")).write_text(sample, encoding="utf-8")
         query = f"SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv(?, {options})"
-        return database.execute(query, [str(path), lenient, *filter(None, [separator])]).fetchone()
+        return cursor.execute(query, [str(path), lenient, *filter(None, [separator])]).fetchone()
     return None
+
+
+@cache
+def _database() -> "duckdb.DuckDBPyConnection":
+    """Starting one takes as long as a sniff."""
+    import duckdb
+
+    return duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    )
 
 
 def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
