@@ -37,20 +37,21 @@ from benchmarks.workloads import Workloads
 def main(
     cases: tuple[str, ...], data: Path, sets: Path | None, scale: float, only: str, json_file: Path | None
 ) -> None:
-    """Measure dnb beside its peers and print a Markdown table. With no CASE, run them all.
+    """Measure dnb beside its peers and print Markdown tables. With no CASE, run them all.
 
     docs/benchmarks.md has the method.
     """
     workloads = Workloads(data, scale, sets, only)
-    results: list[Result] = []
+    by_case: list[list[Result]] = []
     for name in cases or CASES:
         click.echo(f"{name} ...", err=True)
+        by_case.append([])
         for result in CASES[name](workloads):
             click.echo(f"  {report.as_row(result)}", err=True)
-            results.append(result)
-    click.echo(report.as_markdown(results))
+            by_case[-1].append(result)
+    click.echo(report.as_markdown(by_case))
     if json_file:
-        json_file.write_text(report.as_json(results))
+        json_file.write_text(report.as_json([result for results in by_case for result in results]))
 
 
 if __name__ == "__main__":

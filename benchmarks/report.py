@@ -4,7 +4,7 @@ import json
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -12,17 +12,19 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.results import GIB, Result
+from benchmarks.results import GIB, Contest, Result
 
 LIBRARIES = ("dnb", "dask", "numba", "numpy", "pyarrow", "polars", "duckdb", "scikit-learn", "lightgbm")
 COLUMNS = ("work", "dnb", "peer", "decode floor", "ratio", "target", "result")
 VERDICTS = {True: "met", False: "MISSED", None: ""}
 
 
-def as_markdown(results: Sequence[Result]) -> str:
+def as_markdown(by_case: Sequence[Sequence[Result]]) -> str:
     versions = ", ".join(f"{name} {number}" for name, number in _versions().items())
-    heading = [f"{_hardware()}.", "", f"{versions}.", "", _line(COLUMNS), _line("---" for _ in COLUMNS)]
-    return "\n".join([*heading, *map(as_row, results)])
+    grids = [grid for results in by_case for grid in _grids([one for one in results if isinstance(one, Contest)])]
+    rows = [as_row(one) for results in by_case for one in results if not isinstance(one, Contest)]
+    tables = [*grids, *([_table(COLUMNS, rows)] if rows else [])]
+    return "\n\n".join([f"{_hardware()}.", f"{versions}.", *tables])
 
 
 def as_row(result: Result) -> str:
@@ -33,6 +35,26 @@ def as_row(result: Result) -> str:
 def as_json(results: Sequence[Result]) -> str:
     rows = [{**asdict(result), "ratio": result.ratio, "met": result.met} for result in results]
     return json.dumps({"hardware": _hardware(), "versions": _versions(), "results": rows}, indent=2) + "\n"
+
+
+def _grids(contests: Sequence[Contest]) -> Iterator[str]:
+    """Tables of inputs against features. An input joins the first table that has all of its features."""
+    inputs: dict[str, dict[str, str]] = {}
+    for contest in contests:
+        subject, _, feature = contest.work.partition(": ")
+        inputs.setdefault(subject, {"floor": f"{contest.floor_seconds or 0:.2g} s"})[feature] = contest.in_brief()
+    grids: list[list[list[str]]] = []
+    for subject, cells in inputs.items():
+        if (grid := next((grid for grid in grids if set(cells) <= set(grid[0])), None)) is None:
+            grids.append(grid := [["", *cells]])
+        grid.append([subject, *(cells.get(feature, "") for feature in grid[0][1:])])
+    for grid in grids:
+        head, *body = grid if len(grid) >= len(grid[0]) else zip(*grid, strict=True)
+        yield _table(head, map(_line, body))
+
+
+def _table(head: Sequence[str], lines: Iterable[str]) -> str:
+    return "\n".join([_line(head), _line("---" for _ in head), *lines])
 
 
 def _line(cells: Iterable[str]) -> str:

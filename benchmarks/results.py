@@ -78,6 +78,13 @@ class Contest:
             cells["target"] = "2x" + (f", {self.most_floors:g} floors" if self.most_floors else "")
         return cells
 
+    def in_brief(self) -> str:
+        """One cell of a grid. A miss is in bold."""
+        parts = [f"{self.seconds:.3f} s" if self.seconds < 1 else f"{self.seconds:.3g} s"]
+        parts += [f"{'>' * self.peer_stopped}{self.ratio:.{1 + (self.ratio < 1)}f}x"] if self.peer else []
+        parts += [f"{self.peak_bytes / MIB:.0f} MiB"] if self.peak_bytes else []
+        return f"**{', '.join(parts)}**" if self.met is False else ", ".join(parts)
+
 
 @dataclass(frozen=True)
 class Memory:

@@ -14,11 +14,11 @@ from benchmarks.everywhere.features import FEATURES, contest
 from benchmarks.measure import briefly
 from benchmarks.results import LeftOut, Result
 from benchmarks.workloads import Table, Workloads
+from dnb.engines.spark_jobs import hushed
 
 _TRAINING = ("train nb", "train tan", "train kdb", "train auto")
 _ON_ROWS = (*_TRAINING, "update tan", "score tan", "score auto", "reasons", "evaluate", "report", "cross-validate nb")
 _ON_FILES = (*_ON_ROWS, "export tan", "load auto")
-_WARM_UP_ROWS = 20_000
 
 Opener = Callable[[Table, Path], way.Library]
 
@@ -31,14 +31,14 @@ def features(workloads: Workloads) -> Iterator[Result]:
         yield from _row(workloads, table, "Parquet", way.parquet, _ON_FILES)
     for table in [*tables.public(workloads, "credit-g", "nycflights13"), sized[0]]:
         yield from _row(workloads, table, "CSV", way.csv, ["ingest", "train nb", "score tan"])
-    for table in [*tables.public(workloads, tables.PUBLIC_TEXT), tables.messages(workloads)]:
+    for table in [*tables.public(workloads, "sms-spam"), tables.messages(workloads)]:
         yield from _row(workloads, table, "Parquet", way.parquet, ["text"])
 
 
 def inputs(workloads: Workloads) -> Iterator[Result]:
-    """Training and scoring from Parquet, on every shape, layout and public table."""
+    """Training and scoring from Parquet, on other shapes, layouts and public tables."""
     _warm_up(workloads)
-    for table in [*tables.public(workloads, *tables.PUBLIC), *tables.every_shape(workloads)]:
+    for table in [*tables.public(workloads, "adult", "letter", "census-income-test"), *tables.other_shapes(workloads)]:
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "train auto", "score tan"])
     for table in tables.every_layout(workloads):
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "score tan"])
@@ -70,8 +70,9 @@ def ways(workloads: Workloads) -> Iterator[Result]:
     if not spark.has_spark():
         yield LeftOut("on Spark", spark.NO_SPARK)
     elif any(_is_wanted(workloads, table, name, one) for name in ("Spark", "a Spark frame") for one in _ON_ROWS):
-        with spark.local_session() as session:
-            _warm_up(workloads, partial(way.spark_frame, session), ("train tan", "score tan"))
+        with hushed(), spark.local_session() as session:
+            for opener in way.spark_frame, way.spark_files:  # on a table that gives every core a task
+                _warm_up(workloads, partial(opener, session), ("train tan", "evaluate"), tables.MEDIUM_ROWS)
             yield from through(
                 "Spark", partial(way.spark_files, session), (one for one in _ON_ROWS if one != "update tan")
             )
@@ -103,9 +104,11 @@ def _is_wanted(workloads: Workloads, table: Table, name: str, feature: str) -> b
 
 
 @cache
-def _warm_up(workloads: Workloads, opener: Opener = way.parquet, names: Iterable[str] = _ON_ROWS) -> None:
+def _warm_up(
+    workloads: Workloads, opener: Opener = way.parquet, names: Iterable[str] = _ON_ROWS, rows: int = 20_000
+) -> None:
     """Load both sides' code, so that work which is timed only once does not pay for it."""
-    table = tables.generated(workloads, "mixed", _WARM_UP_ROWS)
+    table = tables.generated(workloads, "mixed", rows)
     with workloads.scratch() as scratch:
         opened = opener(table, scratch)
         for name in names:

@@ -12,8 +12,6 @@ from benchmarks.workloads import LABEL, SHAPES, Shape, Table, Workloads
 
 SEED = 1763
 MEDIUM_ROWS = 1_000_000
-PUBLIC = ("credit-g", "adult", "letter", "census-income-test", "nycflights13")
-PUBLIC_TEXT = "sms-spam"
 LAYOUTS = {
     "no dictionaries": {"use_dictionary": False},
     "row groups of 1,000": {"row_group_size": 1000},
@@ -37,8 +35,9 @@ def messages(workloads: Workloads) -> Table:
     return workloads.stored("messages", parts)
 
 
-def every_shape(workloads: Workloads) -> Iterator[Table]:
-    for shape in _SHAPES:
+def other_shapes(workloads: Workloads) -> Iterator[Table]:
+    """All but `mixed`."""
+    for shape in (shape for shape in _SHAPES if shape != "mixed"):
         yield generated(workloads, shape, MEDIUM_ROWS // 5 if shape == "wide" else MEDIUM_ROWS)
 
 

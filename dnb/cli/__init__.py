@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-from dnb.cli.commands import main
+from dnb.cli.group import main
 
 __all__ = ["main", "run"]
 

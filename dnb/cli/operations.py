@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dnb.cli.text_options import text_options
+from dnb.cli import options
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def init(path: str) -> None:
 @click.argument("dest")
 @click.option("--target", metavar="COL", help="CSV: the column of labels, which --label-case is about.")
 @click.option("--categorical", metavar="COL", multiple=True, help="CSV: a column that may mix numbers and text.")
-@text_options
+@options.reading
 def ingest(source: str, dest: str, target: str | None, categorical: tuple[str, ...], **reading: Any) -> None:
     """Check SOURCE against one schema, and write its manifest, and any text files as Parquet, in the folder DEST."""
     from dnb.cli import terminal
@@ -110,6 +110,15 @@ def resume(registry: str) -> None:
     terminal.show(Registry.existing(registry).resume().reason)
 
 
+@click.command()
+@click.argument("folder", default="dnb-demo")
+def demo(folder: str) -> None:
+    """Run the whole pipeline on the NYC flights of 2013, in FOLDER, and leave its config to edit."""
+    from dnb.cli.demo import run
+
+    run(Path(folder))
+
+
 def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
     """One night, through Prefect if it has a server."""
     from dnb.cli import terminal
@@ -168,4 +177,4 @@ def _as_json(entry: "Entry", head: "Entry") -> dict[str, object]:
     }
 
 
-COMMANDS = (init, ingest, run, schedule, history, rollback, resume)
+COMMANDS = (init, ingest, run, schedule, history, rollback, resume, demo)

@@ -14,8 +14,9 @@ from dnb.data.source import Source
 from dnb.data.subset import Subset, selecting
 from dnb.engines.engine import Engine
 from dnb.errors import DnbError
-from dnb.jobs.evaluate import Evaluation, evaluation
+from dnb.jobs.evaluate import evaluation
 from dnb.jobs.judging import Judge, Seen, merged_each
+from dnb.jobs.metrics import Figures
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.splits import ByHash, ByTime, Parts, Split, labelled_times
 from dnb.jobs.survey import check_classes, choose_counters, positive_class, survey
@@ -28,7 +29,7 @@ _FOLDS_AT_ONCE = 5  # whose models are in memory together
 
 def cross_validate(
     source: Source, candidates: Sequence[TrainOptions], folds: int, engine: Engine
-) -> dict[str, Evaluation]:
+) -> dict[str, Figures]:
     """Evaluate each candidate's structure on rows that it was not trained on. They differ in nothing else.
 
     One pass takes the census of every fold, and one evaluates every structure on several folds. In a fold, `tan`

@@ -1,6 +1,6 @@
 """Evaluation: from a network and labelled rows to figures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -11,34 +11,9 @@ from dnb.engines.engine import Engine
 from dnb.errors import DnbError, listing
 from dnb.jobs.analysis import Analyst
 from dnb.jobs.judging import Judge, Seen
-from dnb.jobs.metrics import metrics
+from dnb.jobs.metrics import Figures, metrics
 from dnb.jobs.predict import check_unseen, model_columns
 from dnb.network.network import Network
-
-
-class Evaluation(Mapping[str, Any]):
-    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them."""
-
-    def __init__(self, figures: dict[str, Any]) -> None:
-        self._figures = figures
-
-    def __getitem__(self, name: str) -> Any:
-        return self._figures[name]
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._figures:
-            raise AttributeError(name)
-        return self._figures[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._figures)
-
-    def __len__(self) -> int:
-        return len(self._figures)
-
-    def __repr__(self) -> str:
-        shown = [f"{name}={self[name]:.4f}" for name in ("accuracy", "log_loss", "auc") if self[name] is not None]
-        return f"Evaluation(rows={self['rows']}, {', '.join(shown)})"
 
 
 def evaluate(
@@ -49,7 +24,7 @@ def evaluate(
     split: str | None = None,
     *,
     allow_unseen: bool = False,
-) -> Evaluation:
+) -> Figures:
     """Compare the network's predictions with the source's labels, and with always giving the prior.
 
     `split` says what the rows are, where the caller knows more than that they are the source's.
@@ -80,21 +55,19 @@ def analysed(analyst: Analyst | None, seen: Seen) -> dict[str, Any]:
     return {"dependence": analyst.figures(seen.dependence), "drift": analyst.drift(seen.dependence)}
 
 
-def evaluation(seen: Seen, classes: pa.Array, positive: int | None, split: str, extra: Mapping[str, Any]) -> Evaluation:
+def evaluation(seen: Seen, classes: pa.Array, positive: int | None, split: str, extra: Mapping[str, Any]) -> Figures:
     """The figures of what was seen, and `extra`."""
     labels = classes.to_pylist()
-    return Evaluation(
-        {
-            "split": split,
-            "rows": seen.tally.rows,
-            "unlabelled_rows": seen.unlabelled,
-            "zero_weight_rows": seen.weightless,
-            "unknown_label_rows": seen.unknown,
-            "classes": labels,
-            "positive": None if positive is None else labels[positive],
-            **metrics(seen.tally, labels, positive),
-            "baseline": metrics(seen.baseline.unranked(), labels, positive),
-            "unseen": dict(seen.unseen),
-            **extra,
-        }
-    )
+    return {
+        "split": split,
+        "rows": seen.tally.rows,
+        "unlabelled_rows": seen.unlabelled,
+        "zero_weight_rows": seen.weightless,
+        "unknown_label_rows": seen.unknown,
+        "classes": labels,
+        "positive": None if positive is None else labels[positive],
+        **metrics(seen.tally, labels, positive),
+        "baseline": metrics(seen.baseline.unranked(), labels, positive),
+        "unseen": dict(seen.unseen),
+        **extra,
+    }

@@ -9,6 +9,9 @@ from dnb.counting.histogram import Histogram
 from dnb.counting.jit import Floats
 from dnb.jobs.tally import CALIBRATION_BINS, Tally
 
+Figures = dict[str, Any]
+"""Metrics by name, as JSON holds them."""
+
 TITLES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -35,7 +38,7 @@ class _Ranking(NamedTuple):
     curve: Floats  # (false positive rate, precision; recall)
 
 
-def metrics(tally: Tally, labels: Sequence[Any], positive: int | None) -> dict[str, Any]:
+def metrics(tally: Tally, labels: Sequence[Any], positive: int | None) -> Figures:
     """Every metric, by name. One that these rows leave undefined is None.
 
     Of two classes, rankings are those of the positive one. Of more, they are means of one against the rest.

@@ -7,7 +7,7 @@ from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
-from dnb.data.text.reading import Reading, Wanted
+from dnb.data.text.reading import Reading
 from dnb.errors import DnbError, listing, suggestion
 
 STRUCTURES = ("auto", "nb", "tan", "kdb")
@@ -104,21 +104,6 @@ class TrainOptions:
                 )
             )
         )
-
-    def wanted(self) -> Wanted:
-        """How to read text files for this training."""
-        import pyarrow as pa  # `dnb --help` reads this module, and must stay quick.
-
-        from dnb.data.dates import PART_TYPES
-
-        types = dict.fromkeys(self.text, pa.string()) | dict.fromkeys(
-            [*self.numeric, *self.named("sample_weight")], pa.float64()
-        )
-        roles = [name for role in ("target", "sample_weight", "time") for name in self.named(role)]
-        dates = [name.rpartition(".")[0] for name in self.feature if name.rpartition(".")[2] in PART_TYPES]
-        only = [*self.feature, *dates, *roles] if self.feature else []
-        labels = [*self.categorical, *self.named("key")]
-        return Wanted(Reading(**self.reading or {}), self.target, types, labels, only, self.ignore)
 
     def named(self, option: str) -> Sequence[str]:
         """The columns that an option names."""

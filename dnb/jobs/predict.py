@@ -1,18 +1,15 @@
 """Applying a network to a source, with the results kept in memory."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from dnb.counting.batch import Batch
-from dnb.data.dates import PART_TYPES
 from dnb.data.frames import Answer as Answer
 from dnb.data.frames import FrameSource
 from dnb.data.source import Cells, Source
-from dnb.data.text.reading import Reading, Wanted
 from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.network.columns import Bins
@@ -22,9 +19,17 @@ _LEAST_ROWS = 50
 _UNSEEN_SHARE = 0.9
 
 
+def column_types(network: Network) -> dict[str, pa.DataType]:
+    """The type in which a network takes each of its columns."""
+    return {
+        column.name: pa.float64() if isinstance(column.coding, Bins) else column.coding.values.type
+        for column in network.columns
+    }
+
+
 def model_columns(network: Network, source: Source) -> list[str]:
     """The columns that a network reads, which the source must have."""
-    types = _types(network)
+    types = column_types(network)
     source.require(types, "the model")
     source.expect({**types, network.target.name: network.classes.type})
     return list(types)
@@ -51,15 +56,6 @@ def read_by(answer: Answer, columns: list[str], source: Source) -> tuple[Answer,
     return answer if as_asked is None else partial(_after, as_asked, answer), stored
 
 
-def wanted_by(network: Network, reading: Reading) -> Wanted:
-    """How to read text files for a network: with its types, and unless told otherwise, its case of labels."""
-    types, given = _types(network), network.facts.options
-    dates = {name.rpartition(".")[0]: pa.timestamp("us") for name in types if name.rpartition(".")[2] in PART_TYPES}
-    types = dates | types | {network.target.name: network.classes.type}
-    reading = replace(reading, label_case=reading.label_case or given.get("reading", {}).get("label_case") or "keep")
-    return Wanted(reading, network.target.name, types, only=types)
-
-
 def check_unseen(network: Network, unseen: Mapping[str, int], rows: int) -> None:
     """Raise if a column that the model relies on, and that seldom had a value only once, is nearly all unknown."""
     used = {column for term in network.terms for column in network.columns_of(term)}
@@ -79,14 +75,7 @@ def _after(change: Callable[[Cells], Cells], answer: Answer, cells: Cells, rows:
 
 
 def _for_no_rows(network: Network, answer: Answer) -> pa.Table:
-    return answer({name: pa.array([], type_) for name, type_ in _types(network).items()}, 0)
-
-
-def _types(network: Network) -> dict[str, pa.DataType]:
-    return {
-        column.name: pa.float64() if isinstance(column.coding, Bins) else column.coding.values.type
-        for column in network.columns
-    }
+    return answer({name: pa.array([], type_) for name, type_ in column_types(network).items()}, 0)
 
 
 def _answers(answer: Answer, most_rows: int, batches: Iterable[Batch]) -> list[tuple[int, pa.Table]]:

@@ -14,6 +14,7 @@ from dnb.data.listing import Listing, PinnedFile
 from dnb.data.text.convert import write_parquet
 from dnb.data.text.reading import Wanted
 from dnb.errors import BadFileError
+from dnb.jobs.inputs import wanted_to_train
 from dnb.jobs.options import TrainOptions
 from dnb.pipeline.names import digest
 
@@ -58,6 +59,6 @@ class Copies:
 
 def _wanted(options: TrainOptions) -> Wanted:
     """Labels and keys are text from the start: tomorrow's file may bring the first that is not a number."""
-    wanted = options.wanted()
+    wanted = wanted_to_train(options)
     labels = [name for name in wanted.categorical if name not in (options.target, options.time)]
     return replace(wanted, types={**dict.fromkeys(labels, pa.string()), **wanted.types})

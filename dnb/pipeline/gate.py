@@ -18,8 +18,9 @@ from dnb.data.subset import Selector, Subset
 from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.jobs.analysis import Analyst
-from dnb.jobs.evaluate import Evaluation, analysed, evaluation
+from dnb.jobs.evaluate import analysed, evaluation
 from dnb.jobs.judging import Judge, Seen
+from dnb.jobs.metrics import Figures
 from dnb.network.network import Network
 from dnb.pipeline.config import Gate
 from dnb.pipeline.incumbent import Incumbent
@@ -37,8 +38,8 @@ class Verdict:
 
     passed: bool
     reason: str
-    candidate: Evaluation | None = None
-    current: Evaluation | None = None
+    candidate: Figures | None = None
+    current: Figures | None = None
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _held_out(source: FileSource, files: list[PinnedFile], plan: Plan, *also: Se
     return Subset(source.only(file.name for file in files), _AllOf(selectors), plan.description)
 
 
-def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engine) -> list[tuple[Seen, Evaluation]]:
+def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engine) -> list[tuple[Seen, Figures]]:
     """Each network's tally and figures, the candidate's first; nothing if no row has a label."""
     candidate = networks[0]
     classes = candidate.target.joined([one.classes.cast(candidate.classes.type) for one in networks])
@@ -114,7 +115,7 @@ def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engi
     ]
 
 
-def _verdict(measured: Sequence[tuple[Seen, Evaluation]], floors: Gate, current: int | None) -> Verdict:
+def _verdict(measured: Sequence[tuple[Seen, Figures]], floors: Gate, current: int | None) -> Verdict:
     seen, (new, *old) = zip(*measured, strict=True)
     objections = list(_objections(new, seen, floors))
     against = f" and version {current}'s {old[0]['log_loss']:.4f}" if old else ""
@@ -122,7 +123,7 @@ def _verdict(measured: Sequence[tuple[Seen, Evaluation]], floors: Gate, current:
     return Verdict(not objections, " ".join([*objections, summary]), new, *old)
 
 
-def _objections(new: Evaluation, seen: Sequence[Seen], floors: Gate) -> Iterator[str]:
+def _objections(new: Figures, seen: Sequence[Seen], floors: Gate) -> Iterator[str]:
     weight, loss, prior_loss = seen[0].by_part.T
     gain, noise = _difference(prior_loss, loss, weight)
     if gain <= min(noise, _CLEAR_GAIN * new["baseline"]["log_loss"]):

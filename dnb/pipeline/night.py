@@ -260,8 +260,8 @@ class Night:
             "holdout": {name: value for name, value in asdict(plan.holdout).items() if value != inf},
             "passed": verdict.passed,
             "reason": verdict.reason,
-            "evaluation": verdict.candidate and dict(verdict.candidate),
-            "current_evaluation": verdict.current and dict(verdict.current),
+            "evaluation": verdict.candidate,
+            "current_evaluation": verdict.current,
             "drift": list(map(asdict, self.drift)),
         }
         return {"version.json": to_json(version), "manifest.json": to_json(ingested.manifest)}

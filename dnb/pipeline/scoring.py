@@ -15,7 +15,7 @@ from dnb.data.text.convert import is_text, text_source
 from dnb.data.text.reading import Wanted
 from dnb.engines.engine import Engine
 from dnb.errors import BadFileError, DnbError, PassingError
-from dnb.jobs.predict import wanted_by
+from dnb.jobs.inputs import wanted_to_predict
 from dnb.jobs.score import score
 from dnb.network.network import Network
 from dnb.pipeline.config import Config, Score
@@ -38,7 +38,7 @@ def score_new(network: Network, config: Config, settings: Score, engine: Engine)
     check_outside(settings.out, config.source, "The folder of scores")
     # `exclude` names files of the training source, and rows with bad labels still want scores.
     listing, _ = usable_files(settings.source, config.ingest.model_copy(update={"exclude": ()}), Period())
-    wanted = wanted_by(network, config.ingest.reading)
+    wanted = wanted_to_predict(network, config.ingest.reading)
     scorer = _Scorer(network, settings, wanted, engine, skips_bad_files=config.ingest.bad_files == "set aside")
     groups = grouped(listing.files)
     markers = _markers(Folder(settings.out), groups)

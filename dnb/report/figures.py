@@ -1,14 +1,14 @@
 """The report's charts, as Plotly's plain JSON."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 from math import cos, pi, sin
 from typing import Any
 
+from dnb.jobs.metrics import Figures
 from dnb.network.naming import text_of
 
 Figure = dict[str, Any]
-Figures = Mapping[str, Any]
 
 _BLUE, _ORANGE, _GREY = "#2166ac", "#d6604d", "#999"
 _MOST_EDGES = 40

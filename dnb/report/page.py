@@ -1,21 +1,18 @@
 """Filling in the templates. Jinja escapes whatever comes from the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from dnb.data.storage import Location, check_replaceable, write_whole
 from dnb.jobs.describe import describe
-from dnb.jobs.metrics import TITLES
+from dnb.jobs.metrics import TITLES, Figures
 from dnb.network.network import Network
 from dnb.report import figures
 from dnb.report.evidence import evidence
-
-Figures = Mapping[str, Any]
 
 _SIGNATURE = b'<meta name="generator" content="dnb">'
 

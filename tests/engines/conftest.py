@@ -12,8 +12,9 @@ from distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
+from benchmarks.servers import free_ports
 from dnb.engines.spark_sessions import spark_session
-from tests.engines.support import LOOPBACK, TABLE, free_port
+from tests.engines.support import LOOPBACK, TABLE
 from tests.support import write_split
 
 
@@ -85,7 +86,7 @@ def spark(_needs_spark, s3, tmp_path_factory):
         "spark.log.level": "OFF",
         "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
         "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": free_port(),
+        "spark.connect.grpc.binding.port": free_ports(1)[0],
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.shuffle.partitions": 2,
         "spark.locality.wait": 0,

@@ -11,8 +11,9 @@ import pytest
 from distributed import Client
 
 import dnb
+from benchmarks.servers import free_ports
 from tests.engines.certificates import write_certificate
-from tests.engines.support import free_port, python, until
+from tests.engines.support import python, until
 from tests.support import assert_refused, assert_same_model, invoke, run
 
 NB = ["--target", "y", "--structure", "nb"]
@@ -34,7 +35,7 @@ def dask_command(certificate, *arguments, **environment):
 def client(certificate, s3):
     settings = {"distributed.comm.tls.ca-file": certificate, "distributed.comm.tls.client.cert": certificate}
     with (
-        dask_command(certificate, "scheduler", "--port", port := free_port()),
+        dask_command(certificate, "scheduler", "--port", port := free_ports(1)[0]),
         dask.config.set(settings),
         Client(f"tls://127.0.0.1:{port}", timeout=120, set_as_default=False) as client,
     ):
