@@ -16,7 +16,8 @@ from benchmarks.workloads import Workloads
 from dnb.cli.demo import flights
 from dnb.engines.dask import DaskEngine
 from dnb.pipeline.config import Config
-from dnb.pipeline.night import Night, Outcome, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Outcome, Status
 from dnb.pipeline.run import run_steps
 from dnb.registry import Registry
 

@@ -15,7 +15,7 @@ from sqlglot.dialects import Dialects
 
 from dnb.data.dates import PART_VALUES
 from dnb.errors import DnbError, suggestion
-from dnb.jobs.score import probability_columns
+from dnb.jobs.score import check_names, probability_columns
 from dnb.network.columns import Bins, Column, Feature, Words
 from dnb.network.decision import Decider
 from dnb.network.lookup import Lookup
@@ -27,6 +27,22 @@ _BRANCHES = 8
 _STAR_EXCEPT = ("duckdb", "bigquery", "snowflake", "databricks", "spark")
 _NAN_AS_TEXT = ("postgres", "redshift", "snowflake")
 _NO_NAN = ("mysql", "sqlite", "tsql")
+
+# Seconds since 1970, whatever the session's time zone. sqlglot's own translations depend on it, or do not exist.
+_SECONDS = {
+    **dict.fromkeys(("duckdb", "postgres", "redshift", "snowflake"), "EXTRACT(EPOCH FROM {0})"),
+    **dict.fromkeys(
+        ("spark", "databricks"),
+        "IF(TYPEOF({0}) = 'timestamp', UNIX_TIMESTAMP({0}), "
+        "TIMESTAMPDIFF(SECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST({0} AS TIMESTAMP_NTZ)))",
+    ),
+    **dict.fromkeys(
+        ("trino", "presto", "athena"), "DATE_DIFF('second', CAST('1970-01-01' AS TIMESTAMP), CAST({0} AS TIMESTAMP))"
+    ),
+    "bigquery": "UNIX_SECONDS(CAST({0} AS TIMESTAMP))",
+    "mysql": "TIMESTAMPDIFF(SECOND, '1970-01-01', {0})",
+    "sqlite": "UNIXEPOCH({0})",
+}
 
 Sql = Any  # a sqlglot expression
 
@@ -40,6 +56,9 @@ def to_sql(network: Network, table: str = "input", dialect: str = "duckdb", keep
         raise DnbError(f"There is no SQL dialect {dialect!r}. {suggestion(dialect, known)}")
     lookups = [lookup for term in network.terms for lookup in term.lookups]
     _check_expressible(network, lookups)
+    names = probability_columns(network.classes.to_pylist())
+    copied = keep or [column.name for column in network.columns] * (dialect in _STAR_EXCEPT)
+    check_names(copied, ["prediction", *names])
     kept = [_column(name) for name in keep] or [exp.Star()] * (dialect in _STAR_EXCEPT)
     used = sorted({feature for lookup in lookups for feature in lookup.features + lookup.gates})
     classes = range(len(network.classes))
@@ -63,7 +82,6 @@ def to_sql(network: Network, table: str = "input", dialect: str = "duckdb", keep
         star.set("except_", [_own(step, at) for step, expressions in steps.items() for at in expressions])
     total = _sum([_own("odds", label) for label in classes])
     chances = [_own("odds", label) / total for label in classes]
-    names = probability_columns(network.classes.to_pylist())
     outputs = [
         _prediction(network, chances).as_("prediction"),
         *(one.as_(name, quoted=True) for one, name in zip(chances, names, strict=True)),
@@ -97,7 +115,7 @@ def _check_expressible(network: Network, lookups: Sequence[Lookup]) -> None:
 
 def _code(network: Network, feature: Feature, dialect: str) -> Sql:
     column = network.columns[feature.column]
-    cell, (*codes, missing, unseen) = _cell_of(column, network), feature.codes.tolist()
+    cell, (*codes, missing, unseen) = _cell_of(column, network, dialect), feature.codes.tolist()
     absent = cell.is_(exp.null())
     if isinstance(column.coding, Bins):
         cell, changes = exp.cast(cell, "double"), np.flatnonzero(np.diff(codes))
@@ -115,11 +133,15 @@ def _code(network: Network, feature: Feature, dialect: str) -> Sql:
     return _case([(exp.or_(absent, *nan), missing), *branches], usual)
 
 
-def _cell_of(column: Column, network: Network) -> Sql:
+def _cell_of(column: Column, network: Network, dialect: str) -> Sql:
     """The column; or a part of a date, in arithmetic that no time zone or dialect can change."""
     if column.name not in network.facts.derived:
         return _column(column.name)
     name, _, part = column.name.rpartition(".")
+    if dialect not in _SECONDS:
+        raise DnbError(
+            f"dnb cannot take the dates of column {name!r} apart in {dialect} SQL. Train with --ignore for it."
+        )
 
     def whole(value: Sql, divisor: int) -> Sql:
         return exp.func("FLOOR", value / _number(divisor))
@@ -127,7 +149,7 @@ def _cell_of(column: Column, network: Network) -> Sql:
     def rest(value: Sql, divisor: int) -> Sql:
         return exp.paren(exp.cast(value, "bigint") % divisor)
 
-    seconds = exp.TimeToUnix(this=_column(name))
+    seconds = exp.Var(this=_SECONDS[dialect].format(_column(name).sql(dialect)))
     if part == "seconds":
         return seconds
     days = exp.paren(whole(seconds, 86_400) + 719_468)  # since 1 March of the year 0, so that leap days come last

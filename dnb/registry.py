@@ -1,6 +1,6 @@
 """Model versions on any store that can create a file atomically.
 
-    versions/<folder>/   model.dnb, manifest.json, version.json: written once, before the log names them
+    versions/<folder>/   model.dnb and the files about it: written once, before the log names them
     log/00000001.json    each entry holds the registry's whole state, and only one writer can create it
 
 So the last entry says which model is current, and whoever loses the race for the next must look again.
@@ -26,6 +26,7 @@ from dnb.network import serial
 from dnb.network.network import Network
 
 FORMAT_VERSION = 1
+PUBLISHED, KEPT = "published", "kept the current model"  # what can become of a candidate
 
 _ENTRY = re.compile(r"\d{8}\.json")
 _VERSION_FOLDER = re.compile(r"\d+-[0-9a-f]{12}")
@@ -89,9 +90,14 @@ class Registry:
         self._folder, self.name = Folder(location), shown(location)
 
     @classmethod
+    def in_store(cls, store: Location) -> "Registry":
+        """That of a pipeline."""
+        return cls(Folder(store).url("models"))
+
+    @classmethod
     def existing(cls, location: Location) -> "Registry":
         """The registry in a folder, or in the `models` folder of a pipeline's store."""
-        for registry in (cls(location), cls(Folder(location).url("models"))):
+        for registry in (cls(location), cls.in_store(location)):
             if registry._entry_names():
                 return registry
         raise DnbError(
@@ -138,7 +144,7 @@ class Registry:
         version = replace(staged, number=head.versions_made + 1, published=_stamp(now) if publish else None)
         state = replace(
             head,
-            action="published" if publish else "kept the current model",
+            action=PUBLISHED if publish else KEPT,
             version=version.number,
             current=version.number if publish else head.current,
             stored=(*head.stored, version),

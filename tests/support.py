@@ -32,6 +32,17 @@ def chain(rows=600, sizes=(3, 4, 2, 5), classes=2, missing=0.0, seed=0):
     return pa.table({**columns, "y": names("c", classes).take(label)})
 
 
+def dated():
+    """A date, a time in UTC and a time without a zone, whose parts all say something of `y`."""
+    rng = np.random.default_rng(0)
+    label = rng.integers(2, size=200)
+    seconds = rng.integers(-9, 9, (3, 200)) * 2_419_200 + label * 90_000 + rng.integers(200_000, size=(3, 200))
+    day, zoned, naive = (pa.array(one.astype("M8[s]").astype("M8[us]")) for one in seconds)
+    return pa.table(
+        {"day": day.cast(pa.date32()), "zoned": zoned.cast(pa.timestamp("us", "UTC")), "naive": naive, "y": label}
+    )
+
+
 def names(prefix, count):
     return pa.array([f"{prefix}{index:03}" for index in range(count)])
 

@@ -1,3 +1,5 @@
+import sqlite3
+from contextlib import closing
 from datetime import UTC
 from decimal import Decimal
 
@@ -9,7 +11,7 @@ import pytest
 import sqlglot
 
 import dnb
-from tests.support import added, assert_close, assert_refused, chain, invoke, matrix, proba, run
+from tests.support import added, assert_close, assert_refused, chain, dated, invoke, matrix, proba, run
 
 ODD = ["it's", 'say "hi"', "back\\slash", "'); DROP TABLE input; --", "", "ünï\n"]
 
@@ -77,3 +79,22 @@ def test_what_sql_cannot_express_is_refused_by_name(tmp_path, cells, options):
 def test_names_that_sql_cannot_tell_apart_are_refused():
     with pytest.raises(dnb.DnbError, match="'A' and 'a'"):
         dnb.train(pa.table({"a": [0, 1], "A": [1, 0], "y": [0, 1]}), "y", structure="nb").to_sql()
+
+
+def test_a_column_named_like_one_of_the_scores_is_refused():
+    model = dnb.train(pa.table({"a": [0, 1], "Prediction": [1, 0], "y": [0, 1]}), "y", structure="nb")
+    for keep in (), ["Prediction"]:
+        with pytest.raises(dnb.DnbError, match="'Prediction' of their own"):
+            model.to_sql(keep=keep)
+    assert in_duckdb(model.to_sql(keep=["a"]), pa.table({"a": [0], "Prediction": [1]})).num_columns == 4
+
+
+def test_dates_are_taken_apart_in_sqlite_and_refused_where_there_is_no_sure_way():
+    table = dated()
+    model = dnb.train(table, "y", structure="nb")
+    with closing(sqlite3.connect(":memory:")) as database:
+        table.to_pandas().astype(str).to_sql("input", database)
+        scored = database.execute(model.to_sql(dialect="sqlite")).fetchall()
+    assert_close([row[1:] for row in scored], proba(model, table))
+    with pytest.raises(dnb.DnbError, match=r"'day'.*oracle"):
+        model.to_sql(dialect="oracle")

@@ -61,7 +61,7 @@ def run(folder: Path) -> None:
     terminal.show(f"Will a flight out of New York arrive over {_LATE_MINUTES} minutes late?", "")
     outcome = operations.run_pipeline(str(config))
 
-    registry = Registry(f"{load_config(config).store}/models")
+    registry = Registry.in_store(load_config(config).store)
     if (head := registry.head()).stored:
         newest = head.stored[-1]
         terminal.show(*summaries.model(describe(registry.network(newest)), 8))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import exp
 from typing import Any
 
-from dnb.cli.summaries import Block, table
+from dnb.cli.tables import Block, table
 from dnb.network.naming import text_of
 
 _MOST_LINES = 12

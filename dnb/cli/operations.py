@@ -12,7 +12,7 @@ from dnb.cli import options
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
-    from dnb.pipeline.night import Outcome
+    from dnb.pipeline.outcome import Outcome
     from dnb.registry import Entry
 
 
@@ -75,7 +75,7 @@ def schedule(config: str) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print every entry, as JSON.")
 def history(registry: str, as_json: bool) -> None:
     """Show a registry's versions, and why each was or was not published."""
-    from dnb.cli import summaries, terminal
+    from dnb.cli import tables, terminal
     from dnb.registry import Registry
 
     entries = Registry.existing(registry).history()
@@ -85,7 +85,7 @@ def history(registry: str, as_json: bool) -> None:
     rows = [
         (entry.time[:16].replace("T", " "), entry.version, entry.action, entry.reason) for entry in reversed(entries)
     ]
-    table = summaries.table(["time (UTC)", "version", "action", "reason"], rows, 30, words=4)
+    table = tables.table(["time (UTC)", "version", "action", "reason"], rows, 30, words=4)
     return terminal.show(_state(entries[-1]), table)
 
 
@@ -139,7 +139,7 @@ def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
 def show_outcome(outcome: "Outcome") -> None:
     """Print how a run ended, and fail if it is broken."""
     from dnb.cli import terminal
-    from dnb.pipeline.night import Status
+    from dnb.pipeline.outcome import Status
 
     terminal.show(*outcome.notes)
     if outcome.status is Status.BROKEN:

@@ -1,16 +1,12 @@
 """What each command says when it is done."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from statistics import pstdev
 from typing import Any
 
-from rich.table import Table
-
-from dnb.errors import printable
+from dnb.cli.tables import Block, table
 from dnb.jobs.metrics import TITLES
 from dnb.jobs.score import ScoreSummary
-
-Block = str | Table
 
 _MOST_CLASSES = 12
 _THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -116,22 +112,6 @@ def _dependence(analysis: Mapping[str, Any], rows: int) -> Iterator[Block]:
     ]
     if edges:
         yield table(["column", "given", "CMI (nats)", "mean |log ddr|", "rows decided"], edges, 8, words=2)
-
-
-def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int = 100, words: int = 1) -> Table:
-    """Up to `most` rows. The first `words` columns hold names, and the rest figures."""
-    grid = Table(box=None, padding=(0, 0, 0, 2))
-    for index, heading in enumerate(headings):
-        grid.add_column(printable(heading), justify="left" if index < words else "right", overflow="fold")
-    for row in rows[:most]:
-        grid.add_row(*(printable(str(cell) if at < words else _figure(cell)) for at, cell in enumerate(row)))
-    if len(rows) > most:
-        grid.add_row(f"and {len(rows) - most:,} more")
-    return grid
-
-
-def _figure(value: object) -> str:
-    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
 def _count(weight: float) -> str:

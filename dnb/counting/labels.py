@@ -138,7 +138,8 @@ class Target:
 
 def over_classes(counts: Floats) -> Floats:
     """The sum along the last axis. Where that is short, `sum` takes ten times as long."""
-    return np.asarray(counts.sum(-1) if counts.shape[-1] > 8 else reduce(np.add, np.moveaxis(counts, -1, 0)))
+    is_short = 1 < counts.shape[-1] <= 8
+    return np.asarray(reduce(np.add, np.moveaxis(counts, -1, 0)) if is_short else counts.sum(axis=-1))
 
 
 def widener(met: pa.Array, classes: pa.Array) -> Callable[[Floats], Floats]:

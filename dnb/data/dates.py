@@ -19,6 +19,12 @@ def parts_of(name: str, type_: pa.DataType) -> list[str]:
     return [f"{name}.{part}" for part in ("weekday", "month", "hour")[: 2 + pa.types.is_timestamp(type_)]]
 
 
+def split_part(name: str) -> tuple[str, str] | None:
+    """The column and the part behind a name such as `ordered.weekday`."""
+    whole, _, part = name.rpartition(".")
+    return (whole, part) if part in PART_TYPES else None
+
+
 def derived(cells: pa.Array, name: str, part: str) -> pa.Array:
     """A part of each time. One with a zone is taken in UTC, and one without as it is written."""
     seconds = instants(cells, name)

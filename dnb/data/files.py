@@ -79,7 +79,7 @@ class FileSource(Source):
         self.footers, self.files, self.rows = footers, list(footers), 0
         self._groups: list[RowGroups] = []
         for file, footer in footers.items():
-            start, total = self.rows, sum(footer.group_rows)
+            start, total = self.rows, footer.rows
             for at, rows in enumerate(footer.group_rows):
                 if rows:
                     span = RowGroups(file, range(at, at + 1), rows, self.rows - start, self.rows, rows / total)
@@ -136,7 +136,7 @@ class FileSource(Source):
                 *(self._aliases.get(name, name) for name in footer.schema.names),
                 *folder_values(file.path),
             }
-            absent.update(dict.fromkeys(sorted(lacking), sum(footer.group_rows)))
+            absent.update(dict.fromkeys(sorted(lacking), footer.rows))
         return dict(+absent)
 
     def row(self, position: int, columns: Iterable[str]) -> pa.Table:

@@ -14,13 +14,16 @@ from dnb.data.storage import (
     Location,
     accessing,
     at_once,
+    check_bucket,
     create_whole,
     is_local,
     locate,
     portable,
+    shown,
     stamp,
     write_whole,
 )
+from dnb.errors import DnbError
 
 
 class Folder:
@@ -51,6 +54,14 @@ class Folder:
             names = (path.removeprefix(root).lstrip("/") for path in self._filesystem.find(root))
             return [name for name in names if name and not name.endswith("/")]
 
+    def files_before_writing(self) -> list[str]:
+        """All its files, if any. Raises unless it is a folder, or can be made one."""
+        bucket = partial(check_bucket, self._url)
+        _, exists, is_folder, files = self._at_once([bucket, self.exists, self.is_folder, self.files])
+        if exists and not is_folder:
+            raise DnbError(f"{shown(self._url)} is a file. Name a folder.")
+        return list(files)
+
     def stamps(self) -> dict[str, tuple[str, tuple[int, str]]]:
         """Every file's path on its filesystem, and its stamp."""
         with accessing(self._url):
@@ -64,7 +75,7 @@ class Folder:
 
     def read_all(self, names: Sequence[str]) -> list[bytes]:
         """The content of each of some files."""
-        return self.at_once(partial(self.read, name) for name in names)
+        return self._at_once(partial(self.read, name) for name in names)
 
     def write(self, name: str, content: bytes) -> None:
         """Make or replace a file."""
@@ -92,7 +103,7 @@ class Folder:
             with accessing(self.url(name)), suppress(FileNotFoundError):
                 self._filesystem.rm_file(self._path(name))  # `rm` would take brackets in a name for a glob.
 
-        self.at_once(partial(remove, name) for name in names)
+        self._at_once(partial(remove, name) for name in names)
         if is_local(self._filesystem):
             for folder in sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True):
                 with suppress(OSError):
@@ -109,10 +120,9 @@ class Folder:
                 else:
                     self._filesystem.cp_file(self._path(old), self._path(new))
 
-        self.at_once(partial(move, old, new) for old, new in moves)
+        self._at_once(partial(move, old, new) for old, new in moves)
 
-    def at_once(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
-        """What each of some calls to it returns. They must not depend on one another."""
+    def _at_once(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
         with accessing(self._url):
             return at_once(self._filesystem, calls)
 

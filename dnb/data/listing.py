@@ -17,7 +17,7 @@ from dnb.data.periods import Period
 from dnb.data.storage import Location, accessing, at_once, is_hidden, is_local, locate, portable, shown, stamp
 from dnb.errors import DnbError
 
-_SUCCESS = "_SUCCESS"
+MARKER = "_SUCCESS"
 _WILDCARD = re.compile(r"[*?\[]")
 _TABLE_FORMAT = re.compile(r"(^|/)((_delta_log|\.hoodie)(/|$)|metadata/[^/]*\.metadata\.json$)")
 _PARTITIONS_OR_DATA = re.compile(r"/([^/]+=[^/]*|data)/?$")
@@ -88,7 +88,7 @@ def list_files(location: Location) -> Listing:
         return Listing(shown(location), portable(location), [_pinned(root, posixpath.basename(root), found[root])])
 
     every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
-    files = [file for file in every if posixpath.basename(file.name) != _SUCCESS]
+    files = [file for file in every if posixpath.basename(file.name) != MARKER]
     if not files:
         raise DnbError(f"There are no data files at {shown(location)}. Give a file, a folder or a glob.")
     complete = frozenset(posixpath.dirname(file.name) for file in set(every) - set(files))
@@ -113,7 +113,7 @@ def _files_among(
         name = _relative(path, root)
         if _TABLE_FORMAT.search(name):
             raise _table_format(root)
-        if is_hidden(name.removesuffix(_SUCCESS)):
+        if is_hidden(name.removesuffix(MARKER)):
             continue
         if info.get("islink"):
             info = filesystem.info(path)

@@ -5,7 +5,7 @@ from typing import Any
 
 from dnb.data.files import FileSource
 from dnb.data.frames import frame_source
-from dnb.data.listing import list_files
+from dnb.data.listing import Listing, list_files
 from dnb.data.memory import MemorySource
 from dnb.data.periods import During, Moment, Period
 from dnb.data.source import Source
@@ -29,8 +29,7 @@ def open_source(
     """
     period = Period.of(since, until)
     if isinstance(data, str | os.PathLike):
-        listing = list_files(data).during(period)
-        source: Source = text_source(listing, wanted or Wanted()) if is_text(listing) else FileSource(listing)
+        source: Source = source_of(list_files(data).during(period), wanted or Wanted())
     else:
         source = frame_source(data) or MemorySource(data)
     if not period:
@@ -42,3 +41,8 @@ def open_source(
         raise DnbError("--since and --until need dates: partition the data by date, or train with --time.")
     source.name = name
     return source
+
+
+def source_of(listing: Listing, wanted: Wanted) -> FileSource:
+    """Some files of Parquet, or of text, as a source."""
+    return text_source(listing, wanted) if is_text(listing) else FileSource(listing)

@@ -5,6 +5,7 @@ into place, remove the previous run's, and write `_SUCCESS`.
 """
 
 import base64
+import json
 import posixpath
 import re
 import uuid
@@ -12,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,11 +24,11 @@ from dnb.counting.batch import Batch
 from dnb.data.files import FileSource
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
+from dnb.data.listing import MARKER
 from dnb.data.source import Source
 from dnb.data.storage import (
     Location,
     accessing,
-    check_bucket,
     check_outside,
     is_hidden,
     is_local,
@@ -37,7 +37,6 @@ from dnb.data.storage import (
 )
 from dnb.errors import DnbError
 
-MARKER = "_SUCCESS"
 _STAGING = "_dnb-staging-"
 _OPEN = "open"
 _SCORE_FILE = re.compile(r"(.*/)?scores-\d{15,}-[0-9a-f]{8}\.parquet")
@@ -128,13 +127,7 @@ class ScoreFolder:
         self._folder, self._name, self._staging = Folder(location), shown(location), _STAGING + uuid.uuid4().hex
         if isinstance(source.base, FileSource):
             check_outside(location, source.base.url, "The folder of scores")
-        folder = self._folder
-        _, exists, is_folder, files = folder.at_once(
-            [partial(check_bucket, location), folder.exists, folder.is_folder, folder.files]
-        )
-        if exists and not is_folder:
-            raise DnbError(f"{self._name} is a file. Scores go into a folder: name one.")
-        if self._scores_among(files) and not overwrite:
+        if self._scores_among(self._folder.files_before_writing()) and not overwrite:
             raise DnbError(f"{self._name} already holds scores. Add --overwrite, or choose another folder.")
 
     @contextmanager
@@ -178,3 +171,19 @@ class ScoreFolder:
                     f"{self._name} holds {name}, which dnb did not write and will not remove. Choose an empty folder."
                 )
         return visible
+
+
+def inputs_of(out: Folder, parts: Iterable[str]) -> dict[str, Any]:
+    """For the folders among `parts` that hold whole scores, the name of what those were made from."""
+    existing, inputs = set(out.files()), {}
+    marked = [part for part in parts if f"{part}/{MARKER}" in existing]
+    for part, content in zip(marked, out.read_all([f"{part}/{MARKER}" for part in marked]), strict=True):
+        with suppress(ValueError, LookupError, TypeError):  # Some other program wrote it.
+            inputs[part] = json.loads(content)["input"]
+    return inputs
+
+
+def withdraw(out: Folder, part: str) -> None:
+    """Remove the scores in a folder, and nothing else."""
+    out.remove([MARKER], under=part)
+    out.remove(filter(_SCORE_FILE.fullmatch, out.files(part)), under=part)

@@ -32,6 +32,11 @@ class Footer:
     categoricals: set[str]
     group_rows: list[int]
 
+    @property
+    def rows(self) -> int:
+        """How many the file holds."""
+        return sum(self.group_rows)
+
 
 @dataclass(frozen=True)
 class RowGroups:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dnb.counting.batch import Batch
 from dnb.counting.reduction import FrameScan, Scan
-from dnb.data.dates import PART_TYPES, derived
+from dnb.data.dates import PART_TYPES, derived, split_part
 from dnb.data.names import matching
 from dnb.data.scans import mapped
 from dnb.errors import DnbError, suggestion
@@ -67,9 +67,9 @@ class Source(ABC):
         return set(self.columns)
 
     def _find(self, column: str) -> tuple[str, str | None]:
-        whole, _, part = column.rpartition(".")
-        if (stored := matching(column, self._readable)) is None and part in PART_TYPES and self.has(whole):
-            return self.spelling(whole), part
+        stored, split = matching(column, self._readable), split_part(column)
+        if stored is None and split and self.has(split[0]):
+            return self.spelling(split[0]), split[1]
         return stored or column, None
 
     def expect(self, types: Mapping[str, pa.DataType]) -> None:  # noqa: B027

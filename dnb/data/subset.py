@@ -1,7 +1,7 @@
 """Some rows of a source, such as a fold or a holdout."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Protocol
 
@@ -24,6 +24,22 @@ class Selector(Protocol):
 
     def __call__(self, batch: Batch) -> NDArray[np.bool_]:
         """A mask over the batch."""
+
+
+@dataclass(frozen=True)
+class AllOf:
+    """Selects the rows that each of some others does."""
+
+    selectors: Sequence[Selector]
+
+    @property
+    def columns(self) -> list[str]:
+        """What they read."""
+        return [name for selector in self.selectors for name in selector.columns]
+
+    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
+        """A mask over the batch."""
+        return np.asarray(np.all([selector(batch) for selector in self.selectors], axis=0))
 
 
 class Subset(Source):

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dnb.data.dates import PART_TYPES
+from dnb.data.dates import split_part
 from dnb.data.opening import open_source
 from dnb.data.periods import Moment
 from dnb.data.source import Source
@@ -49,4 +49,4 @@ def wanted_to_predict(network: Network, reading: Reading) -> Wanted:
 
 def _dates_behind(names: Iterable[str]) -> list[str]:
     """`day` for a name such as `day.weekday`."""
-    return [whole for whole, _, part in (name.rpartition(".") for name in names) if part in PART_TYPES]
+    return [whole for whole, _ in filter(None, map(split_part, names))]

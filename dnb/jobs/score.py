@@ -81,7 +81,7 @@ def score(
     kept = [name for name in dict.fromkeys(keep) if name not in in_folders]
     fields = [pa.field(name, source.own_type_of(name)) for name in kept]
     schema = pa.schema([*_PLACE, *fields, *scores.schema])
-    _check_names([*kept, *in_folders], [*_PLACE.names, *scores.schema.names])
+    check_names([*kept, *in_folders], [*_PLACE.names, *scores.schema.names])
 
     folder = ScoreFolder(out, source, overwrite)
     with folder.staging(schema, ["source_row"], partitioned=as_part is None) as staging:
@@ -109,7 +109,7 @@ def score_lazily(network: Network, source: FrameSource, keep: Sequence[str], rea
     source.require(keep, "--keep")
     key = [network.key] if network.key and source.has(network.key) else []
     kept = list(dict.fromkeys([*key, *keep])) if keep else source.columns
-    _check_names(kept, scores.schema.names)
+    check_names(kept, scores.schema.names)
     return source.lazily(*read_by(scores.table, features, source), list(map(source.spelling, kept)), scores.schema)
 
 
@@ -167,7 +167,8 @@ def probability_columns(labels: Sequence[object]) -> list[str]:
     return names
 
 
-def _check_names(copied: Sequence[str], ours: Sequence[str]) -> None:
+def check_names(copied: Sequence[str], ours: Sequence[str]) -> None:
+    """Raise if a column that is copied from the input has the name of one of the scores."""
     for name in copied:
         if name.lower() in map(str.lower, ours):
             raise DnbError(f"The scores have a column {name!r} of their own. Rename the one in the input.")

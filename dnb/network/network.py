@@ -90,6 +90,11 @@ class Network:
         """The columns, and so the features, that are bags of words."""
         return [at for at, column in enumerate(self.columns) if isinstance(column.coding, Words)]
 
+    @property
+    def tables(self) -> dict[tuple[int, ...], GroupCounts]:
+        """The counts that it holds beyond those of single columns, by their features."""
+        return {one.features: one.counts for one in self.families} | dict(self.fitted.counts if self.fitted else {})
+
     def scorer(self, sums: Sequence[Sequence[Lookup]]) -> Scorer:
         """A scorer of some sums of lookups over its features."""
         return Scorer(sums, self.features, len(self.classes), self.texts)

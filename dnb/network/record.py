@@ -26,10 +26,13 @@ class RecordCoder:
             self._columns.append(
                 (column.name, coding.cuts.tolist() if isinstance(coding, Bins) else table, coding.size, unlisted)
             )
+        self._has_texts = bool(network.texts)
         self._dtype = code_type(whole_features(network.columns))
 
     def code(self, record: Mapping[str, Any]) -> Codes | None:
         """The record's codes; None if it needs the full reader, as a text, a date or a mistake does."""
+        if self._has_texts:
+            return None
         codes = []
         for name, table, missing, unlisted in self._columns:
             value = record.get(name, self)

@@ -46,10 +46,7 @@ class Layout:
     """Counts rows for `template`, in `groups` of its features: by default, those that it has tables for."""
 
     def __init__(self, template: Network, groups: Sequence[Members] | None = None) -> None:
-        own = {
-            **{family.features: family.counts for family in template.families},
-            **(template.fitted.counts if template.fitted else {}),
-        }
+        own = template.tables
         self.template, self.groups = template, list(own if groups is None else groups)
         self._own_tables = tuple(own.values())
         self._grouped = sorted({feature for group in self.groups for feature in group})

@@ -202,7 +202,7 @@ def _check(network: Network) -> None:
 
     classes, columns = len(network.classes), network.columns
     fitted = network.fitted or Fitted(np.zeros(classes), 1.0, {}, {})
-    tables = {**{family.features: family.counts for family in network.families}, **fitted.counts}
+    tables = network.tables
     consistent = (
         network.class_counts.shape == fitted.bias.shape == (classes,)
         and 0 <= network.alpha < np.inf

@@ -9,9 +9,10 @@ from dnb.data.hive import partition_date, partition_of, series_of
 from dnb.data.periods import DAY
 from dnb.errors import DnbError
 from dnb.pipeline.drift import drift_of
-from dnb.pipeline.ingest import Group, Ingested, matches
+from dnb.pipeline.ingest import Group, Ingested
 from dnb.pipeline.plan import Plan
-from dnb.pipeline.profiles import Figures, Profile, figure
+from dnb.pipeline.profiles import ColumnProfile, Profile, figure
+from dnb.pipeline.selection import matches
 
 _HISTORY = 56  # groups
 _LEAST_HISTORY = 5
@@ -137,7 +138,7 @@ def _class_faults(new: Profile, history: Sequence[Profile]) -> Iterator[str]:
             yield f"has {count / new.labelled:.1%} of class {label!r}, where {low:.1%} to {high:.1%} are usual"
 
 
-def _column_faults(new: Figures, history: Sequence[Figures]) -> Iterator[str]:
+def _column_faults(new: ColumnProfile, history: Sequence[ColumnProfile]) -> Iterator[str]:
     if len(history) < _LEAST_HISTORY:
         return
     _, high = _usual(figure(history, "null"))

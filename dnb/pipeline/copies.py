@@ -16,7 +16,7 @@ from dnb.data.text.reading import Wanted
 from dnb.errors import BadFileError
 from dnb.jobs.inputs import wanted_to_train
 from dnb.jobs.options import TrainOptions
-from dnb.pipeline.names import digest
+from dnb.pipeline.digests import digest
 
 
 class Copies:

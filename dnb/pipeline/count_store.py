@@ -16,8 +16,8 @@ from dnb.engines.engine import Engine
 from dnb.errors import PassingError
 from dnb.network.recount import Counts, Layout
 from dnb.pipeline import count_files
+from dnb.pipeline.digests import digest
 from dnb.pipeline.ingest import Group
-from dnb.pipeline.names import digest
 
 _FAN_OUT = 4
 _COUNTS_AT_ONCE = 1 << 25  # on the driver

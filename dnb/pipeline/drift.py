@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from dnb.pipeline.profiles import DECILES, Figures, Profile, figure
+from dnb.pipeline.profiles import DECILES, ColumnProfile, Profile, figure
 
 _HISTORY = 14  # groups
 _LEAST_DRIFT = 0.15
@@ -22,7 +22,7 @@ def drift_of(new: Profile, history: Sequence[Profile]) -> dict[str, float]:
     return drift
 
 
-def _distances(new: Figures, history: Sequence[Figures]) -> Iterator[float]:
+def _distances(new: ColumnProfile, history: Sequence[ColumnProfile]) -> Iterator[float]:
     """A column with one value in a group, such as the weekday, is meant to change, so only its nulls count."""
     if history:
         yield abs(new["null"] - np.mean(figure(history, "null")))

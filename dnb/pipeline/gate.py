@@ -1,20 +1,15 @@
 """The gate: compare a candidate with the prior and the current model, on rows that neither was trained on."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from dnb.counting.arrays import positions_in
-from dnb.counting.batch import Batch
-from dnb.counting.jit import Floats
 from dnb.data.files import FileSource
 from dnb.data.listing import PinnedFile
-from dnb.data.subset import Selector, Subset
+from dnb.data.subset import AllOf, Selector, Subset
 from dnb.engines.engine import Engine
 from dnb.errors import DnbError
 from dnb.jobs.analysis import Analyst
@@ -26,29 +21,9 @@ from dnb.pipeline.config import Gate
 from dnb.pipeline.incumbent import Incumbent
 from dnb.pipeline.ingest import Ingested
 from dnb.pipeline.plan import Plan
+from dnb.pipeline.verdict import Verdict, verdict_on
 
-_CONFIDENCE = 0.975
-_CLEAR_GAIN = 0.005  # of the prior's log loss: a gain that needs no test
 _MOST_ROWS = 50_000_000  # read for a holdout by hash, from the last files back
-
-
-@dataclass(frozen=True, eq=False)
-class Verdict:
-    """Whether the candidate may be published, why, and the evidence."""
-
-    passed: bool
-    reason: str
-    candidate: Figures | None = None
-    current: Figures | None = None
-
-    @property
-    def metrics(self) -> dict[str, Any]:
-        """The headline figures."""
-        if self.candidate is None:
-            return {}
-        figures = {name: self.candidate[name] for name in ("split", "rows", "log_loss", "auc", "accuracy")}
-        current = self.current and self.current["log_loss"]
-        return figures | {"prior_log_loss": self.candidate["baseline"]["log_loss"], "current_log_loss": current}
 
 
 def run_gate(
@@ -60,7 +35,7 @@ def run_gate(
         measured = _measure([candidate], _held_out(ingested.source, files, plan), plan, engine)
         if not measured:
             raise DnbError(f"There are too few labelled rows to hold out {plan.description}. Wait for more.")
-        return _verdict(measured, floors, None)
+        return verdict_on(measured, floors, None)
 
     _check_same_target(candidate, current.network)
     if (unseen := current.unseen(files, ingested.source, plan.holdout)) is None:
@@ -72,7 +47,7 @@ def run_gate(
     measured = _measure([candidate, current.network], _held_out(ingested.source, files, plan, selector), plan, engine)
     if not measured:
         return Verdict(False, "There are no labelled rows that neither it nor the current model was trained on.")
-    return _verdict(measured, floors, current.number)
+    return verdict_on(measured, floors, current.number)
 
 
 def _check_same_target(candidate: Network, current: Network) -> None:
@@ -89,10 +64,10 @@ def _check_same_target(candidate: Network, current: Network) -> None:
 
 def _held_out(source: FileSource, files: list[PinnedFile], plan: Plan, *also: Selector) -> Subset:
     if plan.holdout.time is None:
-        rows = np.cumsum([sum(source.footers[file].group_rows) for file in reversed(files)])
+        rows = np.cumsum([source.footers[file].rows for file in reversed(files)])
         files = files[-1 - int(np.searchsorted(rows, _MOST_ROWS)) :]
     selectors: list[Selector] = [plan.holdout, *([plan.during] if plan.during else []), *also]
-    return Subset(source.only(file.name for file in files), _AllOf(selectors), plan.description)
+    return Subset(source.only(file.name for file in files), AllOf(selectors), plan.description)
 
 
 def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engine) -> list[tuple[Seen, Figures]]:
@@ -113,52 +88,3 @@ def _measure(networks: Sequence[Network], rows: Subset, plan: Plan, engine: Engi
         (one, evaluation(one, classes, positive, split, {"absent": {}, **analysis}))
         for one, analysis in zip(seen, analyses, strict=False)
     ]
-
-
-def _verdict(measured: Sequence[tuple[Seen, Figures]], floors: Gate, current: int | None) -> Verdict:
-    seen, (new, *old) = zip(*measured, strict=True)
-    objections = list(_objections(new, seen, floors))
-    against = f" and version {current}'s {old[0]['log_loss']:.4f}" if old else ""
-    summary = f"Its log loss is {new['log_loss']:.4f}, against the prior's {new['baseline']['log_loss']:.4f}{against}."
-    return Verdict(not objections, " ".join([*objections, summary]), new, *old)
-
-
-def _objections(new: Figures, seen: Sequence[Seen], floors: Gate) -> Iterator[str]:
-    weight, loss, prior_loss = seen[0].by_part.T
-    gain, noise = _difference(prior_loss, loss, weight)
-    if gain <= min(noise, _CLEAR_GAIN * new["baseline"]["log_loss"]):
-        yield "It does not beat the class prior."
-    for name, floor, sign in (
-        ("auc", floors.min_auc, 1),
-        ("accuracy", floors.min_accuracy, 1),
-        ("log_loss", floors.max_log_loss, -1),
-    ):
-        if floor is not None and (new[name] is None or sign * new[name] < sign * floor):
-            found = "undefined" if new[name] is None else f"{new[name]:.4f}"
-            yield f"Its {name} is {found}, which misses the config's {floor:g}."
-    if len(seen) > 1:
-        worse, noise = _difference(loss, seen[1].by_part[:, 1], weight)
-        if worse > noise + 1e-12:
-            yield f"It is worse than the current model by {worse:.4f}, beyond the noise of {noise:.4f}."
-
-
-def _difference(first: Floats, second: Floats, weight: Floats) -> tuple[float, float]:
-    """The difference in mean loss, and how large chance could make it, from how it varies between the parts."""
-    gaps, weight = (first - second)[weight > 0], weight[weight > 0]
-    mean, parts = gaps.sum() / weight.sum(), len(weight)
-    if parts < 2:
-        return float(mean), 0.0
-    error = np.sqrt(parts / (parts - 1) * np.sum((gaps - mean * weight) ** 2)) / weight.sum()
-    return float(mean), float(stdtrit(parts - 1, _CONFIDENCE) * error)
-
-
-@dataclass(frozen=True)
-class _AllOf:
-    selectors: Sequence[Selector]
-
-    @property
-    def columns(self) -> list[str]:
-        return [name for selector in self.selectors for name in selector.columns]
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        return np.asarray(np.all([selector(batch) for selector in self.selectors], axis=0))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from math import inf
 
 from dnb.data.periods import DAY, day_of
 from dnb.errors import DnbError
@@ -13,12 +14,14 @@ _NEWEST_GROUPS = 3
 _FULL_COVERAGE = 0.9
 
 
-def data_notes(ingested: Ingested, drift: Sequence[Drift]) -> Iterator[str]:
+def data_notes(ingested: Ingested, drift: Sequence[Drift], now: datetime) -> Iterator[str]:
     """What was left out, and what is unusual in the newest groups."""
     for why in ingested.set_aside.values():
         yield f"Set aside: {why}."
     if ingested.incomplete:
         yield f"Not read, for lack of _SUCCESS: {', '.join(name or '.' for name in ingested.incomplete[-5:])}."
+    if (ahead := ingested.first_day_after(now.timestamp())) < inf:
+        yield f"Not used until their day comes: the rows of {day_of(ahead)} and later."
     if ingested.new_columns:
         yield f"New since the first publish, and not used: {', '.join(map(repr, ingested.new_columns))}."
     newest = {group.name: group.profile.coverage for group in ingested.groups[-_NEWEST_GROUPS:]}
@@ -34,7 +37,8 @@ def check_data_age(ingested: Ingested, max_age: timedelta | None, now: datetime,
     """Raise if the newest day before `until`, or without dates the newest file, is older than `max_age`."""
     if max_age is None:
         return
-    days = [group.profile.span[1] for group in ingested.groups if group.profile.span]
+    ahead = ingested.first_day_after(now.timestamp())
+    days = [day for group in ingested.groups for day in group.profile.days if day < ahead]
     if ingested.in_days and days:
         newest = min(max(days) + DAY, until)
     else:
@@ -47,4 +51,7 @@ def check_model_age(head: Entry, max_age: timedelta | None, now: datetime, tonig
     """Raise if the current model is older than `max_age`. `tonight` says why it was not replaced."""
     current = head.current_version
     if max_age is not None and current is not None and now.timestamp() - current.since > max_age.total_seconds():
-        raise DnbError(f"The current model, version {current.number}, is older than `max_age`. Tonight: {tonight}")
+        pinned = ", and pinned until `dnb resume`" * head.pinned
+        raise DnbError(
+            f"The current model, version {current.number}, is older than `max_age`{pinned}. Tonight: {tonight}"
+        )

@@ -12,13 +12,13 @@ from dnb.data.files import FileSource
 from dnb.data.folder import Folder, to_json
 from dnb.data.hive import partition_of
 from dnb.data.listing import PinnedFile, list_files
-from dnb.data.storage import accessing, check_bucket, check_outside, is_hidden, shown
+from dnb.data.storage import check_outside, is_hidden, shown
 from dnb.data.text.convert import is_text, text_source
 from dnb.data.text.reading import Wanted
 from dnb.engines.engine import Engine
 from dnb.errors import DnbError
+from dnb.pipeline.digests import digest
 from dnb.pipeline.ingest import manifest
-from dnb.pipeline.names import digest
 
 _MANIFEST = "_manifest.json"
 _OUR_FILE = re.compile(r"(.*/)?ingested-\d{6,}-[0-9a-f]{8}\.parquet")
@@ -41,11 +41,7 @@ def ingest_into(location: str, destination: str, wanted: Wanted, engine: Engine)
 
 def _earlier_files(folder: Folder, destination: str, alone: bool) -> list[str]:
     """Those of an earlier ingest. Rows must be `alone` in their folder, since a reader takes all that is there."""
-    with accessing(destination):
-        check_bucket(destination)
-    if folder.exists() and not folder.is_folder():
-        raise DnbError(f"{shown(destination)} is a file. Name a folder.")
-    names = [name for name in folder.files() if not is_hidden(name)]
+    names = [name for name in folder.files_before_writing() if not is_hidden(name)]
     foreign = [name for name in names if alone and not _OUR_FILE.fullmatch(name)]
     if folder.exists(_MANIFEST) and not re.match(rb'\{"format_version": \d+, "source": ', folder.read(_MANIFEST)):
         foreign.append(_MANIFEST)

@@ -1,11 +1,10 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from datetime import UTC, datetime
-from enum import StrEnum
 from math import inf
-from typing import Any, Self
+from typing import Self
 
 from dnb.data.folder import Folder, to_json
 from dnb.data.models import load_network
@@ -19,39 +18,20 @@ from dnb.network import serial
 from dnb.network.network import Network
 from dnb.pipeline.checks import Drift, check_groups
 from dnb.pipeline.config import Config
-from dnb.pipeline.gate import Verdict, run_gate
+from dnb.pipeline.digests import digest
+from dnb.pipeline.gate import run_gate
 from dnb.pipeline.health import check_data_age, check_model_age, data_notes
 from dnb.pipeline.incumbent import Incumbent
 from dnb.pipeline.ingest import Ingested, Ingester
-from dnb.pipeline.names import digest
+from dnb.pipeline.outcome import Outcome, Status
 from dnb.pipeline.plan import Plan, plan_night
 from dnb.pipeline.scoring import Scored, score_new
+from dnb.pipeline.store import CANDIDATES, MANIFEST, claim
 from dnb.pipeline.training import train_from_scratch, train_night
+from dnb.pipeline.verdict import Verdict
 from dnb.registry import Entry, Registry, Version
 from dnb.report.page import report
 from dnb.version import __version__
-
-_CANDIDATES = "cache/candidates"
-
-
-class Status(StrEnum):
-    """How a run ended. Only the last is a failure."""
-
-    PUBLISHED = "published"
-    NOTHING_NEW = "nothing new"
-    KEPT = "kept the current model"
-    BROKEN = "broken"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a run ended, and why."""
-
-    status: Status
-    reason: str
-    version: int | None = None  # the candidate's
-    metrics: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
 
 class Night:
@@ -72,7 +52,7 @@ class Night:
         self.config, self._period = config, Period.of(None, as_of)
         self._now = datetime.fromtimestamp(self._period.end, UTC) if self._period else now or datetime.now(UTC)
         self._store = Folder(config.store)
-        self._registry = Registry(self._store.url("models"))
+        self._registry = Registry.in_store(config.store)
         self._given_engine, self._progress, self._cleanup = engine, progress, ExitStack()
         self._own_engine: Engine | None = None
         self._data: tuple[Ingested, Plan] | None = None
@@ -85,21 +65,20 @@ class Night:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.reset()
+        self._close()
 
     @property
-    def is_replay(self) -> bool:
-        """Whether it has an `as_of`."""
+    def _is_replay(self) -> bool:
         return bool(self._period)
 
-    def reset(self) -> None:
+    def _close(self) -> None:
         """Close the cluster. The next step opens another, which may be what a failed one needs."""
         self._own_engine = None
         self._cleanup.close()
 
     def forget(self) -> None:
         """Start from the source's files again, since a passing fault may be one of them changing."""
-        self.reset()
+        self._close()
         self._data = self._candidate = None
         self._verdicts.clear()
 
@@ -110,7 +89,7 @@ class Night:
     def train(self) -> Network | None:
         """The candidate for tonight's data; None if the registry has already judged that very data."""
         ingested, plan = self._planned()
-        if self._candidate is None and self.is_replay:
+        if self._candidate is None and self._is_replay:
             self._candidate = train_from_scratch(ingested, plan, ingested.options, self._engine)
         elif self._candidate is None and self._registry.head().judged != self._name:
             self._candidate = self._kept_or_trained(ingested, plan)
@@ -124,7 +103,7 @@ class Night:
     def publish(self) -> Outcome:
         """Add the candidate to the registry, as current if it passes. If another publisher is first, gate again."""
         candidate, head = self.train(), self._registry.head()
-        if candidate is not None and self.is_replay:
+        if candidate is not None and self._is_replay:
             verdict = self._verdict(candidate, head)
             would = "It would have been published." if verdict.passed else "It would not have been published."
             return Outcome(
@@ -141,7 +120,7 @@ class Night:
 
     def score(self) -> Scored | None:
         """Score new partitions with the current model, whatever became of tonight's. None if there is none to do."""
-        if self.config.score is None or self.is_replay:
+        if self.config.score is None or self._is_replay:
             return None
         if (current := self._registry.head().current_version) is None:
             self._note("Nothing was scored, because no model has been published.")
@@ -173,9 +152,9 @@ class Night:
     def _planned(self) -> tuple[Ingested, Plan]:
         if self._data is None:
             ingested, plan = self._checked()
-            if not self.is_replay:
-                self._store.write("manifest.json", to_json(ingested.manifest))
-            self._note(*data_notes(ingested, self.drift))
+            if not self._is_replay:
+                self._store.write(MANIFEST, to_json(ingested.manifest))
+            self._note(*data_notes(ingested, self.drift, self._now))
             check_data_age(ingested, self.config.max_age, self._now, self._period.end)
             self._data = ingested, plan
         return self._data
@@ -185,15 +164,18 @@ class Night:
         check_outside(config.store, config.source, "The store")
         with accessing(config.store):
             check_bucket(config.store)
-        ingester = Ingester(config, self._registry.head().columns, self._period)
+        head = self._registry.head()
+        if not (head.number or self._is_replay):
+            claim(self._store)
+        ingester = Ingester(config, head.columns, self._period)
         ingested = ingester.ingest(self._engine)
-        if self.is_replay and ingested.options.time is None:
+        if self._is_replay and ingested.options.time is None:
             raise DnbError("--as-of needs dates. Set `time` to a column of them, or partition the source by date.")
         try:
             plan = plan_night(ingested, config, self._now.timestamp(), self._period.end)
             self.drift = check_groups(ingested, plan, config.ingest.accept)
         finally:
-            if not self.is_replay:  # Even a broken run saves the next from reading these files again.
+            if not self._is_replay:  # Even a broken run saves the next from reading these files again.
                 ingester.remember(ingested)
         return ingested, plan
 
@@ -201,12 +183,12 @@ class Night:
         """The candidate stays in the store, for a step that is run alone or again."""
         name = f"{self._name}.dnb"
         with suppress(DnbError):  # It is missing or damaged, and can be made again.
-            return load_network(self._store.url(f"{_CANDIDATES}/{name}"))
+            return load_network(self._store.url(f"{CANDIDATES}/{name}"))
         candidate, how = train_night(ingested, plan, self.config, self._engine)
         self._note(f"Training {how}.")
-        self._store.write(f"{_CANDIDATES}/{name}", serial.to_bytes(candidate))
-        earlier = [other for other in self._store.files(_CANDIDATES) if other.endswith(".dnb") and other != name]
-        self._store.remove(earlier, under=_CANDIDATES)
+        self._store.write(f"{CANDIDATES}/{name}", serial.to_bytes(candidate))
+        earlier = [other for other in self._store.files(CANDIDATES) if other.endswith(".dnb") and other != name]
+        self._store.remove(earlier, under=CANDIDATES)
         return candidate
 
     def _verdict(self, candidate: Network, head: Entry) -> Verdict:
@@ -220,7 +202,7 @@ class Night:
 
     def _version_to_beat(self, head: Entry) -> Version | None:
         """The current one; in a replay, the last one that was published before that night."""
-        if not self.is_replay:
+        if not self._is_replay:
             return head.current_version
         return next((one for one in reversed(head.stored) if one.published and one.since < self._period.end), None)
 

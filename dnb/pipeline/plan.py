@@ -13,10 +13,11 @@ from dnb.data.periods import DAY, During, Period, day_of
 from dnb.errors import DnbError
 from dnb.jobs.splits import ByHash, ByTime, Split
 from dnb.pipeline.config import Config
+from dnb.pipeline.digests import digest
 from dnb.pipeline.ingest import Group, Ingested
-from dnb.pipeline.names import digest
 
 _HASH_PARTS = 1000
+_NOISE_PARTS = 23  # coprime with those, so that a holdout has rows in each
 _LEAST_PERIODS = 3
 _MOST_PERIODS = 5000  # A numeric time with more values is a clock, and is cut into a hundred periods.
 
@@ -113,7 +114,7 @@ def plan_night(ingested: Ingested, config: Config, now: float, until: float = in
         what = f"{holdout.share * 100:g}% of the " + (
             f"values of {config.key!r}" if config.key else "rows, by position"
         )
-        return Plan(groups, groups, holdout, during, ByHash(23, config.key), what)
+        return Plan(groups, groups, holdout, during, ByHash(_NOISE_PARTS, config.key), what)
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
     name = day_of if ingested.in_days else "{:.15g}".format
     return Plan(
@@ -132,7 +133,7 @@ def _usable_periods(ingested: Ingested, config: Config, now: float, until: float
     for setting, value in (("window", window), ("label_delay", delay)):
         if value is not None and not ingested.in_days:
             raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
-    ripe = until if delay is None else min(until, (now - delay.total_seconds()) // DAY * DAY)
+    ripe = min(until, ingested.first_day_after(now) if delay is None else (now - delay.total_seconds()) // DAY * DAY)
     periods = sorted({period for group in ingested.groups for period in group.profile.periods if period < ripe})
     start = periods[-1] + DAY - window.total_seconds() if periods and window else -inf
     periods = [period for period in periods if period >= start]

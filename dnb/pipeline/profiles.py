@@ -27,12 +27,12 @@ from dnb.engines.engine import Engine
 from dnb.jobs.options import TrainOptions
 from dnb.jobs.survey import choose_counters
 from dnb.network.naming import text_of
-from dnb.pipeline.names import digest
+from dnb.pipeline.digests import digest
 
 DECILES = np.linspace(0, 1, 11)
 
-Figures = dict[str, Any]
-"""Of a column: `null`; and `top` for its commonest values, or `deciles` and `scale` for numbers and texts' lengths."""
+ColumnProfile = dict[str, Any]
+"""`null`; and `top` for its commonest values, or `deciles` and `scale` for numbers and texts' lengths."""
 
 _TOP_VALUES = 24
 _TIMES = HistogramCounter(1 << 14)
@@ -46,7 +46,7 @@ class Profile:
     rows: int = 0
     labelled: int = 0
     classes: dict[str, float] = field(default_factory=dict)
-    columns: dict[str, Figures] = field(default_factory=dict)
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
     content: str | None = None  # a hash of its values and counts, if they are too many to match another's by chance
     copies: int = 1  # how many times over every count is
     periods: list[float] = field(default_factory=list)  # that have labelled rows: days, or a numeric time's values
@@ -56,14 +56,24 @@ class Profile:
     drift: dict[str, float] = field(default_factory=dict)  # of its columns from theirs, where there is any
 
     @property
+    def days(self) -> list[float]:
+        """The times that it is known to have rows of."""
+        return [*self.span, *self.periods]
+
+    @property
     def coverage(self) -> float | None:
         """The share of its rows that have a label."""
         return self.labelled / self.rows if self.rows else None
 
 
-def figure(columns: Iterable[Figures], name: str) -> list[Any]:
+def figure(columns: Iterable[ColumnProfile], name: str) -> list[Any]:
     """One figure, from each of the columns that has it."""
     return [column[name] for column in columns if name in column]
+
+
+def is_dated(source: FileSource, time: str | None) -> bool:
+    """Whether there is a time, and it is dates rather than plain numbers."""
+    return time is not None and kind_of(source.type_of(time)) is not Kind.NUMBER
 
 
 def profile_groups(
@@ -71,6 +81,8 @@ def profile_groups(
 ) -> dict[str, Profile]:
     """Profile some groups in one pass. It decodes every column that training will, and so finds a corrupt page."""
     counters, _ = choose_counters(source, options)
+    if not groups:
+        return {}
     origins = {name: source.reading([name])[0][0] for name in counters}
     small: dict[str, Counter] = {
         name: HistogramCounter(1024) if isinstance(counter, HistogramCounter | WordCounter) else ValueCounter(4096)
@@ -79,11 +91,8 @@ def profile_groups(
     }
     texts = [name for name in small if isinstance(counters[name], WordCounter)]
     date_parts = [name for name in small if origins[name] != name]
-    if not groups:
-        return {}
     target, time = Target(options.target), options.time
-    in_days = time is not None and kind_of(source.type_of(time)) is not Kind.NUMBER
-    profiler = _Profiler(take_census(target, small), target, time, in_days, texts)
+    profiler = _Profiler(take_census(target, small), target, time, is_dated(source, time), texts)
     group_of = {file.name: name for name, files in groups.items() for file in files}
     reduction = by_file_group(Reduction(profiler.fold, profiler.combine, partial(_profile, date_parts)), group_of)
     scan = source.only(group_of).scan([*small, target.name, *([time] if time else [])])
@@ -166,8 +175,8 @@ def _content(census: Census) -> str:
     return content.hexdigest()[:20]
 
 
-def _column(summary: Summary, rows: int) -> Figures:
-    figures: Figures = {"null": float(np.sum(summary.missing) / rows)}
+def _column(summary: Summary, rows: int) -> ColumnProfile:
+    figures: ColumnProfile = {"null": float(np.sum(summary.missing) / rows)}
     if isinstance(summary, Histogram):
         weight, values = summary.counts.sum(axis=1), np.nan_to_num(summary.low)
         if len(weight):

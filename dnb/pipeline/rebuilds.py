@@ -14,8 +14,8 @@ from dnb.network.network import Network
 from dnb.network.recount import codes_in, is_open
 from dnb.network.structure import MAX_EDGE_VALUES
 from dnb.pipeline.config import Config
+from dnb.pipeline.digests import digest
 from dnb.pipeline.ingest import Ingested
-from dnb.pipeline.names import digest
 from dnb.pipeline.plan import Plan
 from dnb.version import __version__
 

@@ -11,7 +11,8 @@ from functools import partial
 from typing import Any
 
 from dnb.errors import DnbError, PassingError
-from dnb.pipeline.night import Night, Outcome, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Outcome, Status
 
 Step = Callable[[Night], Any]
 
@@ -47,12 +48,18 @@ def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
 
 def run_alone(night: Night) -> Outcome:
     """Run a night in the main thread, with the config's retries and time limit."""
-    limit = night.config.run.time_limit
     try:
-        with _time_limit(limit):
+        with _time_limit(night.config.run.time_limit):
             return run_steps(night, partial(_retried, night))
     except _OutOfTime:
-        return Outcome(Status.BROKEN, f"The run passed its `time_limit` of {limit}.", notes=night.notes)
+        return out_of_time(night)
+
+
+def out_of_time(night: Night) -> Outcome:
+    """How a run ends that is stopped at its time limit."""
+    return Outcome(
+        Status.BROKEN, f"The run passed its `time_limit` of {night.config.run.time_limit}.", notes=night.notes
+    )
 
 
 def attempt(night: Night, step: Step) -> Any:

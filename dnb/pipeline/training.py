@@ -26,10 +26,9 @@ from dnb.pipeline.count_store import CountStore
 from dnb.pipeline.ingest import Ingested
 from dnb.pipeline.plan import Plan, Training
 from dnb.pipeline.rebuilds import Basis, outgrown, rows_by_period
+from dnb.pipeline.store import BUILD, COUNTS
 
-_CACHE = "cache/counts"
 _TEMPLATE = "template.dnb"
-_BUILD = "cache/build.json"
 _MOST_PAIR_COUNTS = 1 << 22  # Past this, `tan` keeps its edges between rebuilds rather than every pair's table.
 
 logger = logging.getLogger("dnb")
@@ -68,8 +67,8 @@ def train_night(ingested: Ingested, plan: Plan, config: Config, engine: Engine) 
 def _last_build(store: Folder) -> tuple[Network, Basis] | None:
     """The template and what it was trained on. One that is missing or damaged costs only a rebuild."""
     try:
-        build = json.loads(store.read(_BUILD))
-        template = serial.from_bytes(store.read(f"{_CACHE}/{build['template']}/{_TEMPLATE}"), _TEMPLATE)
+        build = json.loads(store.read(BUILD))
+        template = serial.from_bytes(store.read(f"{COUNTS}/{build['template']}/{_TEMPLATE}"), _TEMPLATE)
         return template, Basis(**build["basis"])
     except PassingError:
         raise
@@ -80,16 +79,16 @@ def _last_build(store: Folder) -> tuple[Network, Basis] | None:
 def _save_build(store: Folder, template: Network, basis: Basis) -> None:
     """The last build stays whole until this one is."""
     name = serial.fingerprint(template)
-    store.write(f"{_CACHE}/{name}/{_TEMPLATE}", serial.to_bytes(template))
-    store.write(_BUILD, to_json({"template": name, "basis": asdict(basis)}))
-    store.remove([file for file in store.files(_CACHE) if not file.startswith(name)], under=_CACHE)
+    store.write(f"{COUNTS}/{name}/{_TEMPLATE}", serial.to_bytes(template))
+    store.write(BUILD, to_json({"template": name, "basis": asdict(basis)}))
+    store.remove([file for file in store.files(COUNTS) if not file.startswith(name)], under=COUNTS)
 
 
 def _from_counts(template: Network, ingested: Ingested, plan: Plan, store: Folder, engine: Engine) -> Network:
     options, pairs = ingested.options, _pairs_to_keep(template)
     layout = Layout(replace(template, families=()), pairs) if pairs else Layout(template)
     model_columns(template, ingested.source)
-    kept = CountStore(Folder(store.url(f"{_CACHE}/{serial.fingerprint(template)}/nodes")), layout)
+    kept = CountStore(Folder(store.url(f"{COUNTS}/{serial.fingerprint(template)}/nodes")), layout)
     groups = {plan.name_of(group): group for group in plan.trained}
     counts = kept.total(groups, ingested.source, Training(plan.holdout, plan.during), engine)
 

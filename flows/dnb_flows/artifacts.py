@@ -5,9 +5,10 @@ import re
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from dnb.errors import printable
-from dnb.pipeline.gate import Verdict
 from dnb.pipeline.ingest import Ingested
-from dnb.pipeline.night import Night, Outcome
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Outcome
+from dnb.pipeline.verdict import Verdict
 
 _METRICS = ("log_loss", "auc", "average_precision", "accuracy", "balanced_accuracy", "brier", "calibration_error")
 _NEWEST_GROUPS = 30

@@ -11,8 +11,9 @@ from prefect.utilities.timeout import timeout
 
 from dnb.errors import DnbError, PassingError
 from dnb.pipeline.config import load_config
-from dnb.pipeline.night import Night, Outcome, Status
-from dnb.pipeline.run import Step, attempt, run_steps
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Outcome, Status
+from dnb.pipeline.run import Step, attempt, out_of_time, run_steps
 from dnb_flows import artifacts
 
 _tonight: ContextVar[Night | None] = ContextVar("tonight", default=None)
@@ -100,7 +101,7 @@ def _night(config: str, as_of: str | None = None) -> Iterator[Night]:
             with timeout(limit.total_seconds(), _TimeLimitError):
                 yield night
         except _TimeLimitError as error:
-            outcome = Outcome(Status.BROKEN, f"The run passed its `time_limit` of {limit}.", notes=night.notes)
+            outcome = out_of_time(night)
             artifacts.decision(outcome)
             raise BrokenRunError(outcome) from error
         finally:

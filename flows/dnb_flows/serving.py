@@ -12,8 +12,8 @@ from prefect.types.entrypoint import EntrypointType
 from dnb.data.storage import portable, shown
 from dnb.errors import DnbError
 from dnb.pipeline.config import load_config
-from dnb.pipeline.names import digest
-from dnb.pipeline.night import Outcome
+from dnb.pipeline.digests import digest
+from dnb.pipeline.outcome import Outcome
 from dnb_flows.flows import BrokenRunError, pipeline
 
 

@@ -74,7 +74,9 @@ def assert_undisturbed(engine, data, structure, folder):
     assert summary.predicted == dnb.score(model, data, folder / "expected").predicted
     assert_same_scores(folder / "actual", folder / "expected")
     assert [path.name for path in (folder / "actual").iterdir() if path.suffix != ".parquet"] == ["_SUCCESS"]
-    assert_same_evaluation(evaluate(model.network, open_source(data), None, engine), dnb.evaluate(model, data))
+    assert_same_evaluation(
+        dnb.Evaluation(evaluate(model.network, open_source(data), None, engine)), dnb.evaluate(model, data)
+    )
 
 
 @dataclass

@@ -14,7 +14,18 @@ from dnb.builds import build_reporter
 from dnb.data.opening import open_source
 from dnb.engines.spark import SparkEngine
 from tests.engines.support import TABLE, assert_same_evaluation, python, until
-from tests.support import assert_close, assert_refused, assert_same_model, invoke, matrix, proba, run, write_split
+from tests.support import (
+    assert_close,
+    assert_refused,
+    assert_same_model,
+    dated,
+    invoke,
+    matrix,
+    proba,
+    run,
+    write,
+    write_split,
+)
 
 NB = ["--target", "y", "--structure", "nb"]
 
@@ -141,3 +152,11 @@ def test_a_dataframe_is_not_sent_to_another_cluster(spark, remote):
     for cluster, phrase in (remote, "do not mix"), ("local[1]", "its own session"):
         with pytest.raises(dnb.DnbError, match=phrase):
             dnb.train(spark.range(3), "id", cluster=cluster)
+
+
+def test_exported_sql_gives_dnbs_probabilities_in_any_time_zone(spark, tmp_path):
+    model, session = dnb.train(dated(), "y", structure="nb"), spark.newSession()
+    session.conf.set("spark.sql.session.timeZone", "Asia/Kathmandu")
+    session.read.parquet(str(write(tmp_path / "rows.parquet", dated()))).createTempView("input")
+    scored = session.sql(model.to_sql(dialect="spark")).select("proba_0", "proba_1").collect()
+    assert_close(scored, proba(model, dated()))

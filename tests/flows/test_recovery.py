@@ -11,7 +11,8 @@ from dnb.data.folder import Folder
 from dnb.engines.opening import open_engine
 from dnb.network import serial
 from dnb.pipeline.config import Config, load_config
-from dnb.pipeline.night import Night, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Status
 from dnb.pipeline.run import run_alone
 from tests.flows.servers import DRIVER, PATIENCE, Project, parquet
 from tests.support import chain

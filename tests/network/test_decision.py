@@ -66,3 +66,10 @@ def test_one_record_gets_what_it_gets_in_a_table(structure):
         assert model.predict(record) == model.predict(table).iloc[0]
     with pytest.raises(dnb.DnbError, match="no column 'n'"):
         model.predict({name: value for name, value in record.items() if name != "n"})
+
+
+def test_a_record_with_no_text_gets_the_evidence_of_its_other_columns():
+    table = {"sky": ["sun", "sun", "rain"], "note": ["fine day", "so fine", "wet"], "y": [1, 1, 0]}
+    model = dnb.train(table, "y", structure="nb", text="note")
+    walk, stay = 2 / 3 * 3 / 4, 1 / 3 * 1 / 3
+    assert model.predict_proba({"sky": "sun", "note": None})[1] == pytest.approx(walk / (walk + stay))

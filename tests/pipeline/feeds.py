@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 import dnb
-from dnb.data import files
+from dnb.data import file_scan, files
 from dnb.engines.dask import DaskEngine
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
@@ -104,16 +104,16 @@ class Feed:
 
 def watch_files(monkeypatch):
     """A set that gains the name of each file whose footer or rows are read from now on."""
-    opened, read_footer, read_batches = set(), files.read_footer, files.read_batches
+    opened, read_footer, read_batches = set(), files.read_footer, file_scan.read_batches
 
     def footer(filesystem, file):
         opened.add(file.name)
         return read_footer(filesystem, file)
 
-    def batches(filesystem, span, *arguments, **options):
+    def batches(handle, span, *arguments, **options):
         opened.add(span.file.name)
-        return read_batches(filesystem, span, *arguments, **options)
+        return read_batches(handle, span, *arguments, **options)
 
     monkeypatch.setattr(files, "read_footer", footer)
-    monkeypatch.setattr(files, "read_batches", batches)
+    monkeypatch.setattr(file_scan, "read_batches", batches)
     return opened

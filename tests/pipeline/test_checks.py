@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from dnb.pipeline.night import Status
+from dnb.pipeline.outcome import Status
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, with_amount
 from tests.support import added, snapshot, write
 
@@ -131,6 +131,7 @@ def test_equal_counts_of_other_values_are_no_second_delivery(tmp_path):
 
 def test_each_region_is_compared_with_its_own_past(tmp_path):
     feed, sizes = Feed(tmp_path), {**dict.fromkeys("abcdefghijk", 300), "small": 50}
+    feed.days[7] = None  # sets the clock
     for day in range(7):
         for number, (region, rows) in enumerate(sizes.items()):
             write(feed.source / partition(day) / f"region={region}/part.parquet", day_of(100 * day + number, rows))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dnb.data import files
+from dnb.data import file_scan, files
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows
 from tests.support import added, snapshot, write_damaged
 
@@ -40,15 +40,18 @@ def test_a_second_ingest_opens_no_file_and_changes_nothing(pipeline, monkeypatch
     pipeline.night().ingest()
     before = snapshot(pipeline.folder)
     monkeypatch.setattr(files, "read_footer", None)
-    monkeypatch.setattr(files, "read_batches", None)
+    monkeypatch.setattr(file_scan, "read_batches", None)
     assert pipeline.night().ingest().source.rows == 900
     assert snapshot(pipeline.folder) == before
 
 
-def test_a_damaged_memory_of_earlier_runs_is_made_again(pipeline):
+@pytest.mark.parametrize(
+    "content", [b'{"foot', b"{}", b"[]", b"\xff", b'{"format": 1, "schemas": ["AAAA"]}', b'{"format": 2}']
+)
+def test_a_damaged_memory_of_earlier_runs_is_made_again(pipeline, content):
     pipeline.night().ingest()
     before = snapshot(pipeline.store)
-    (pipeline.store / "cache" / "ingest.json").write_text('{"foot')
+    (pipeline.store / "cache" / "ingest.json").write_bytes(content)
     pipeline.night().ingest()
     assert snapshot(pipeline.store) == before
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from dnb.pipeline.night import Status
+from dnb.pipeline.outcome import Status
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, watch_files
 from tests.support import added, run, snapshot
 
@@ -66,6 +66,15 @@ def test_a_stalled_feed_breaks_the_run(tmp_path, dated):
     assert outcome.status is Status.BROKEN
     assert str(date_of(7)) in outcome.reason
     assert "max_age" in outcome.reason
+
+
+def test_rows_dated_in_the_future_neither_hide_a_stalled_feed_nor_move_the_window(tmp_path):
+    feed = Feed(tmp_path, max_age="3 days", train={"structure": "nb", "window": "30 days"}).fill([*range(8), 20_000])
+    outcome = feed.run(after=7)
+    assert outcome.status is Status.PUBLISHED
+    assert f"to {date_of(7)}" in outcome.metrics["split"]
+    assert f"Not used until their day comes: the rows of {date_of(20_000)} and later." in outcome.notes
+    assert f"The newest data is of {date_of(7)}" in feed.run(after=10).reason
 
 
 def test_a_model_that_is_never_replaced_breaks_the_run(tmp_path):

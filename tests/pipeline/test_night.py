@@ -9,7 +9,7 @@ from dnb.pipeline import night as steps
 from dnb.pipeline.night import Night
 from dnb.registry import Registry
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows
-from tests.support import snapshot
+from tests.support import snapshot, write
 
 KEPT = "kept the current model"
 
@@ -81,6 +81,14 @@ def test_a_damaged_candidate_is_trained_again(pipeline):
     (candidate,) = (pipeline.store / "cache" / "candidates").iterdir()
     candidate.write_bytes(candidate.read_bytes()[:100])
     assert_ended(pipeline.run(), "published")
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "ingested/mine.parquet", "cache/counts/mine.txt"])
+def test_a_store_is_refused_where_it_would_replace_someone_elses_files(pipeline, name):
+    write(pipeline.store / name, rows(0))
+    before = snapshot(pipeline.store)
+    assert_ended(pipeline.run(), "broken", f"store/{name.partition('/')[0]} was not written by dnb")
+    assert snapshot(pipeline.store) == before
 
 
 def race(monkeypatch, rival):

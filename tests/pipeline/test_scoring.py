@@ -115,3 +115,27 @@ def test_scores_may_not_land_in_the_training_data(pipeline):
     score = pipeline.settings["score"] | {"out": str(pipeline.data / "scores")}
     assert_ended(pipeline.run(score=score), "broken", "overlaps the input")
     assert snapshot(pipeline.data) == before
+
+
+def test_a_file_that_is_set_aside_is_reported_by_every_run_and_its_neighbours_are_scored_once(pipeline):
+    arrive(pipeline, 0, name="half.parquet").write_text("half")
+    for rows_scored in 50, 0:
+        notes = " ".join(pipeline.run(ingest={"bad_files": "set aside"}).notes)
+        assert f"not scored: {partition(0)}/half.parquet" in notes
+        assert f"Scored {rows_scored} rows" in notes
+
+
+def test_the_scores_of_a_file_that_has_turned_bad_are_withdrawn(pipeline):
+    pipeline.run()
+    (scores := pipeline.folder / "scores" / partition(0)).joinpath(".mine").write_text("kept")
+    arrive(pipeline, 0).write_text("half")
+    pipeline.run(ingest={"bad_files": "set aside"})
+    assert list(snapshot(scores)) == [".mine"]
+
+
+@pytest.mark.parametrize("content", [b"", b"done\n", b"[]", b"\xff"])
+def test_a_marker_that_another_program_wrote_does_not_pass_for_scores(pipeline, content):
+    (folder := pipeline.folder / "scores" / partition(0)).mkdir(parents=True)
+    (folder / "_SUCCESS").write_bytes(content)
+    assert_ended(pipeline.run(), "published")
+    assert scored_ids(pipeline) == list(range(50))
