@@ -82,10 +82,13 @@ def list_files(location: Location) -> Listing:
         probes = _table_format_probes(filesystem, root) if pattern or _PARTITIONS_OR_DATA.search(path) else []
         search: Callable[[], Any] = partial(_found, filesystem, root, pattern)
         found, *formats = at_once(filesystem, [search, *probes])
-    if any(formats):
-        raise _table_format(shown(location))
     if root in found:
         return Listing(shown(location), portable(location), [_pinned(root, posixpath.basename(root), found[root])])
+    if any(formats) or any(_TABLE_FORMAT.search(_relative(path, root)) for path in found):
+        raise DnbError(
+            f"{shown(location)} is in a Delta, Iceberg or Hudi table, whose files can hold deleted rows. "
+            "Read it with that format's own library, and give dnb the DataFrame."
+        )
 
     every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
     files = [file for file in every if posixpath.basename(file.name) != MARKER]
@@ -106,13 +109,17 @@ def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> di
 def _files_among(
     filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The data files and markers among some paths and under them, through any symbolic links."""
+    """The data files and markers among some paths and under them, through any symbolic links.
+
+    The first sign of a table format ends the search.
+    """
     waiting, reached = deque(matches.items()), dict[str, str]()
     while waiting:
         path, info = waiting.popleft()
         name = _relative(path, root)
         if _TABLE_FORMAT.search(name):
-            raise _table_format(root)
+            yield path, info
+            return
         if is_hidden(name.removesuffix(MARKER)):
             continue
         if info.get("islink"):
@@ -152,13 +159,6 @@ def _table_format_probes(filesystem: AbstractFileSystem, root: str) -> list[Call
 
     markers = [partial(filesystem.exists, f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")]
     return [*markers, has_iceberg_metadata] if table.endswith("/data") else [*markers]
-
-
-def _table_format(where: str) -> DnbError:
-    return DnbError(
-        f"{where} is in a Delta, Iceberg or Hudi table, whose files can hold deleted rows. "
-        "Read it with that format's own library, and give dnb the DataFrame."
-    )
 
 
 def _pinned(path: str, name: str, info: Mapping[str, Any]) -> PinnedFile:

@@ -106,6 +106,16 @@ def test_ten_copies_of_a_column_change_nothing(name, missing):
     assert loss(fit(copied(train)), copied(test)) == pytest.approx(expected, rel=0.01)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_label_that_two_columns_decide_for_certain(classes):
+    """Probabilities come within single precision of 1, where the curvature is hard to keep positive."""
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(classes, size=(2, 15_000))
+    noise = {f"x{at}": rng.normal(size=15_000) for at in range(5)}
+    table = pa.table({"a": a.astype(str), "b": b.astype(str), **noise, "y": (a + b) % classes})
+    assert dnb.train(table, "y").predict(table).to_pylist() == table["y"].to_pylist()
+
+
 @pytest.mark.parametrize("noise", [0, 60])
 @pytest.mark.parametrize("numeric", [False, True], ids=["categories", "numbers"])
 def test_an_xor_of_two_columns_is_learned(noise, numeric):

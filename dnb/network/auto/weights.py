@@ -67,7 +67,8 @@ class Regression(Generic[Name]):
         weights, penalty, centre = (
             np.array([getattr(t, name) for t in terms]) for name in ("weight", "penalty", "centre")
         )
-        slope, curvature = self._slope(terms), self._curvature(terms)
+        rows = self.unsettled
+        slope, curvature = self._slope(terms, rows), self._curvature(terms, rows)
         start = np.concatenate([self.bias, weights])
         penalty = np.concatenate([np.full(len(self.bias), _BIAS_PENALTY), penalty])
         centre = np.concatenate([np.zeros(len(self.bias)), centre])
@@ -118,40 +119,46 @@ class Regression(Generic[Name]):
             total = saxpy(term.values.ravel(), total, a=weight)
         return total.reshape(self._scores.shape).astype(np.float64)
 
-    def _slope(self, terms: list[Regressor]) -> Floats:
-        """Of the log-likelihood, over the biases and then the weights."""
-        residuals = ((self._hits - self.probabilities[1:]) * self._weights).astype(np.float32)
+    def _slope(self, terms: list[Regressor], rows: Integers) -> Floats:
+        """Of some rows' log-likelihood, over the biases and then the weights."""
+        weights = np.zeros(len(self._labels), np.float32)
+        weights[rows] = self._weights[rows]
+        residuals = (self._hits - self.probabilities[1:]) * weights
         along_terms = self._pool.map(lambda term: np.vdot(term.values, residuals), terms)
         return np.array([*residuals.sum(axis=1, dtype=np.float64), *along_terms])
 
-    def _curvature(self, terms: list[Regressor]) -> Floats:
+    def _curvature(self, terms: list[Regressor], rows: Integers) -> Floats:
         """Likewise. It costs the square of the terms, and only steers the step, so some of the rows will do."""
-        rows, stands_for = self._telling_rows(_CURVATURE_ROWS * (len(terms) + 32))
+        rows, stands_for = self._telling(rows, _CURVATURE_ROWS * (len(terms) + 32))
 
         def work(some: Integers) -> np.ndarray:
             values = np.empty((len(terms), len(self.bias), len(some)), np.float32)
             places = rows[some]
             for term, out in zip(terms, values, strict=True):
                 term.values.take(places, axis=1, out=out, mode="wrap")
-            probabilities = self.probabilities.take(places, axis=1)
+            probabilities = self.probabilities.take(places, axis=1).astype(np.float64)
+            probabilities /= probabilities.sum(axis=0)  # The sums below cancel where a row is all but sure.
             first, chance = probabilities[0], probabilities[1:]
-            mass, flat = chance * stands_for[some].astype(np.float32), values.reshape(len(values), chance.size)
+            mass, flat = chance * stands_for[some], values.reshape(len(values), chance.size)
             mean = np.einsum("tcr,cr->tr", values, chance)
             across = np.einsum("tcr,cr->tc", values, mass) - mean @ mass.T
             # These rows times their transpose are each row's covariance over the classes, with no cancellation.
-            values -= (mean / (1 + np.sqrt(first)))[:, None]
-            values *= np.sqrt(mass)
+            values -= (mean / (1 + np.sqrt(first))).astype(np.float32)[:, None]
+            values *= np.sqrt(mass, dtype=np.float32)
             return np.block([[np.diag(mass.sum(axis=1)) - mass @ chance.T, across.T], [across, flat @ flat.T]])
 
         chunks = np.array_split(np.arange(len(rows)), max(2, len(rows) * len(self.bias) * len(terms) // _CHUNK_VALUES))
         return sum(self._pool.map(work, chunks), np.zeros((len(self.bias) + len(terms),) * 2))
 
-    def _telling_rows(self, most: int) -> tuple[Integers, Floats]:
+    def _telling(self, rows: Integers, most: int) -> tuple[Integers, Floats]:
         """Rows at even steps through the running total of how torn they are, and the weight that each stands for."""
-        torn = self._weights * (1.000001 - np.square(self.probabilities).sum(axis=0, dtype=np.float64))
+        weights = self._weights[rows]
+        if len(rows) <= most:
+            return rows, weights
+        torn = weights * (1.000001 - np.square(self.probabilities).sum(axis=0, dtype=np.float64)[rows])
         chances = np.minimum(torn * (most / torn.sum()), 1)
-        rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-        return rows, self._weights[rows] / chances[rows]
+        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
+        return rows[drawn], weights[drawn] / chances[drawn]
 
 
 def _best_subset(curvature: Floats, pull: Floats, free: int, rents: Floats) -> tuple[Floats, Floats]:
