@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from numba.core.event import install_recorder
 
 REPEATS = 3
 SAMPLE_SECONDS = 0.02
@@ -29,8 +30,11 @@ def best(work: Callable[[], object]) -> float:
 
 
 def briefly(work: Callable[[], object]) -> float:
-    """The seconds of the fastest of a few runs, or of the only one if it takes long."""
-    times = [once(work)]
+    """The seconds of the fastest of a few runs, or of the only one if it takes long and compiles no kernel."""
+    with install_recorder("numba:compile") as compiled:
+        times = [once(work)]
+    if compiled.buffer:
+        times = [once(work)]
     while len(times) <= REPEATS and sum(times) < PATIENCE_SECONDS:
         times.append(once(work))
     return min(times)

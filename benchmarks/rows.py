@@ -122,6 +122,9 @@ class SparkRows(Rows):
 
         return [pickle.loads(row.result) for row in self.frame.mapInArrow(task, "result binary").collect()]
 
+    def table(self, *, as_text: bool = False) -> pa.Table:
+        return InMemory(self.frame.toArrow()).table(as_text=as_text)
+
 
 def located(location: str | Path) -> tuple[pa.fs.FileSystem, str]:
     """Arrow's own filesystem for a path or an S3 URL, which is faster than s3fs, and the path on it."""

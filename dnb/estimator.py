@@ -106,7 +106,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options: dict[str, Any] = {name: getattr(self, name) for name in ("structure", "k", "alpha", "max_values")}
         labels = rows[_LABEL].filter(rows[_WEIGHT].to_numpy() > 0).unique()
         positive = 1 if len(self.classes_) == len(labels) == 2 else None
-        weighted = bool((rows[_WEIGHT].to_numpy() != 1).any()) or self.structure != "auto"
+        weighted = bool((rows[_WEIGHT].to_numpy() != 1).any())
         roles |= {"sample_weight" if weighted else "ignore": _WEIGHT}
         options |= lists | roles
         return train(rows, _LABEL, positive=positive, **options)
@@ -171,10 +171,12 @@ class _Labels(NamedTuple):
 def _labels(y: Any) -> _Labels:
     if y is None:
         raise DnbError("BayesClassifier requires y to be passed, but the target y is None.")
-    y = column_or_1d(y, warn=True)
-    places, distinct = pd.factorize(y, use_na_sentinel=False)
+    y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)  # This makes an object of every string.
+    places, found = pd.factorize(y, use_na_sentinel=False)
+    examples = np.empty(len(found), np.intp)
+    examples[places] = np.arange(len(places))
     distinct = check_array(
-        np.asarray(distinct, y.dtype), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0
+        column_or_1d(y.take(examples)), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0
     )
     check_classification_targets(distinct.repeat(2))  # It would warn of labels that are all different.
     return _Labels(distinct, places)

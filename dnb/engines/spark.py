@@ -15,6 +15,7 @@ from dnb.engines.engine import Engine
 from dnb.engines.frames import audited, checked
 from dnb.engines.progress import Progress, log_progress
 from dnb.engines.spark_jobs import mapped, running
+from dnb.errors import DnbError
 
 _FAN_IN = 8
 _MOST_SLOTS = 1 << 16
@@ -39,7 +40,11 @@ class SparkEngine(Engine):
     def _over_frame(self, scan: FrameScan, reduction: Reduction[Any, Any], title: str) -> Any:
         with self.progress(title, scan.rows):
             folded = mapped(scan.frame, partial(spark_tasks.fold_partition, reduction, scan.batches))
-            return _merged(folded, reduction, _partitions(scan.frame))
+            # Spark runs no task at all on a frame that has turned out empty, which the audit then reports.
+            (result,) = _merged(folded, reduction, _partitions(scan.frame)) or [
+                tasks.finish(reduction, reduction.fold([]))
+            ]
+            return result
 
     def _over_files(self, scan: Scan, reduction: Reduction[Any, Any], title: str) -> Any:
         slots = _partitions(self.session.range(_MOST_SLOTS))  # Spark cuts a range into a partition for each core.
@@ -47,19 +52,21 @@ class SparkEngine(Engine):
         work = [pickle.dumps(task) for task in zip(pieces, tasks.lanes(pieces, slots), strict=True)]
         with self.progress(title, sum(piece.rows for piece in pieces)):
             numbers = self.session.range(0, len(work), 1, len(work))
-            return _merged(mapped(numbers, partial(spark_tasks.fold_pieces, reduction, work)), reduction, len(work))
+            results = _merged(mapped(numbers, partial(spark_tasks.fold_pieces, reduction, work)), reduction, len(work))
+        if not results:  # `collect` returns nothing, and raises nothing, if the JVM's heap fills while it hands over.
+            raise DnbError("Spark's driver lost the result, most often for lack of memory. Raise spark.driver.memory.")
+        return results[0]
 
 
-def _merged(partials: Any, reduction: Reduction[Any, Any], count: int) -> Any:
+def _merged(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[Any]:
+    """The result, if Spark gives one."""
     while count > _FAN_IN:
         count = -(-count // _FAN_IN)
         children = partials.selectExpr(f"number div {_FAN_IN} as parent", "number", "partial")
         grouped = children.repartition(count, "parent").sortWithinPartitions("number")
         partials = mapped(grouped, partial(spark_tasks.combine, reduction))
     last = partials.repartition(1).sortWithinPartitions("number")
-    rows = mapped(last, partial(spark_tasks.finish, reduction)).collect()
-    # Spark runs no task at all on a frame that has turned out empty.
-    return pickle.loads(rows[0]["partial"]) if rows else tasks.finish(reduction, reduction.fold([]))
+    return [pickle.loads(row["partial"]) for row in mapped(last, partial(spark_tasks.finish, reduction)).collect()]
 
 
 def _partitions(frame: Any) -> int:

@@ -96,6 +96,17 @@ def test_an_executor_with_another_build_is_named(spark, files, monkeypatch):
         lazy.collect()
 
 
+def test_a_result_that_the_driver_loses_does_not_replace_earlier_scores(spark, files, tmp_path, monkeypatch):
+    model, out = dnb.train(files, "y", structure="nb", cluster=spark), tmp_path / "scores"
+    dnb.score(model, files, out)
+    frame_type, earlier = type(spark.range(1)), pq.read_table(out)
+    collect = frame_type.collect
+    monkeypatch.setattr(frame_type, "collect", lambda frame: [] if "partial" in frame.columns else collect(frame))
+    with pytest.raises(dnb.DnbError, match=r"lost the result.*spark\.driver\.memory"):
+        dnb.score(model, files, out, overwrite=True, cluster=spark)
+    assert pq.read_table(out) == earlier
+
+
 @pytest.mark.usefixtures("_small_pieces")
 def test_rounds_of_merges_keep_every_piece_once_and_in_order(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("dnb.engines.spark._FAN_IN", 2)

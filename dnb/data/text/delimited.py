@@ -194,7 +194,7 @@ class DelimitedReader:
         found = {
             name: values.decimal_mark(cells, layout.separator)
             for name, cells in samples.items()
-            if values.looks_numeric(cells)
+            if values.has_marked_numbers(cells)
         }
         marks = [mark for mark, _ in found.values() if mark]
         for name, (_, doubtful) in found.items():

@@ -72,8 +72,10 @@ def decimal_mark(cells: pa.Array, separator: str) -> tuple[str | None, str | Non
     return mark, doubtful[0].as_py() if len(doubtful) else None
 
 
-def looks_numeric(cells: pa.Array) -> bool:
-    """Whether most cells are digits with no more than marks between them."""
+def has_marked_numbers(cells: pa.Array) -> bool:
+    """Whether most cells are digits with no more than marks between them, and some have a point or a comma."""
+    if not any(pc.match_substring(cells, mark).true_count for mark in ".,"):
+        return False
     present = _present(cells)
     return _count(_without_decoration(present), r"^-?[\d.,]+([eE][-+]?\d+)?%?$") > len(present) / 2
 
@@ -85,6 +87,8 @@ def find_form(cells: pa.Array, decimal: str, day_first: bool | None) -> Form:
         return EMPTY if set(cells.unique().to_pylist()) <= {"", "?", "NA", None} else TEXT
 
     distinct, counts = present.value_counts().flatten()
+    if not _count(distinct, r"(?i)\d|inf|true|false"):  # Each pattern below is compiled anew at every call.
+        return TEXT
 
     def fits(texts: pa.Array, pattern: str) -> bool:
         share = counts.filter(_matches(texts, pattern)).to_numpy().sum() / len(present)
@@ -97,7 +101,7 @@ def find_form(cells: pa.Array, decimal: str, day_first: bool | None) -> Form:
         return Form(pa.bool_())
     if fits(distinct, _ISO):
         return _iso_form(distinct)
-    if not fits(distinct, r"^(\d|\S{3,} \d)"):  # Compiling a pattern for each calendar costs more than the rest.
+    if not fits(distinct, r"^(\d|\S{3,} \d)"):
         return TEXT
     for pattern, calendars in _CALENDARS.items():
         if fits(distinct, rf"^{pattern}( \d\d?:\d\d.*)?$"):
