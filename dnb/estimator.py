@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
 from dnb.api import Model, train
+from dnb.counting.arrays import one_of_each
 from dnb.counting.labels import Target
 from dnb.data.memory import MemorySource, is_pandas
 from dnb.errors import DnbError, listing
@@ -173,11 +174,8 @@ def _labels(y: Any) -> _Labels:
         raise DnbError("BayesClassifier requires y to be passed, but the target y is None.")
     y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)  # This makes an object of every string.
     places, found = pd.factorize(y, use_na_sentinel=False)
-    examples = np.empty(len(found), np.intp)
-    examples[places] = np.arange(len(places))
-    distinct = check_array(
-        column_or_1d(y.take(examples)), ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0
-    )
+    examples = column_or_1d(y.take(one_of_each(places, len(found))))
+    distinct = check_array(examples, ensure_2d=False, dtype=None, input_name="y", ensure_min_samples=0)
     check_classification_targets(distinct.repeat(2))  # It would warn of labels that are all different.
     return _Labels(distinct, places)
 

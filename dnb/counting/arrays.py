@@ -101,6 +101,15 @@ def union(arrays: list[pa.Array]) -> tuple[pa.Array, list[Integers]]:
     return values, [positions[start:end] for start, end in pairwise([0, *accumulate(map(len, arrays))])]
 
 
+@kernel
+def one_of_each(places: Integers, count: int) -> Integers:
+    """For each of `count` places, all of which must occur, a row that has it."""
+    rows = np.empty(count, np.int64)
+    for row in range(len(places)):
+        rows[places[row]] = row
+    return rows
+
+
 @contextmanager
 def same_kind(column: str) -> Iterator[None]:
     """Name the column whose cells cannot be compared with what training found there."""

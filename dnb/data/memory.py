@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.arrays import indexed
+from dnb.counting.arrays import indexed, one_of_each
 from dnb.counting.batch import Batch, Stretch
 from dnb.counting.strings import encoded
 from dnb.data.source import Source, batch_rows, check_unique, piece_count
@@ -77,9 +77,7 @@ def _shared_strings(objects: np.ndarray) -> pa.Array | None:
     if 2 * len(addresses[:_ROWS_FOR_SHARING].unique()) > min(len(addresses), _ROWS_FOR_SHARING):
         return None
     places, distinct = indexed(addresses)
-    examples = np.empty(len(distinct), np.intp)
-    examples[places] = np.arange(len(places))
-    values = pa.array(objects[examples], from_pandas=True)
+    values = pa.array(objects[one_of_each(places, len(distinct))], from_pandas=True)
     return encoded(values).take(places) if isinstance(values, pa.StringArray) else None
 
 

@@ -40,11 +40,9 @@ class SparkEngine(Engine):
     def _over_frame(self, scan: FrameScan, reduction: Reduction[Any, Any], title: str) -> Any:
         with self.progress(title, scan.rows):
             folded = mapped(scan.frame, partial(spark_tasks.fold_partition, reduction, scan.batches))
-            # Spark runs no task at all on a frame that has turned out empty, which the audit then reports.
-            (result,) = _merged(folded, reduction, _partitions(scan.frame)) or [
-                tasks.finish(reduction, reduction.fold([]))
-            ]
-            return result
+            results = _merged(folded, reduction, _partitions(scan.frame))
+        # Spark runs no task at all on a frame that has turned out empty, which the audit then reports.
+        return results[0] if results else tasks.finish(reduction, reduction.fold([]))
 
     def _over_files(self, scan: Scan, reduction: Reduction[Any, Any], title: str) -> Any:
         slots = _partitions(self.session.range(_MOST_SLOTS))  # Spark cuts a range into a partition for each core.

@@ -12,8 +12,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from dnb.counting.arrays import one_of_each
 from dnb.counting.hashing import KeyIndex
-from dnb.counting.jit import Floats, Integers, kernel
+from dnb.counting.jit import Floats, Integers
 from dnb.counting.labels import Outcomes, add_rows
 from dnb.network.columns import Feature
 from dnb.network.shares import Chain, alone, base_shares, pseudo_rows, shrunk_shares
@@ -97,7 +98,7 @@ class HeldOut:
         earlier, code = np.divmod(index.keys, size)
         cells = KeyIndex().add(before.cells[earlier] * size + code).astype(np.int64)
 
-        own, examples = self.outcomes.count(slots, len(code)), _one_of_each(slots)
+        own, examples = self.outcomes.count(slots, len(code)), one_of_each(slots, len(code))
         if self._all_counts is None:
             add_rows(own, cells, by_cell := np.zeros_like(own))
             counts = by_cell.take(cells, axis=0)
@@ -113,11 +114,3 @@ class HeldOut:
         shares = shrunk_shares(others, base, level.strength * self.pseudo_rows)
         term = np.log((shares / base).T, dtype=np.float32)
         return Table(slots, cells, shares.astype(np.float32), term[1:] - term[:1])
-
-
-@kernel
-def _one_of_each(slots: Integers) -> Integers:
-    rows = np.empty(slots.max() + 1, np.int64)
-    for row in range(len(slots)):
-        rows[slots[row]] = row
-    return rows
