@@ -14,12 +14,12 @@ import pyarrow.parquet as pq
 from benchmarks.results import Figure, Result
 from benchmarks.workloads import Workloads
 from dnb.cli.demo import flights
-from dnb.engines.dask import DaskEngine
+from dnb.engines.dask.engine import DaskEngine
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import Outcome, Status
+from dnb.pipeline.registry import Registry
 from dnb.pipeline.run import run_steps
-from dnb.registry import Registry
 
 TARGET = "arrival"
 FIRST_DAY = date(2013, 1, 1)

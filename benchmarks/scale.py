@@ -13,12 +13,12 @@ import dnb
 from benchmarks.measure import Footprint, best, footprint
 from benchmarks.results import GIB, Figure, Memory, Result
 from benchmarks.workloads import LABEL, Table, Workloads
-from dnb.counting.reduction import Reduction
-from dnb.data.opening import open_source
+from dnb.dataset.reduction import Reduction
 from dnb.engines import tasks
-from dnb.engines.dask import DaskEngine
-from dnb.jobs.options import TrainOptions
-from dnb.jobs.train import train
+from dnb.engines.dask.engine import DaskEngine
+from dnb.io.opening import open_source
+from dnb.learn.train import train_model
+from dnb.options import TrainOptions
 
 EMPTY_PIECES = 500
 
@@ -44,7 +44,7 @@ def costs(workloads: Workloads) -> Iterator[Result]:
     """Each ratio is the figure that its work names."""
     table, engine = workloads.table("categorical"), _Metered()
     source = open_source(table.path)
-    train(source, TrainOptions.of(target=LABEL, structure="kdb"), engine)
+    train_model(source, TrainOptions(target=LABEL, structure="kdb"), engine)
     for title, folding, merging, size in engine.passes:
         found = f"a partial of {size / 1e6:.2f} MB; four merge in {merging * 1e3:.1f} ms"
         yield Figure(f"{table}: {title}, core-seconds per 10M rows", found, folding * 1e7 / source.rows)

@@ -14,7 +14,7 @@ from benchmarks.measure import best, once
 from benchmarks.results import LeftOut, Result, Speed
 from benchmarks.rows import Parquet
 from benchmarks.workloads import LABEL, Table, Workloads
-from dnb.engines.spark_sessions import spark_session
+from dnb.engines.spark.sessions import spark_session
 
 PEER = "MLlib pipeline"
 TARGET = 20

@@ -3,35 +3,40 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dnb.errors import DnbError
+from dnb.errors import DnbError as DnbError
 from dnb.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from dnb.api import Evaluation, Model, ScoreSummary, cross_validate, evaluate, load, score, train
-    from dnb.engines.clusters import local_cluster
-    from dnb.estimator import BayesClassifier
+    from dnb.api.evaluation import Evaluation as Evaluation
+    from dnb.api.jobs import cross_validate as cross_validate
+    from dnb.api.jobs import evaluate as evaluate
+    from dnb.api.jobs import explain as explain
+    from dnb.api.jobs import ingest as ingest
+    from dnb.api.jobs import score as score
+    from dnb.api.jobs import train as train
+    from dnb.api.model import Model as Model
+    from dnb.api.model import load as load
+    from dnb.engines.dask.clusters import local_cluster as local_cluster
+    from dnb.estimator import BayesClassifier as BayesClassifier
+    from dnb.scoring.score import ScoreSummary as ScoreSummary
 
-__all__ = [
-    "BayesClassifier",
-    "DnbError",
-    "Evaluation",
-    "Model",
-    "ScoreSummary",
-    "cross_validate",
-    "evaluate",
-    "load",
-    "local_cluster",
-    "score",
-    "train",
-]
+_MODULES = {
+    **dict.fromkeys(["cross_validate", "evaluate", "explain", "ingest", "score", "train"], "api.jobs"),
+    **dict.fromkeys(["Model", "load"], "api.model"),
+    "BayesClassifier": "estimator",
+    "DnbError": "errors",
+    "Evaluation": "api.evaluation",
+    "ScoreSummary": "scoring.score",
+    "local_cluster": "engines.dask.clusters",
+}
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
     # Arrow, Numba and Dask take a second to import, which `dnb --help` should not pay.
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module 'dnb' has no attribute {name!r}")
-    home = {"BayesClassifier": "dnb.estimator", "local_cluster": "dnb.engines.clusters"}.get(name, "dnb.api")
-    return getattr(import_module(home), name)
+    return getattr(import_module(f"dnb.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,6 +1,6 @@
 """dnb as a scikit-learn classifier."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,55 +11,46 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from dnb.api import Model, train
-from dnb.counting.arrays import one_of_each
+from dnb.api.arguments import with_parameters_documented
+from dnb.api.jobs import train
+from dnb.api.model import Model
 from dnb.counting.labels import Target
-from dnb.data.memory import MemorySource, is_pandas
-from dnb.errors import DnbError, listing
+from dnb.dataset.arrays import one_of_each
+from dnb.dataset.names import unused_name
+from dnb.errors import DnbError, as_keyword, listing, spelling_options
+from dnb.io.frames.memory import MemorySource
+from dnb.model.decision import class_index
+from dnb.options import ModelOptions, Names, Prior, RoleOptions, RuleOptions, Structure, given, schema
 
-_LABEL, _WEIGHT = "__label__", "__weight__"
 
-
-class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+@dataclass(eq=False, repr=False)
+class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, ModelOptions):  # type: ignore[misc]
     """Naive Bayes or augmented naive Bayes, on raw columns of a pandas or Polars table or a NumPy array.
 
-    The parameters are those of `dnb.train`; a column is given by its name, its position or a mask. `class_prior` has a
-    share for each class, and `costs` a row for each actual class, in sorted order. The trained model is `model_`.
+    A column is given by its name, its position or a mask. `costs` has a row for each actual class, in sorted order.
+    Of two classes, the positive one is the second unless another is named, as elsewhere in scikit-learn.
+
+    Attributes:
+        classes_: The labels, sorted.
+        model_: The `dnb.Model` that makes the predictions.
 
     Example:
-        >>> BayesClassifier("nb").fit([["sun"], ["sun"], ["rain"]], [1, 1, 0]).predict([["sun"]])
+        >>> dnb.BayesClassifier("nb").fit([["sun"], ["sun"], ["rain"]], [1, 1, 0]).predict([["sun"]])
         array([1])
     """
 
-    def __init__(
-        self,
-        structure: str = "auto",
-        *,
-        k: int | None = None,
-        alpha: float | None = None,
-        categorical: Any = None,
-        numeric: Any = None,
-        text: Any = None,
-        time: Any = None,
-        key: Any = None,
-        max_values: int | None = None,
-        class_prior: Any = None,
-        threshold: float | None = None,
-        costs: Any = None,
-    ) -> None:
-        self.structure, self.k, self.alpha, self.max_values = structure, k, alpha, max_values
-        self.categorical, self.numeric, self.text, self.time, self.key = categorical, numeric, text, time, key
-        self.class_prior, self.threshold, self.costs = class_prior, threshold, costs
+    structure: Structure = "auto"
+    class_prior: Prior = field(default=None, kw_only=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train anew. Of two classes, `threshold` is for the second, as elsewhere in scikit-learn."""
+        """Train anew on the rows X, with the labels y and any weights, and return the classifier."""
         y = _labels(y)
         self.classes_, self._waiting = np.sort(y.distinct), list[pa.Table]()
         self._keep(self._train(self._rows(X, y, sample_weight, reset=True)))
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Count more rows. The first that hold two classes fix the bins, edges and weights."""
+        """Count more rows, and return the classifier. The first rows with two classes fix the bins, edges and weights."""
         y, first = _labels(y), not hasattr(self, "classes_")
         if first:
             self.classes_, self._waiting = np.unique(y.distinct if classes is None else classes), []
@@ -67,16 +58,18 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DnbError(f"`classes` is not the same as on the first call: {listing(self.classes_.tolist())}.")
         rows = self._rows(X, y, sample_weight, reset=first)
         if hasattr(self, "model_"):
-            self._keep(Model(replace(self._counted, target=Target(_LABEL, _WEIGHT))).update(rows))
+            self._keep(
+                Model(replace(self._counted, facts=replace(self._counted.facts, target=self._target))).update(rows)
+            )
             return self
         self._waiting.append(rows)
-        if len((rows := pa.concat_tables(self._waiting, promote_options="permissive"))[_LABEL].unique()) > 1:
+        if len((rows := pa.concat_tables(self._waiting, promote_options="permissive"))[self._target.name].unique()) > 1:
             self._keep(self._train(rows))
             self._waiting = []
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """Probabilities (row, class). They are an array whatever X is, since scikit-learn's scorers index them."""
+        """The probabilities (row, class) of X. They are an array whatever X is, since scikit-learn's scorers index them."""
         check_is_fitted(self, "model_")
         known = self.model_.predict_proba(self._table(X, reset=False))
         probabilities = np.zeros((len(known), len(self.classes_)))
@@ -89,11 +82,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return np.log(self.predict_proba(X))
 
     def predict(self, X: Any) -> Any:
-        """Each row's class. For pandas it is a Series, with the same index."""
+        """The class of each row of X. For pandas that is a Series, with the same index."""
         check_is_fitted(self, "model_")
-        places = pc.index_in(self.model_.predict(self._table(X, reset=False)), self.model_.network.classes)
+        places = pc.index_in(self.model_.predict(self._table(X, reset=False)), self.model_.fitted.classes)
         labels = self.classes_[self._met][places.to_numpy()]
-        return pd.Series(labels, X.index, name="prediction") if is_pandas(X) else labels
+        return pd.Series(labels, X.index, name="prediction") if isinstance(X, pd.DataFrame) else labels
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -101,41 +94,52 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _train(self, rows: pa.Table) -> Model:
-        lists = {way: self._chosen(getattr(self, way)) for way in ("categorical", "numeric", "text")}
-        lists["categorical"] += [_LABEL, *(self._categoricals - {*lists["numeric"], *lists["text"]})]
-        roles = {role: self._name(getattr(self, role)) for role in ("time", "key") if getattr(self, role) is not None}
-        options: dict[str, Any] = {name: getattr(self, name) for name in ("structure", "k", "alpha", "max_values")}
-        labels = rows[_LABEL].filter(rows[_WEIGHT].to_numpy() > 0).unique()
-        positive = 1 if len(self.classes_) == len(labels) == 2 else None
-        weighted = bool((rows[_WEIGHT].to_numpy() != 1).any())
-        roles |= {"sample_weight" if weighted else "ignore": _WEIGHT}
-        options |= lists | roles
-        return train(rows, _LABEL, positive=positive, **options)
+        options = {
+            name: value for name, value in given(self).items() if name not in ("threshold", "costs", "class_prior")
+        }
+        label, weight = self._target.columns
+        for name, about in schema(BayesClassifier).items():
+            if about.metavar == "COL" and name in options:
+                options[name] = self._chosen(options[name]) if about.type == Names else self._name(options[name])
+        marked = self._categoricals - {*options.get("numeric", ()), *options.get("text", ())}
+        options["categorical"] = [*options.get("categorical", ()), label, *sorted(marked)]
+        if (rows[weight].to_numpy() != 1).any():
+            options["sample_weight"] = weight
+        else:
+            options["ignore"] = [*options.get("ignore", ()), weight]
+        met = rows[label].filter(rows[weight].to_numpy() > 0).unique()
+        if self.positive is not None:
+            options["positive"] = class_index(pa.array(self.classes_.tolist()), self.positive, "positive")
+        elif len(self.classes_) == len(met) == 2:
+            options["positive"] = 1
+        return train(rows, label, **options)
 
     def _keep(self, counted: Model) -> None:
         """From a model whose labels are places in `classes_`, make `model_`, with the real ones and the decision."""
-        self._counted, self._met = counted.network, counted.classes
+        self._counted, self._met = counted.fitted, counted.classes
         met, count = self._met, len(self.classes_)
         for name, shape in (("class_prior", (count,)), ("costs", (count, count))):
             if getattr(self, name) is not None and np.shape(getattr(self, name)) != shape:
                 raise DnbError(f"`{name}` needs the shape {shape}, for the classes {listing(self.classes_.tolist())}.")
-        prior = (
-            None if self.class_prior is None else np.take(self.class_prior, met) / np.take(self.class_prior, met).sum()
-        )
+        prior = None if self.class_prior is None else (shares := np.asarray(self.class_prior)[met]) / shares.sum()
         costs = None if self.costs is None else np.asarray(self.costs, float)[np.ix_(met, met)]
-        named = replace(self._counted, classes=pa.array(self.classes_[met].tolist()), target=Target("y"))
-        self.model_ = Model(named).deciding(threshold=self.threshold, costs=costs, prior=prior)
+        labels, counts = pa.array(self.classes_[met].tolist()), self._counted.counts
+        facts = replace(self._counted.facts, target=Target(self._target.name), inputs=())
+        counts = replace(counts, classes=replace(counts.classes, labels=labels))
+        named = Model(replace(self._counted, classes=labels, counts=counts, facts=facts))
+        with spelling_options(lambda name, value: as_keyword("class_prior" if name == "prior" else name, value)):
+            self.model_ = named.deciding(self.threshold, costs, prior)
 
     def _rows(self, X: Any, y: "_Labels", weights: Any, *, reset: bool) -> pa.Table:
         table = self._table(X, reset=reset)
-        given = np.ones(len(y.places)) if weights is None else check_array(weights, ensure_2d=False, dtype=float)
-        check_consistent_length(np.empty(len(table)), y.places, weights := column_or_1d(given))
+        values = np.ones(len(y.places)) if weights is None else check_array(weights, ensure_2d=False, dtype=float)
+        check_consistent_length(np.empty(len(table)), y.places, weights := column_or_1d(values))
         if not weights.any():
             raise DnbError("The sample weights are all zero. At least one weight must be a non-zero number.")
         if not np.isin(y.distinct, self.classes_).all():
             raise DnbError("y has a label that is not in `classes`. Name every class on the first call.")
         labels = np.searchsorted(self.classes_, y.distinct)[y.places]
-        return table.append_column(_LABEL, pa.array(labels)).append_column(_WEIGHT, pa.array(weights))
+        return table.append_column(self._target.name, [labels]).append_column(self._target.weight, [weights])
 
     def _table(self, X: Any, *, reset: bool) -> pa.Table:
         if hasattr(X, "columns"):
@@ -151,19 +155,23 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             names = [f"x{at}" for at in range(len(columns))]
         if reset:
             self._names, self._categoricals = names, categoricals
+            self._target = Target(unused_name("y", names), unused_name("weight", names))
         return pa.table(columns, self._names)
 
     def _chosen(self, columns: Any) -> list[str]:
-        given = np.ravel(np.array([] if columns is None else columns, object)).tolist()
-        is_mask = all(isinstance(one, bool | np.bool_) for one in given)
-        return list(map(self._name, np.flatnonzero(given) if is_mask else given))
+        values = np.ravel(np.array(columns, object)).tolist()
+        is_mask = all(isinstance(one, bool | np.bool_) for one in values)
+        return list(map(self._name, np.flatnonzero(values) if is_mask else values))
 
     def _name(self, column: Any) -> str:
         return self._names[column] if isinstance(column, int | np.integer) else str(column)
 
 
+BayesClassifier.__doc__ = with_parameters_documented(BayesClassifier.__doc__, BayesClassifier)
+
+
 class _Labels(NamedTuple):
-    """Hashed once, since sorting a million strings takes longer than training on them."""
+    """Labels that have been hashed once, since sorting a million strings takes longer than training on them."""
 
     distinct: np.ndarray
     places: np.ndarray  # each row's, among those

@@ -1,3 +1,4 @@
+import doctest
 import os
 import re
 import shlex
@@ -5,9 +6,11 @@ import sys
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbclient import NotebookClient
 
+import dnb
 from tests.support import added, chain, run, write
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -54,3 +57,19 @@ def test_the_notebook_runs(name, tmp_path, monkeypatch):
     notebook = nbformat.read(ROOT / "notebooks" / name, 4)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     assert sum(bool(cell.get("outputs")) for cell in notebook.cells) >= 2
+
+
+def public_objects():
+    found = {name: getattr(dnb, name) for name in dnb.__all__ if name not in ("DnbError", "ScoreSummary")}
+    return found | {f"Model.{name}": one for name, one in vars(dnb.Model).items() if callable(one) and name[0] != "_"}
+
+
+@pytest.mark.parametrize("name", public_objects())
+def test_the_example_in_a_public_docstring_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    walks = pd.DataFrame({"sky": ["sun", "rain"] * 4, "wind": [3, 25, 3, 25, 3, 25, 9, 9], "walk": ["yes", "no"] * 4})
+    walks.to_csv("walks.csv", index=False)
+    names = {"dnb": dnb, "pd": pd, "walks": walks, "model": dnb.train(walks, "walk", structure="nb")}
+    example = doctest.DocTestParser().get_doctest(public_objects()[name].__doc__, names, name, None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example)
+    assert (failed, attempted > 0) == (0, True)

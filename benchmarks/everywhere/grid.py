@@ -14,7 +14,7 @@ from benchmarks.everywhere.features import FEATURES, contest
 from benchmarks.measure import briefly
 from benchmarks.results import LeftOut, Result
 from benchmarks.workloads import Table, Workloads
-from dnb.engines.spark_jobs import hushed
+from dnb.engines.spark.jobs import quietly
 
 _TRAINING = ("train nb", "train tan", "train kdb", "train auto")
 _ON_ROWS = (*_TRAINING, "update tan", "score tan", "score auto", "reasons", "evaluate", "report", "cross-validate nb")
@@ -38,7 +38,7 @@ def features(workloads: Workloads) -> Iterator[Result]:
 def inputs(workloads: Workloads) -> Iterator[Result]:
     """Training and scoring from Parquet, on other shapes, layouts and public tables."""
     _warm_up(workloads)
-    for table in [*tables.public(workloads, "adult", "letter", "census-income-test"), *tables.other_shapes(workloads)]:
+    for table in [*tables.public(workloads, "adult", "letter", "stats-income-test"), *tables.other_shapes(workloads)]:
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "train auto", "score tan"])
     for table in tables.every_layout(workloads):
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "score tan"])
@@ -70,7 +70,7 @@ def ways(workloads: Workloads) -> Iterator[Result]:
     if not spark.has_spark():
         yield LeftOut("on Spark", spark.NO_SPARK)
     elif any(_is_wanted(workloads, table, name, one) for name in ("Spark", "a Spark frame") for one in _ON_ROWS):
-        with hushed(), spark.local_session() as session:
+        with quietly(), spark.local_session() as session:
             for opener in way.spark_frame, way.spark_files:  # on a table that gives every core a task
                 _warm_up(workloads, partial(opener, session), ("train tan", "evaluate"), tables.MEDIUM_ROWS)
             yield from through(

@@ -14,9 +14,6 @@ from benchmarks.measure import watched
 from benchmarks.rows import Csv, DaskRows, InMemory, Parquet, Rows, SparkRows
 from benchmarks.text import write_csv
 from benchmarks.workloads import LABEL, Table
-from dnb.data.text.reading import Wanted
-from dnb.engines.dask import DaskEngine
-from dnb.pipeline.ingest_folder import ingest_into
 
 
 @dataclass
@@ -47,7 +44,7 @@ class Library:
         dnb.cross_validate(self.data, LABEL, folds=folds, structure="nb", cluster=self.cluster)
 
     def ingest(self) -> None:
-        ingest_into(self.data, f"{self.out}/ingested", Wanted(), DaskEngine())
+        dnb.ingest(self.data, f"{self.out}/ingested")
 
     def export(self, file: str) -> None:
         dnb.load(file).to_sql()
@@ -80,9 +77,9 @@ class Estimator(Library):
         return self.data.drop(columns=LABEL)
 
     def _like(self, model: dnb.Model) -> dnb.BayesClassifier:
-        if model.network.structure not in self.fitted:
-            self.train(model.network.structure)
-        return self.fitted[model.network.structure]
+        if model.fitted.facts.structure not in self.fitted:
+            self.train(model.fitted.facts.structure)
+        return self.fitted[model.fitted.facts.structure]
 
 
 @dataclass

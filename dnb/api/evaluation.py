@@ -3,12 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dnb.jobs.metrics import Figures
-from dnb.report import page
+from dnb.evaluation.metrics import Figures
 
 
 class Evaluation(Mapping[str, Any]):
-    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them."""
+    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them.
+
+    Example:
+        >>> result = dnb.evaluate(model, walks)
+        >>> result.accuracy, result["baseline"]["accuracy"]
+        (1.0, 0.5)
+    """
 
     def __init__(self, figures: Figures) -> None:
         self._figures = figures
@@ -32,4 +37,6 @@ class Evaluation(Mapping[str, Any]):
         return f"Evaluation(rows={self['rows']}, {', '.join(shown)})"
 
     def _repr_html_(self) -> str:
+        from dnb.report import page
+
         return page.evaluation_view(self._figures)

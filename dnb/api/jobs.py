@@ -1,149 +1,180 @@
-"""The library's public functions."""
+"""The library's jobs. Examples use `walks`, a table of `sky`, `wind` and `walk`, and a `model` trained on it."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from dnb.api.engines import engine_for
+import pyarrow as pa
+
+from dnb.api import arguments
+from dnb.api.arguments import takes
 from dnb.api.evaluation import Evaluation
-from dnb.api.model import Data, Model
-from dnb.data.frames import FrameSource
-from dnb.data.periods import Moment
-from dnb.data.storage import Location
-from dnb.data.text.reading import Reading
-from dnb.errors import DnbError
-from dnb.jobs import cross_validate as validating
-from dnb.jobs import evaluate as evaluating
-from dnb.jobs import score as scoring
-from dnb.jobs import train as training
-from dnb.jobs.inputs import open_to_predict, open_to_train
-from dnb.jobs.options import TrainOptions
-from dnb.network.network import Network
-from dnb.registry import open_network
-from dnb.report import page
+from dnb.api.model import Model, load
+from dnb.dataset.source import one_row
+from dnb.engines.choice import ChosenEngine
+from dnb.errors import DnbError, option
+from dnb.evaluation.cross_validate import cross_validate_models
+from dnb.evaluation.evaluate import evaluate_model
+from dnb.io.frames.lazy import FrameSource
+from dnb.io.frames.memory import as_table
+from dnb.io.ingest import ingest_into
+from dnb.io.opening import open_to_predict, open_to_train
+from dnb.io.text.settings import TextSettings
+from dnb.learn.train import train_model
+from dnb.model.file.document import version_of
+from dnb.model.fitted import FittedModel
+from dnb.options import DecisionOptions, Location, TextOptions, TrainOptions, checked, given, picked, schema
+from dnb.scoring.score import lazy_scores, write_scores
 
 
-def train(
-    data: Data,
-    target: str,
-    *,
-    since: Moment | None = None,
-    until: Moment | None = None,
-    engine: str | None = None,
-    cluster: Any = None,
-    **options: Any,
-) -> Model:
-    """Learn to predict the column `target` from the others.
+@takes(arguments.Train)
+def train(job: arguments.Train) -> Model:
+    """Learn to predict one column from the others.
 
-    Args:
-        data: Parquet, CSV or JSON Lines at a path, glob or URL, or a table in memory.
-        target: The column of labels. Rows without one are counted and left out.
-        since: The first date to use, by date partition or by the column `time`.
-        until: The last.
-        engine: "dask" or "spark". By default Spark for a Spark DataFrame or session, and else Dask.
-        cluster: A Dask client, a Spark session, or an address. By default the active one, else this machine.
-        **options: Those of `dnb train`, with lists for the repeatable ones, and `costs` and `prior` as
-            `Model.deciding` takes them. docs/reference.md lists them.
+    Returns:
+        The model.
 
     Example:
-        >>> table = pa.table({"sky": ["sun", "sun", "rain"], "walk": [True, True, False]})
-        >>> train(table, target="walk", structure="nb").predict(table).to_pylist()
-        [True, True, False]
+        >>> dnb.train(walks, "walk", structure="tan").edges
+        [('sky', 'wind')]
     """
-    checked = TrainOptions.of(target=target, **options)
-    source = open_to_train(data, checked, since, until)
-    with engine_for(source, engine, cluster) as runner:
-        return Model(training.train(source, checked, runner))
+    options = picked(TrainOptions, job)
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        return Model(train_model(open_to_train(job.data, options, job), options, engine))
 
 
-def load(uri: Location) -> Model:
-    """Read a model file, a registry's current model, or `REGISTRY@VERSION`. A model holds data, and no code."""
-    return Model(open_network(uri))
+@takes(arguments.Score)
+def score(job: arguments.Score) -> Any:
+    """Write a prediction and probabilities for every row.
 
+    A threshold, costs or a prior hold for this job only, so the scores still carry the model's own version.
 
-def score(
-    model: Model | Location,
-    data: Data,
-    out: Location | None = None,
-    *,
-    keep: str | Sequence[str] = (),
-    reasons: int = 0,
-    overwrite: bool = False,
-    since: Moment | None = None,
-    until: Moment | None = None,
-    engine: str | None = None,
-    cluster: Any = None,
-    allow_unseen: bool = False,
-    **reading: Any,
-) -> Any:
-    """Write a prediction and probabilities for every row to the folder `out`, and return a `ScoreSummary`.
+    Returns:
+        A `ScoreSummary`. For a Dask or Spark DataFrame, leave out `out` to get a lazy one of the scores instead.
 
-    For a Dask or Spark DataFrame, leave out `out` to get a lazy one of the scores.
-
-    `keep` names input columns to copy beside them, and `reasons` adds that many of each row's strongest reasons.
-    `overwrite` replaces earlier scores, and nothing else.
+    Example:
+        >>> dnb.score(model, "walks.csv", "scores", reasons=1).predicted
+        {'no': 4, 'yes': 4}
     """
-    network = _network(model)
-    source = open_to_predict(data, network, Reading(**reading), since, until)
-    kept = [keep] if isinstance(keep, str) else keep
-    if out is None:
+    model = _for_one_job(job.model, job)
+    source = open_to_predict(job.data, model, job, job)
+    if job.out is None:
         if not isinstance(source, FrameSource):
             raise DnbError("Give `out`, the folder for the scores; or for a table in memory, use model.predict_proba.")
-        return scoring.score_lazily(network, source, kept, reasons)
-    with engine_for(source, engine, cluster) as runner:
-        return scoring.score(
-            network, source, out, runner, keep=kept, reasons=reasons, overwrite=overwrite, allow_unseen=allow_unseen
-        )
+        return lazy_scores(model, source, job)
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        return write_scores(model, source, job.out, job, engine, overwrite=job.overwrite)
 
 
-def evaluate(
-    model: Model | Location,
-    data: Data,
-    *,
-    sample_weight: str | None = None,
-    report: Location | None = None,
-    since: Moment | None = None,
-    until: Moment | None = None,
-    engine: str | None = None,
-    cluster: Any = None,
-    allow_unseen: bool = False,
-    **reading: Any,
-) -> Evaluation:
+@takes(arguments.Evaluate)
+def evaluate(job: arguments.Evaluate) -> Evaluation:
     """Measure a model on labelled rows, beside the baseline of always predicting the majority class.
 
-    `report` names an HTML file to write as well.
+    Returns:
+        The metrics.
+
+    Example:
+        >>> dnb.evaluate(model, walks, threshold=1.0).accuracy
+        0.5
     """
-    if report is not None:
-        page.check_report_destination(report)
-    network = _network(model)
-    source = open_to_predict(data, network, Reading(**reading), since, until)
-    with engine_for(source, engine, cluster) as runner:
-        result = evaluating.evaluate(network, source, sample_weight, runner, allow_unseen=allow_unseen)
-    if report is not None:
-        page.write_report(report, network, result)
+    if job.report is not None:
+        from dnb.report import page  # Jinja is slow to import.
+
+        page.check_report_destination(job.report)
+    model = _for_one_job(job.model, job)
+    source = open_to_predict(job.data, model, job, job)
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        result = evaluate_model(model, source, job.sample_weight, engine, job.allow_unseen)
+    if job.report is not None:
+        page.write_report(job.report, model, result)
     return Evaluation(result)
 
 
-def cross_validate(
-    data: Data,
-    target: str,
-    *,
-    folds: int = 5,
-    structure: str | Sequence[str] = "auto",
-    engine: str | None = None,
-    cluster: Any = None,
-    **options: Any,
-) -> dict[str, Evaluation]:
-    """Evaluate one or more structures on rows that they were not trained on, and give the results by structure.
+@takes(arguments.CrossValidate)
+def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
+    """Evaluate one or more structures on rows that they were not trained on.
 
     Folds are random; with `key`, whole entities; with `time`, periods that are each predicted from those before.
-    The options are those of `train`, and each applies to the structures that take it.
+    An option applies to those of the structures that take it.
+
+    Returns:
+        The metrics of each structure, by its name.
+
+    Example:
+        >>> results = dnb.cross_validate(pd.concat([walks] * 9), "walk", structure=["nb", "tan"], folds=3)
+        >>> results["tan"].accuracy
+        1.0
     """
-    candidates = TrainOptions.for_each(structure, target=target, **options)
-    source = open_to_train(data, candidates[0])
-    with engine_for(source, engine, cluster) as runner:
-        results = validating.cross_validate(source, candidates, folds, runner)
+    about, inherited = schema(TrainOptions), {} if job.model is None else dict(_fitted(job.model).facts.options)
+    if job.threshold is not None or job.costs is not None:
+        inherited |= {"threshold": None, "costs": None}
+    values = {"target": None, **inherited} | {name: value for name, value in given(job).items() if name in about}
+    structures = list(dict.fromkeys(job.structure or [inherited.get("structure", "auto")]))
+    # An option that was given, and that no structure takes, is kept in order to be refused.
+    stray = {name for name in given(job).keys() & about.keys() if set(about[name].structures).isdisjoint(structures)}
+    candidates = [
+        checked(
+            TrainOptions,
+            {name: values[name] for name in values if name in stray or one in about[name].structures}
+            | {"structure": one},
+        )
+        for one in structures
+    ]
+    source = open_to_train(job.data, candidates[0], job)
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        results = cross_validate_models(source, candidates, job.folds, engine)
     return {structure: Evaluation(result) for structure, result in results.items()}
 
 
-def _network(model: Model | Location) -> Network:
-    return model.network if isinstance(model, Model) else open_network(model)
+@takes(arguments.Explain)
+def explain(job: arguments.Explain) -> dict[str, Any]:
+    """Show how the prediction for one row of a table, or for one record, adds up.
+
+    Returns:
+        The `prediction` and `probabilities`, what `Model.dependence` gives, and the `lines` of `Model.explain`.
+
+    Example:
+        >>> found = dnb.explain(model, "walks.csv", row=2)
+        >>> found["prediction"], [line["kind"] for line in found["lines"]]
+        ('yes', ['prior', 'naive', 'naive'])
+    """
+    model = job.model if isinstance(job.model, Model) else load(job.model)
+    source = open_to_predict(as_table(job.data), model.fitted, job)
+    source.require(model.fitted.column_types, "the model")
+    cells = pa.table(one_row(source, job.row, model.fitted.column_types))
+    return {
+        "row": job.row,
+        "prediction": model.predict(cells)[0].as_py(),
+        "probabilities": model.predict_proba(cells).to_pylist()[0],
+        **model.dependence(cells, job.between).to_pylist()[0],
+        "lines": model.explain(cells, job.between).drop_columns(["row", "plus", "minus"]).to_pylist(),
+    }
+
+
+@takes(arguments.Ingest)
+def ingest(job: arguments.Ingest) -> dict[str, Any]:
+    """Check a source against one schema, and write its manifest, and any text files as Parquet.
+
+    Returns:
+        The manifest: the `rows`, the `schema` and the `files`.
+
+    Example:
+        >>> dnb.ingest("walks.csv", "typed")["schema"]
+        {'sky': 'string', 'wind': 'int64', 'walk': 'string'}
+    """
+    if job.label_case and not job.target:
+        raise DnbError(f"{option('label_case')} is about the labels. Name their column with {option('target')}.")
+    settings = TextSettings(picked(TextOptions, job), job.target, categorical=job.categorical)
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        return ingest_into(job.source, job.dest, settings, engine)
+
+
+def _fitted(model: Model | Location) -> FittedModel:
+    return (model if isinstance(model, Model) else load(model)).fitted
+
+
+def _for_one_job(model: Model | Location, options: DecisionOptions) -> FittedModel:
+    """The model with a job's decision options, under the version that finds the model itself."""
+    fitted = _fitted(model)
+    if not given(picked(DecisionOptions, options)):
+        return fitted
+    return replace(fitted.deciding(options), saved_version=version_of(fitted))

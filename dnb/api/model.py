@@ -1,43 +1,48 @@
-"""The model that the library's functions pass around."""
+"""The model that the library's functions pass around.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any, cast
+A web service loads a model and scores records, so whatever else a method needs is imported when it is called.
+"""
 
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import narwhals.dependencies as nw
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dnb.api.engines import engine_for
-from dnb.data.frames import FrameSource, SparkFrame, frame_source
-from dnb.data.memory import is_pandas
-from dnb.data.models import save_network
-from dnb.data.opening import open_source
-from dnb.data.source import Source
-from dnb.data.storage import Location
-from dnb.data.text.reading import Reading
-from dnb.engines.dask import DaskEngine, active_client
-from dnb.errors import DnbError
-from dnb.jobs.describe import describe
-from dnb.jobs.inputs import open_to_predict
-from dnb.jobs.predict import Answer, collect, lazily, model_columns
-from dnb.jobs.update import update
-from dnb.network.decision import Decision, class_index
-from dnb.network.explain import Explainer
-from dnb.network.naming import text_of
-from dnb.network.network import Network
-from dnb.network.record import RecordCoder
-from dnb.network.serial import fingerprint
-from dnb.report import page
-
-Data = Any
-"""A path, glob or URL of Parquet, CSV or JSON Lines; or a pandas, Polars, Arrow, Dask or Spark table."""
+from dnb.api import arguments
+from dnb.api.arguments import method_takes
+from dnb.dataset.batch import Answer
+from dnb.dataset.source import Source, one_row
+from dnb.errors import DnbError, option
+from dnb.io.frames.lazy import FrameSource
+from dnb.io.frames.memory import as_table, is_record
+from dnb.io.models import save_model
+from dnb.io.opening import open_to_predict
+from dnb.jit import Floats, Integers
+from dnb.model.decision import class_index
+from dnb.model.encoders.record import RecordEncoder
+from dnb.model.explanations.describe import describe
+from dnb.model.explanations.explainer import Explainer
+from dnb.model.explanations.odds import NaiveComparison
+from dnb.model.file.document import version_of
+from dnb.model.fitted import FittedModel
+from dnb.options import DecisionOptions, Location, picked
+from dnb.pipeline.registry import open_model
+from dnb.scoring.predict import collect, lazy_answers
 
 
 class Model:
-    """A trained classifier. It never changes; get one from `dnb.train` or `dnb.load`."""
+    """A trained classifier. It never changes; get one from `dnb.train` or `dnb.load`.
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    Example:
+        >>> model.classes, model.features
+        (['no', 'yes'], ['sky', 'wind'])
+    """
+
+    def __init__(self, fitted: FittedModel) -> None:
+        self.fitted, self._labels = fitted, fitted.classes.to_pylist()
 
     @property
     def classes(self) -> list[Any]:
@@ -46,151 +51,229 @@ class Model:
 
     @property
     def features(self) -> list[str]:
-        """The columns that the model reads, sorted."""
-        return [column.name for column in self.network.columns]
+        """The columns, and parts of dates, that the model reads, sorted."""
+        return [encoder.name for encoder in self.fitted.encoders]
 
     @property
     def edges(self) -> list[tuple[str, str]]:
-        """The dependences between columns, as (parent, child)."""
-        names, groups = self.features, map(self.network.columns_of, self.network.terms)
-        return list(dict.fromkeys((names[parent], names[node]) for *parents, node in groups for parent in parents))
+        """The dependences between features, as (parent, child)."""
+        names, families = self.features, map(self.fitted.encoders_in, self.fitted.terms)
+        return list(dict.fromkeys((names[parent], names[node]) for *parents, node in families for parent in parents))
 
-    @cached_property
+    @property
     def version(self) -> str:
-        """A short hash of the model's content. Scores carry it as `model_version`."""
-        return fingerprint(self.network)
+        """A short hash that names the model. Scores carry it as `model_version`."""
+        return version_of(self.fitted)
 
-    def predict(self, data: Data) -> Any:
-        """Each row's class: a Series, a Spark DataFrame of one column, or an Arrow array. For one record, its class."""
-        if _is_record(data):
-            return self._labels[self._one(data)[1][0]]
-        answers = self._answers(self.network.predictor.labels, data)
-        return answers if isinstance(frame_source(data), SparkFrame) else answers["prediction"]
+    @method_takes(arguments.Rows)
+    def predict(self, rows: arguments.Rows) -> Any:
+        """Predict the class of each row, or of one record, which is a dict of single values.
 
-    def predict_proba(self, data: Data) -> Any:
-        """Each row's probabilities, a column per class: a table of the kind given, or Arrow for a path.
+        Returns:
+            A Series, a Spark DataFrame of one column, or an Arrow array. For one record, its class.
 
-        With pandas the index is kept, and the columns are the labels themselves. One record, as a dict,
-        gets a dict.
+        Example:
+            >>> model.predict({"sky": "sun", "wind": 3})
+            'yes'
         """
-        if _is_record(data):
-            return dict(zip(self._labels, self._one(data)[0][:, 0].tolist(), strict=True))
-        table = self._answers(
-            partial(_named, self.network.predictor.probabilities, list(map(text_of, self.classes))), data
-        )
-        return table.set_axis(self.classes, axis="columns") if is_pandas(data) else table
+        if is_record(rows.data):
+            return self._labels[self._one(rows)[1][0]]
+        answers = self._answers(self.fitted.predictor.labels, rows)
+        return answers if hasattr(type(answers), "sparkSession") else answers["prediction"]
 
-    def dependence(self, data: Data, between: Sequence[Any] | None = None) -> Any:
-        """For each row, the log-odds of class `plus` against `minus`: `log_f_b` = `log_f_nb` + `log_df`.
+    @method_takes(arguments.Rows)
+    def predict_proba(self, rows: arguments.Rows) -> Any:
+        """Give the probability of each class for each row, or for one record.
 
-        That is the model's, naive Bayes's, and Zhang's dependence factor. `between` names the two classes. By
-        default they are the positive and the other or, with over two, each row's likeliest and its runner-up.
+        Returns:
+            A table of the kind given, or Arrow for a path, with a column for each class. With pandas the index is
+            kept, and the columns are the labels themselves. One record gets a dict.
+
+        Example:
+            >>> model.predict_proba(walks[:1]).round(2)
+                 no   yes
+            0  0.05  0.95
         """
-        return self._answers(self._explainer(between).dependence, data)
+        if is_record(rows.data):
+            return dict(zip(self._labels, self._one(rows)[0][:, 0].tolist(), strict=True))
+        table = self._answers(self.fitted.predictor.probabilities, rows)
+        return table.set_axis(self.classes, axis="columns") if nw.is_pandas_dataframe(table) else table
 
-    def explain(self, data: Data, between: Sequence[Any] | None = None) -> Any:
-        """Several lines for each `row` (counted from 0), whose `log_odds` add up to its `log_f_b`.
+    @method_takes(arguments.Compare)
+    def dependence(self, rows: arguments.Compare) -> Any:
+        """Split each row's log-odds into those of naive Bayes and Zhang's dependence factor.
 
-        By `kind`, they are the prior, each column's naive evidence, each dependence with its dd per class and
-        its ddr and, for `auto`, the reweighting. See `dependence` for the classes, and docs/explanations.md.
+        Returns:
+            A table of the classes `plus` and `minus`, and `log_f_b` = `log_f_nb` + `log_df` between them.
+
+        Example:
+            >>> model.dependence(walks[:1]).round(2)
+              plus minus  log_f_nb  log_df  log_f_b
+            0  yes    no       3.0     0.0      3.0
         """
-        if frame_source(data) is not None:
+        return self._answers(NaiveComparison(self.fitted, self._pair(rows.between)).dependence, rows)
+
+    @method_takes(arguments.Compare)
+    def explain(self, rows: arguments.Compare) -> Any:
+        """Show how the prediction for each of a few rows, or for one record, adds up. See docs/explanations.md.
+
+        Returns:
+            Several lines for each `row`, counted from 0, whose `log_odds` add up to its `log_f_b`. By `kind`, they
+            are the prior, each feature's naive evidence, each dependence and, for `auto`, the reweighting.
+
+        Example:
+            >>> model.explain(walks[:1])[["kind", "column", "log_odds"]].round(2)
+                kind column  log_odds
+            0  prior    NaN      0.00
+            0  naive    sky      1.61
+            0  naive   wind      1.39
+        """
+        if isinstance(source := self._open(rows), FrameSource):
             raise DnbError("Explain a few rows in memory, or for all of them use dnb.score with reasons.")
-        lines = collect(self.network, self._explainer(between).explain, self._open(data), DaskEngine(active_client()))
-        return _like(data, lines, lines["row"].to_numpy())
+        explainer = self._explainer if rows.between is None else Explainer(self.fitted, self._pair(rows.between))
+        parts = self._collect(explainer.explain, source)
+        lines = pa.concat_tables(part.set_column(0, "row", pc.add(part["row"], first)) for first, part in parts)
+        return _like(rows.data, lines, lines["row"].to_numpy())
 
-    def update(self, data: Data) -> "Model":
-        """A new model that also counts these rows, with any new values and classes. Bins, edges and weights stay."""
-        with engine_for(source := self._open(data), None, None) as runner:
-            return Model(update(self.network, source, runner))
+    @method_takes(arguments.Job)
+    def update(self, job: arguments.Job) -> "Model":
+        """Count more rows, with any new values and classes. Bins, edges and weights stay as they are.
 
-    def deciding(self, threshold: float | None = None, costs: Any = None, prior: Any = None) -> "Model":
-        """The same counts, with another rule for `prediction` or another prior. What is not given stays.
+        Returns:
+            A new model.
 
-        `threshold` is the least probability at which to predict the positive class. `costs[actual][predicted]`, by
-        label or in the order of `classes`, picks the class of least expected cost; one left out is 0 or 1.
+        Example:
+            >>> model.update(walks).inspect()["rows"]
+            16
         """
-        network = self.network
-        decision = Decision.of(network.classes, network.positive, threshold, costs, prior)
-        rule = network.decision if threshold is None and costs is None else decision
-        return Model(replace(network, decision=replace(rule, prior=decision.prior or network.decision.prior)))
+        from dnb.engines.choice import ChosenEngine
+        from dnb.learn.update import update_model
 
-    def to_sql(self, table: str = "input", dialect: str = "duckdb", keep: Sequence[str] = ()) -> str:
-        """A query that scores `table` inside a warehouse. See docs/tools.md."""
-        from dnb.export import to_sql
+        with ChosenEngine(job.engine, job.cluster) as engine:
+            return Model(update_model(self.fitted, open_to_predict(job.data, self.fitted, job, job), engine))
 
-        return to_sql(self.network, table, dialect, [keep] if isinstance(keep, str) else keep)
+    @method_takes(arguments.Deciding)
+    def deciding(self, options: arguments.Deciding) -> "Model":
+        """Change the rule for `prediction`, or the prior. What is not given stays.
+
+        Costs are `costs[actual][predicted]`. They and the prior go by label, or in the order of `classes`.
+
+        Returns:
+            A new model, with a version of its own.
+
+        Example:
+            >>> model.deciding(threshold=0.99).predict({"sky": "sun", "wind": 3})
+            'no'
+        """
+        return Model(self.fitted.deciding(picked(DecisionOptions, options)))
+
+    @method_takes(arguments.Export)
+    def to_sql(self, export: arguments.Export) -> str:
+        """Write the model as a query that scores a table inside a warehouse. See docs/tools.md.
+
+        Returns:
+            The query.
+
+        Example:
+            >>> import duckdb
+            >>> duckdb.sql(model.to_sql("walks", keep=["sky"])).columns
+            ['sky', 'prediction', 'proba_no', 'proba_yes']
+        """
+        from dnb.export.sql import to_sql
+
+        return to_sql(self.fitted, export.table, export.dialect, export.keep)
 
     def inspect(self) -> dict[str, Any]:
-        """What `dnb inspect --json` prints: the classes, the columns and the edges."""
-        return describe(self.network)
+        """Describe the model.
+
+        Returns:
+            What `dnb inspect --json` prints: the classes, and the columns and edges from the strongest down.
+
+        Example:
+            >>> [column["name"] for column in model.inspect()["columns"]]
+            ['sky', 'wind']
+        """
+        return describe(self.fitted)
 
     def save(self, uri: Location) -> None:
-        """Write the model as one file, whole or not at all. It replaces a model, but no other file."""
-        save_network(self.network, uri)
+        """Write the model as one file, whole or not at all.
 
-    def _one(self, record: Mapping[str, Any]) -> tuple[Any, Any]:
-        if (codes := self._record_coder.code(record)) is None:
-            import pandas as pd  # Its columns are converted only as they are needed.
+        Args:
+            uri: A path or URL. A model there is replaced, and any other file is kept.
 
-            source = open_source(pd.DataFrame({name: [value] for name, value in record.items()}))
-            (batch,) = (
-                cast(Any, source.scan(model_columns(self.network, source))).split(1)[0].batches(use_threads=False)
-            )
-            codes = self.network.predictor.read(batch.columns, 1)
-        return self.network.predictor.posteriors(codes)
+        Example:
+            >>> model.save("walk.dnb")
+        """
+        save_model(self.fitted, uri)
+
+    def _one(self, rows: arguments.Rows) -> tuple[Floats, Integers]:
+        if (codes := self._record_encoder.encode(rows.data)) is None:
+            (source := self._open(rows)).require(self.fitted.column_types, "the model")
+            codes = self.fitted.predictor.encode(one_row(source, 0, self.fitted.column_types), 1)
+        return self.fitted.predictor.predict(codes)
+
+    def _open(self, rows: arguments.Rows) -> Source:
+        return open_to_predict(as_table(rows.data), self.fitted, rows)
+
+    def _answers(self, answer: Answer, rows: arguments.Rows) -> Any:
+        if isinstance(source := self._open(rows), FrameSource):
+            return lazy_answers(self.fitted, answer, source)
+        return _like(rows.data, pa.concat_tables(table for _, table in self._collect(answer, source)))
+
+    def _collect(self, answer: Answer, source: Source) -> list[tuple[int, pa.Table]]:
+        from dnb.engines.choice import ChosenEngine
+
+        with ChosenEngine() as engine:
+            return collect(self.fitted, answer, source, engine)
+
+    def _pair(self, between: Sequence[Any] | None) -> tuple[int, int] | None:
+        if between is None:
+            return None
+        pair = [class_index(self.fitted.classes, label, "between") for label in between]
+        if len(pair) != 2 or pair[0] == pair[1]:
+            raise DnbError(f"{option('between')} takes two different classes, not {between!r}.")
+        return pair[0], pair[1]
 
     @cached_property
-    def _record_coder(self) -> RecordCoder:
-        return RecordCoder(self.network)
+    def _record_encoder(self) -> RecordEncoder:
+        return RecordEncoder(self.fitted.encoders)
 
     @cached_property
-    def _labels(self) -> list[Any]:
-        return list(self.network.classes.to_pylist())
+    def _explainer(self) -> Explainer:
+        return Explainer(self.fitted)
 
     def _repr_html_(self) -> str:
+        from dnb.report import page
+
         return page.model_view(self.inspect())
 
-    def _open(self, data: Data) -> Source:
-        return open_to_predict(data, self.network, Reading())
-
-    def _answers(self, answer: Answer, data: Data) -> Any:
-        if isinstance(source := self._open(data), FrameSource):
-            return lazily(self.network, answer, source)
-        return _like(data, collect(self.network, answer, source, DaskEngine(active_client())))
-
-    def _explainer(self, between: Sequence[Any] | None) -> Explainer:
-        if between is None:
-            return self._default_explainer
-        pair = [class_index(self.network.classes, label, "--between") for label in between]
-        if len(pair) != 2 or pair[0] == pair[1]:
-            raise DnbError(f"--between takes two different classes, not {between!r}.")
-        return Explainer(self.network, (pair[0], pair[1]))
-
-    @cached_property
-    def _default_explainer(self) -> Explainer:
-        return Explainer(self.network)
-
     def __repr__(self) -> str:
+        facts = self.fitted.facts
         return (
-            f"Model({self.network.structure}, target={self.network.target.name!r}, {len(self.classes)} classes, "
+            f"Model({facts.structure}, target={facts.target.name!r}, {len(self.classes)} classes, "
             f"{len(self.features)} columns, {len(self.edges)} edges)"
         )
 
 
-def _is_record(data: Data) -> bool:
-    """A dict of lists is a table, and one with any single value is a record."""
-    return isinstance(data, dict) and any(
-        isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()
-    )
+def load(uri: Location) -> Model:
+    """Read a model. It holds data only, so no code is run.
+
+    Args:
+        uri: A model file; or a registry, for its current model; or `REGISTRY@VERSION`.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> model.save("walk.dnb")
+        >>> dnb.load("walk.dnb").version == model.version
+        True
+    """
+    return Model(open_model(uri))
 
 
-def _named(answer: Answer, names: list[str], cells: Any, rows: int) -> pa.Table:
-    return answer(cells, rows).rename_columns(names)
-
-
-def _like(data: Data, result: pa.Table, rows: Any = slice(None)) -> Any:
+def _like(data: Any, result: pa.Table, rows: Any = slice(None)) -> Any:
     """A result in the same kind of table as the data that it is about. `rows` says which row each line is for."""
-    if is_pandas(data):
+    if nw.is_pandas_dataframe(data):
         return result.to_pandas().set_axis(data.index[rows])
-    return type(data)(result) if type(data).__module__.startswith("polars") else result
+    return type(data)(result) if nw.is_polars_dataframe(data) else result

@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 
 from dnb.cli import operations, summaries, terminal
 from dnb.errors import DnbError
-from dnb.jobs.describe import describe
-from dnb.pipeline.config import load_config, template
-from dnb.registry import Registry
+from dnb.model.explanations.describe import describe
+from dnb.pipeline.config import example_config, load_config
+from dnb.pipeline.registry import Registry
 
 _SETTINGS = {
     '"data"   ': '"flights"',
@@ -64,7 +64,7 @@ def run(folder: Path) -> None:
     registry = Registry.in_store(load_config(config).store)
     if (head := registry.head()).stored:
         newest = head.stored[-1]
-        terminal.show(*summaries.model(describe(registry.network(newest)), 8))
+        terminal.show(*summaries.model(describe(registry.model(newest)), 8))
         if evaluation := registry.document(newest, "version")["evaluation"]:
             terminal.show("", *summaries.evaluation(evaluation), "")
     operations.show_outcome(outcome)
@@ -77,7 +77,7 @@ def _lay_out(folder: Path, config: Path) -> None:
     for month in months.unique().to_pylist():
         (partition := folder / "flights" / f"month={month}").mkdir(parents=True)
         pq.write_table(table.filter(pc.equal(months, month)), partition / "flights.parquet")
-    text = template()
+    text = example_config()
     for old, new in _SETTINGS.items():
         text = text.replace(old, new, 1)
     config.write_text(text, encoding="utf-8")

@@ -5,7 +5,7 @@ from math import exp
 from typing import Any
 
 from dnb.cli.tables import Block, table
-from dnb.network.naming import text_of
+from dnb.dataset.names import text_of
 
 _MOST_LINES = 12
 
@@ -24,7 +24,7 @@ def blocks(result: Mapping[str, Any]) -> Iterator[Block]:
 
     naive = [("prior", "", of_kind("prior")[0]["log_odds"])]
     naive += _shortened([(line["column"], line["value"], line["log_odds"]) for line in of_kind("naive")])
-    yield table(["naive evidence", "value", "log-odds"], [*naive, ("log f_nb", "", result["log_f_nb"])], words=2)
+    yield table(["naive evidence", "value", "log-odds"], [*naive, ("log f_nb", "", result["log_f_nb"])], labels=2)
 
     keys = ("given", "dd_plus", "dd_minus", "ddr", "weight", "log_odds")
     factor = _shortened(
@@ -34,7 +34,7 @@ def blocks(result: Mapping[str, Any]) -> Iterator[Block]:
         factor.append(("reweighting of the naive evidence", *[""] * 5, sum(line["log_odds"] for line in reweighting)))
     if factor:
         headings = ["dependence", "given", f"dd {plus}", f"dd {minus}", "ddr", "weight", "log-odds"]
-        yield table(headings, [*factor, ("log DF", *[""] * 5, result["log_df"])], words=2)
+        yield table(headings, [*factor, ("log DF", *[""] * 5, result["log_df"])], labels=2)
     f_nb, df, f_b = (_odds(result[name]) for name in ("log_f_nb", "log_df", "log_f_b"))
     yield f"log f_b = {result['log_f_b']:.4f}. As odds, f_nb {f_nb} × DF {df} = f_b {f_b}."
 

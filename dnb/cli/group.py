@@ -8,7 +8,8 @@ import click
 
 from dnb import __version__
 from dnb.cli import commands, operations
-from dnb.errors import DnbError, printable
+from dnb.cli.options import as_flag
+from dnb.errors import DnbError, printable, spelling_options
 
 
 class _Commands(click.Group):
@@ -20,7 +21,8 @@ class _Commands(click.Group):
         logger.addHandler(handler)
         context.call_on_close(lambda: logger.removeHandler(handler))
         try:
-            return super().invoke(context)
+            with spelling_options(as_flag):
+                return super().invoke(context)
         except DnbError as error:
             raise click.ClickException(printable(str(error))) from error
         except MemoryError as error:

@@ -4,16 +4,15 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from dnb.cli import options
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
     from dnb.pipeline.outcome import Outcome
-    from dnb.registry import Entry
+    from dnb.pipeline.registry import Entry
 
 
 @click.command()
@@ -21,33 +20,12 @@ if TYPE_CHECKING:
 def init(path: str) -> None:
     """Write a commented pipeline config, by default dnb.toml."""
     from dnb.cli import terminal
-    from dnb.data.storage import create_whole
-    from dnb.pipeline.config import template
+    from dnb.io.storage.locations import create_whole
+    from dnb.pipeline.config import example_config
 
-    if not create_whole(path, template().encode()):
+    if not create_whole(path, example_config().encode()):
         raise DnbError(f"{path} exists already. Edit it, or name another file.")
     terminal.show(f"Wrote {path}. Set source, target and store in it, then: dnb run {path}")
-
-
-@click.command()
-@click.argument("source")
-@click.argument("dest")
-@click.option("--target", metavar="COL", help="CSV: the column of labels, which --label-case is about.")
-@click.option("--categorical", metavar="COL", multiple=True, help="CSV: a column that may mix numbers and text.")
-@options.reading
-def ingest(source: str, dest: str, target: str | None, categorical: tuple[str, ...], **reading: Any) -> None:
-    """Check SOURCE against one schema, and write its manifest, and any text files as Parquet, in the folder DEST."""
-    from dnb.cli import terminal
-    from dnb.data.storage import shown
-    from dnb.data.text.reading import Reading, Wanted
-    from dnb.pipeline.ingest_folder import ingest_into
-
-    if reading["label_case"] and not target:
-        raise DnbError("--label-case is about the labels. Name their column with --target.")
-    wanted = Wanted(Reading(**reading), target, categorical=categorical)
-    with terminal.engine(None, None) as engine:
-        manifest = ingest_into(source, dest, wanted, engine)
-    terminal.show(f"Checked {manifest['rows']:,} rows in {len(manifest['files']):,} files. Wrote {shown(dest)}")
 
 
 @click.command()
@@ -76,7 +54,7 @@ def schedule(config: str) -> None:
 def history(registry: str, as_json: bool) -> None:
     """Show a registry's versions, and why each was or was not published."""
     from dnb.cli import tables, terminal
-    from dnb.registry import Registry
+    from dnb.pipeline.registry import Registry
 
     entries = Registry.existing(registry).history()
     if as_json:
@@ -85,7 +63,7 @@ def history(registry: str, as_json: bool) -> None:
     rows = [
         (entry.time[:16].replace("T", " "), entry.version, entry.action, entry.reason) for entry in reversed(entries)
     ]
-    table = tables.table(["time (UTC)", "version", "action", "reason"], rows, 30, words=4)
+    table = tables.table(["time (UTC)", "version", "action", "reason"], rows, 30, labels=4)
     return terminal.show(_state(entries[-1]), table)
 
 
@@ -95,7 +73,7 @@ def history(registry: str, as_json: bool) -> None:
 def rollback(registry: str, to: str | None) -> None:
     """Make an earlier version current, and pin it until `dnb resume`."""
     from dnb.cli import terminal
-    from dnb.registry import Registry
+    from dnb.pipeline.registry import Registry
 
     terminal.show(Registry.existing(registry).rollback(to).reason)
 
@@ -105,7 +83,7 @@ def rollback(registry: str, to: str | None) -> None:
 def resume(registry: str) -> None:
     """Let candidates be published again after a rollback."""
     from dnb.cli import terminal
-    from dnb.registry import Registry
+    from dnb.pipeline.registry import Registry
 
     terminal.show(Registry.existing(registry).resume().reason)
 
@@ -177,4 +155,4 @@ def _as_json(entry: "Entry", head: "Entry") -> dict[str, object]:
     }
 
 
-COMMANDS = (init, ingest, run, schedule, history, rollback, resume, demo)
+COMMANDS = (init, run, schedule, history, rollback, resume, demo)

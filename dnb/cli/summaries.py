@@ -5,8 +5,8 @@ from statistics import pstdev
 from typing import Any
 
 from dnb.cli.tables import Block, table
-from dnb.jobs.metrics import TITLES
-from dnb.jobs.score import ScoreSummary
+from dnb.evaluation.metrics import METRIC_TITLES
+from dnb.scoring.score import ScoreSummary
 
 _MOST_CLASSES = 12
 _THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -33,11 +33,11 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
             for one in columns
         ],
         most,
-        words=2,
+        labels=2,
     )
     if edges:
         rows = [(edge["parent"], edge["child"], edge["cmi"], edge["effect"]) for edge in edges]
-        yield table(["parent", "child", "CMI (nats)", "effect"], rows, most, words=2)
+        yield table(["parent", "child", "CMI (nats)", "effect"], rows, most, labels=2)
 
 
 def scores(summary: ScoreSummary) -> Iterator[Block]:
@@ -49,7 +49,7 @@ def scores(summary: ScoreSummary) -> Iterator[Block]:
     yield f"Scored {summary.rows:,} rows with model {summary.model_version}."
     yield from _absent(summary.absent)
     yield from _unseen(summary.unseen, summary.rows)
-    yield table(["prediction", "probability in", "rows", "share"], rows, _MOST_CLASSES, words=2)
+    yield table(["prediction", "probability in", "rows", "share"], rows, _MOST_CLASSES, labels=2)
     yield f"Wrote {summary.out}"
 
 
@@ -63,7 +63,7 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
         yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
     yield from _unseen(result["unseen"], result["rows"])
 
-    rows = [(title, result[name], baseline[name]) for name, title in TITLES.items()]
+    rows = [(title, result[name], baseline[name]) for name, title in METRIC_TITLES.items()]
     rows += [("lift in the top 10%", lift["lift"], 1.0) for lift in result["lift"] if lift["top"] == 0.1]
     yield table(["metric", "model", "majority baseline"], rows)
 
@@ -91,7 +91,7 @@ def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
     yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
     yield from _left_out(first)
     columns = [*results.values(), first["baseline"]]
-    rows = [(title, *(result[name] for result in columns)) for name, title in TITLES.items()]
+    rows = [(title, *(result[name] for result in columns)) for name, title in METRIC_TITLES.items()]
     rows.append(
         ("log loss, spread over folds", *(pstdev(result["fold_log_loss"]) for result in results.values()), None)
     )
@@ -111,7 +111,7 @@ def _dependence(analysis: Mapping[str, Any], rows: int) -> Iterator[Block]:
         for edge in analysis["edges"]
     ]
     if edges:
-        yield table(["column", "given", "CMI (nats)", "mean |log ddr|", "rows decided"], edges, 8, words=2)
+        yield table(["column", "given", "CMI (nats)", "mean |log ddr|", "rows decided"], edges, 8, labels=2)
 
 
 def _count(weight: float) -> str:

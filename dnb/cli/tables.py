@@ -9,13 +9,13 @@ from dnb.errors import printable
 Block = str | Table
 
 
-def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int = 100, words: int = 1) -> Table:
-    """Up to `most` rows. The first `words` columns hold names, and the rest figures."""
+def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int = 100, labels: int = 1) -> Table:
+    """A table of up to `most` rows. The first `labels` columns hold names, and the rest figures."""
     grid = Table(box=None, padding=(0, 0, 0, 2))
     for index, heading in enumerate(headings):
-        grid.add_column(printable(heading), justify="left" if index < words else "right", overflow="fold")
+        grid.add_column(printable(heading), justify="left" if index < labels else "right", overflow="fold")
     for row in rows[:most]:
-        grid.add_row(*(printable(str(cell) if at < words else figure(cell)) for at, cell in enumerate(row)))
+        grid.add_row(*(printable(str(cell) if at < labels else figure(cell)) for at, cell in enumerate(row)))
     if len(rows) > most:
         grid.add_row(f"and {len(rows) - most:,} more")
     return grid

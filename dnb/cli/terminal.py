@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
@@ -11,17 +11,16 @@ from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-from dnb.engines.engine import Engine
-from dnb.engines.opening import open_engine
-from dnb.engines.progress import Advance, Progress, log_progress
 from dnb.errors import printable
+from dnb.progress import Advance, Progress, log_progress
 
 
-@contextmanager
-def engine(name: str | None, cluster: str | None) -> Iterator[Engine]:
-    """The engine of one command."""
-    with open_engine(name or "dask", cluster, progress=watcher()) as opened:
-        yield opened
+def run_job(job: Callable[..., Any], options: Mapping[str, Any]) -> Any:
+    """Call one of the library's jobs, with its progress shown, and on a LocalCluster if it is large."""
+    from dnb.engines.choice import ChosenEngine
+
+    with ChosenEngine(options.get("engine"), options.get("cluster"), own_cluster=True, progress=watcher()) as engine:
+        return job(**{**options, "cluster": engine})
 
 
 def watcher() -> Progress:

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.counting.arrays import indexed, is_text
-from dnb.counting.batch import Batch
-from dnb.counting.jit import Integers, kernel
+from dnb.dataset.arrays import indexed, is_text
+from dnb.dataset.batch import Batch
+from dnb.jit import Integers, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -28,7 +28,7 @@ def mixed(values: Hashes) -> Hashes:
 
 def row_hashes(batch: Batch, purpose: str) -> Hashes:
     """Hashes of where a batch's rows stand in their files. Those for different purposes are independent."""
-    seeds = [int.from_bytes(hashlib.sha256(f"{purpose}/{one.file}".encode()).digest()[:8]) for one in batch.stretches]
+    seeds = [int.from_bytes(hashlib.sha256(f"{purpose}/{one.file}".encode()).digest()[:8]) for one in batch.ranges]
     return mixed(batch.file_rows().view(np.uint64) + batch.spread(seeds, np.uint64))
 
 

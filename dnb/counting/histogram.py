@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.counting.arrays import numbers
 from dnb.counting.hashing import home_slot
-from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.labels import Outcomes, add_rows
+from dnb.dataset.arrays import numbers
+from dnb.jit import Floats, Integers, kernel
 
 Keys = NDArray[np.uint64]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dnb.counting.jit import Floats, Integers, kernel
 from dnb.counting.pairs import Tile
+from dnb.jit import Floats, Integers, kernel
 
 _PSEUDO_ROWS = 8.0  # a class
 

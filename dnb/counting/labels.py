@@ -1,6 +1,6 @@
 """The class and the weight of each row, which every count is taken by."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.counting.arrays import indexed, numbers, positions_in, same_kind, union
-from dnb.counting.batch import Batch
 from dnb.counting.hashing import row_hashes
-from dnb.counting.jit import Floats, Integers, kernel
-from dnb.errors import DnbError
+from dnb.dataset.arrays import cast_like, indexed, numbers, positions_in, same_kind, union
+from dnb.dataset.batch import Batch
+from dnb.errors import DnbError, option
+from dnb.jit import Floats, Integers, kernel
 
 MAX_CLASSES = 1_000
 
@@ -44,6 +44,46 @@ class Outcomes:
 
 
 @dataclass(frozen=True, eq=False)
+class ClassCounts:
+    """The sorted classes of some rows, the weight of each, and how many rows were counted or left out."""
+
+    labels: pa.Array
+    weights: Floats
+    rows: int = 0
+    unlabelled: int = 0
+    weightless: int = 0
+
+    @classmethod
+    def empty(cls, labels: pa.Array) -> "ClassCounts":
+        """The counts of no rows."""
+        return cls(labels, np.zeros(len(labels)))
+
+    @classmethod
+    def merged(cls, parts: Sequence["ClassCounts"], labels: pa.Array) -> "ClassCounts":
+        """Add up counts, over classes that include all of theirs."""
+        weights = np.sum([relabelled(part.weights, part.labels, labels) for part in parts], axis=0)
+        totals = np.sum([(part.rows, part.unlabelled, part.weightless) for part in parts], axis=0)
+        return cls(labels, weights, *totals.tolist())
+
+    @property
+    def shares(self) -> Floats:
+        """Each class's share of the weight."""
+        return np.asarray(self.weights / self.weights.sum())
+
+    @property
+    def row_weight(self) -> float:
+        """The mean weight of a row."""
+        return float(self.weights.sum() / max(self.rows, 1))
+
+    def plus(self, rows: "LabelledRows") -> "ClassCounts":
+        """These counts with more rows added."""
+        more = ClassCounts(
+            rows.classes, rows.outcomes.totals(), len(rows.outcomes.labels), rows.unlabelled, rows.weightless
+        )
+        return self.merged([self, more], rows.classes)
+
+
+@dataclass(frozen=True, eq=False)
 class LabelledRows:
     """The rows of a batch that count: those with a label and some weight."""
 
@@ -69,7 +109,7 @@ class Target:
 
     @property
     def columns(self) -> list[str]:
-        """What must be read to label a batch."""
+        """The columns that must be read to label a batch."""
         return [self.name] if self.weight is None else [self.name, self.weight]
 
     def label(self, batch: Batch, classes: pa.Array, *, learn: bool = False) -> LabelledRows:
@@ -97,9 +137,10 @@ class Target:
 
         with same_kind(self.name):
             codes = positions_in(classes, values, len(classes))
-        if learn and (codes == len(classes)).any():
-            classes = self.joined([classes, values.take(pc.unique(positions))])
-            codes = positions_in(classes, values, len(classes))
+            if learn and (codes == len(classes)).any():
+                met = values.take(pc.unique(positions))
+                classes = self.joined([classes, cast_like(classes, met) if len(classes) else met])
+                codes = positions_in(classes, values, len(classes))
         labels = np.empty(len(positions), np.uint16)
         translate(positions, codes.astype(np.uint16), labels)
         outcomes = Outcomes(labels, weights, len(classes))
@@ -118,7 +159,7 @@ class Target:
         if len(classes) > MAX_CLASSES:
             raise DnbError(
                 f"The target {self.name!r} has over {MAX_CLASSES:,} distinct values, so it looks continuous "
-                "or like an ID. dnb predicts classes: group the values, or choose another --target."
+                f"or like an ID. dnb predicts classes: group the values, or choose another {option('target')}."
             )
         return classes.sort()
 
@@ -142,16 +183,13 @@ def over_classes(counts: Floats) -> Floats:
     return np.asarray(reduce(np.add, np.moveaxis(counts, -1, 0)) if is_short else counts.sum(axis=-1))
 
 
-def widener(met: pa.Array, classes: pa.Array) -> Callable[[Floats], Floats]:
-    """A function that gives counts (..., class) of the classes `met` a zero for each of the other `classes`."""
-    places = positions_in(classes, met, 0)
-
-    def widen(counts: Floats) -> Floats:
-        wide = np.zeros((*counts.shape[:-1], len(classes)))
-        wide[..., places] = counts
-        return wide
-
-    return widen
+def relabelled(counts: Floats, labels: pa.Array, wanted: pa.Array) -> Floats:
+    """Counts (..., class) of the classes `labels`, laid out for the classes `wanted`. A new class gets zeros."""
+    if labels is wanted or labels.equals(wanted):
+        return counts
+    places, moved = positions_in(wanted, labels, len(wanted)), np.zeros((*counts.shape[:-1], len(wanted)))
+    moved[..., places[places < len(wanted)]] = counts[..., places < len(wanted)]
+    return moved
 
 
 @kernel

@@ -1,22 +1,22 @@
-"""Class counts for every pair of features.
+"""Class counts for every pair of views.
 
-The work is rows × pairs, so it pays to shrink the number of pairs. Small features are *packed* into one
+The work is rows × pairs, so it pays to shrink the number of pairs. Small views are *packed* into one
 joint code; each pair of packs is counted in a table that fits the CPU's cache, one class at a time; and the
-tables of the features' own pairs are summed out of it.
+tables of the views' own pairs are summed out of it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from math import isqrt
 
 import numpy as np
 
-from dnb.counting.batch import Batch
-from dnb.counting.coded import CodedRows, Coder
-from dnb.counting.jit import Floats, Integers, kernel
-from dnb.counting.reduction import Reduction, Result
+from dnb.counting.codes import CodedRows, Coder
+from dnb.dataset.batch import Batch
+from dnb.dataset.reduction import Reduction, Result
+from dnb.jit import Floats, Integers, kernel
 
 TILE_COUNTS = 1 << 23  # in one partial: 64 MiB
 _BUFFER_CODES = 1 << 25
@@ -26,20 +26,20 @@ _LARGEST_PACK = 256
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """The pairs that one pass counts: of the first `left` features with the rest, or if there are no more,
+    """The pairs that one pass counts: of the first `left` views with the rest, or if there are no more,
     among themselves. Each pair has a table (code, code) per class, and the tables lie end to end.
     """
 
-    features: Integers
+    views: Integers
     sizes: Integers
     left: int
 
     @cached_property
     def pairs(self) -> Integers:
-        """The pairs (pair, 2), as positions in `features`."""
-        if self.left == len(self.features):
+        """The pairs (pair, 2), as positions in `views`."""
+        if self.left == len(self.views):
             return np.column_stack(np.triu_indices(self.left, 1))
-        left, right = np.indices((self.left, len(self.features) - self.left)).reshape(2, -1)
+        left, right = np.indices((self.left, len(self.views) - self.left)).reshape(2, -1)
         return np.column_stack([left, self.left + right])
 
     @cached_property
@@ -53,19 +53,19 @@ class Tile:
         return np.moveaxis(cells.reshape(-1, *self.sizes[self.pairs[pair]]), 0, -1)
 
 
-def plan_tiles(features: Sequence[int], sizes: Sequence[int], class_count: int) -> list[Tile]:
-    """Cover every pair of `features` once, with tiles of at most `TILE_COUNTS` counts where one pair fits."""
+def plan_tiles(views: Sequence[int], sizes: Sequence[int], class_count: int) -> list[Tile]:
+    """Cover every pair of `views` once, with tiles of at most `TILE_COUNTS` counts where one pair fits."""
     width = isqrt(TILE_COUNTS // class_count)
-    if sum(sizes[feature] for feature in features) ** 2 <= 2 * width**2:
+    if sum(sizes[view] for view in views) ** 2 <= 2 * width**2:
         width *= 2  # A lone block has only half of the square to count.
     blocks: list[list[int]] = []
     room = 0
-    for feature in features:
-        if sizes[feature] > room:
+    for view in views:
+        if sizes[view] > room:
             blocks.append([])
             room = width
-        blocks[-1].append(feature)
-        room -= sizes[feature]
+        blocks[-1].append(view)
+        room -= sizes[view]
     tiles = []
     for left, right in combinations_with_replacement(blocks, 2):
         members = left if left is right else left + right
@@ -75,14 +75,17 @@ def plan_tiles(features: Sequence[int], sizes: Sequence[int], class_count: int) 
 
 
 def count_pairs(
-    coder: Coder, tile: Tile, has_voids: Sequence[bool], class_count: int, finalise: Callable[[Floats], Result]
+    coder: Coder, tile: Tile, class_count: int, finalise: Callable[[Floats], Result]
 ) -> Reduction[Floats, Result]:
-    """The pass that gives `finalise` a tile's counts (class, cell), over the rows where both are known.
+    """The pass that gives `finalise` a tile's counts (class, cell), over the rows where both views are known."""
+    return Reduction(partial(_fold, coder, tile, class_count), _add, finalise)
 
-    `coder` and `has_voids` go by the tile's features.
-    """
-    counter = _PairCounter(coder, tile, tile.sizes + np.array(has_voids), class_count)
-    return Reduction(counter.fold, _add, finalise)
+
+def _fold(coder: Coder, tile: Tile, class_count: int, batches: Iterable[Batch]) -> Floats:
+    counter = PairCounter(tile, class_count)
+    for batch in batches:
+        counter.add(coder(batch))
+    return counter.result()
 
 
 def _add(parts: Sequence[Floats]) -> Floats:
@@ -92,38 +95,40 @@ def _add(parts: Sequence[Floats]) -> Floats:
     return total
 
 
-@dataclass(frozen=True, eq=False)
-class _PairCounter:
-    coder: Coder
-    tile: Tile
-    radices: Integers
-    class_count: int
+class PairCounter:
+    """A running count of a tile. Rows wait until there are enough of them to repay packing."""
 
-    def fold(self, batches: Iterable[Batch]) -> Floats:
-        counts = np.zeros((self.class_count, self.tile.offsets[-1]))
-        waiting: list[CodedRows] = []
-        room = min(_BUFFER_ROWS, _BUFFER_CODES // len(self.radices))
-        for batch in batches:
-            waiting.append(self.coder(batch))
-            if sum(rows.codes.shape[1] for rows in waiting) >= room:
-                self._count(waiting, counts)
-                waiting = []
-        if waiting:
-            self._count(waiting, counts)
-        return counts
+    def __init__(self, tile: Tile, class_count: int) -> None:
+        self.tile, self.class_count = tile, class_count
+        self._counts, self._waiting = np.zeros((class_count, tile.offsets[-1])), list[CodedRows]()
+
+    def add(self, rows: CodedRows) -> None:
+        """Count more rows, whose codes are those of the tile's views."""
+        self._waiting.append(rows)
+        if sum(one.codes.shape[1] for one in self._waiting) >= min(_BUFFER_ROWS, _BUFFER_CODES // len(rows.codes)):
+            self.result()
+
+    def result(self) -> Floats:
+        """The counts (class, cell) of the rows so far."""
+        if self._waiting:
+            self._count(self._waiting, self._counts)
+            self._waiting = []
+        return self._counts
 
     def _count(self, waiting: list[CodedRows], counts: Floats) -> None:
+        highest = np.max([rows.codes.max(axis=1, initial=0) for rows in waiting], axis=0)
+        radices = self.tile.sizes + (highest >= self.tile.sizes)  # The unknown code needs room only if it occurs.
         labels = np.concatenate([rows.outcomes.labels for rows in waiting])
         places, class_starts = _places_by_class(labels, self.class_count)
         # Summing out costs the square of a pack's size, which only enough rows can repay.
-        members, starts = self._packs(min(_LARGEST_PACK, isqrt(len(labels) // (2 * self.class_count))))
+        members, starts = self._packs(radices, min(_LARGEST_PACK, isqrt(len(labels) // (2 * self.class_count))))
 
         packed = np.empty((len(starts) - 1, len(labels)), np.uint16)
         weights = None if waiting[0].outcomes.weights is None else np.empty(len(labels))
         start = 0
         for codes, outcomes in waiting:
             here = places[start : start + codes.shape[1]]
-            _pack(codes, members, starts, self.radices, here, packed)
+            _pack(codes, members, starts, radices, here, packed)
             if weights is not None:
                 weights[here] = outcomes.weights
             start += len(here)
@@ -133,29 +138,29 @@ class _PairCounter:
         wanted = np.maximum(offsets, offsets.T)[np.ix_(members, members)] >= 0
         wanted = np.logical_or.reduceat(np.logical_or.reduceat(wanted, starts[:-1]), starts[:-1], axis=1)
         packs = np.split(members, starts[1:-1])
-        pack_sizes = np.array([self.radices[pack].prod() for pack in packs])
+        pack_sizes = np.array([radices[pack].prod() for pack in packs])
         digits = np.zeros((len(members), pack_sizes.max()), np.int64)
         for pack, size in zip(packs, pack_sizes, strict=True):
-            radices = self.radices[pack, None]
-            digits[pack, :size] = np.arange(size) // (size // radices.cumprod(axis=0)) % radices
+            own = radices[pack, None]
+            digits[pack, :size] = np.arange(size) // (size // own.cumprod(axis=0)) % own
 
         joint = np.empty(pack_sizes.max() ** 2, np.uint32 if weights is None else np.float64)
         layout = (members, starts, pack_sizes, digits, self.tile.sizes, offsets)
         _count_packs(packed, weights, class_starts, np.argwhere(np.triu(wanted)), layout, joint, counts)
 
-    def _packs(self, limit: int) -> tuple[Integers, Integers]:
+    def _packs(self, radices: Integers, limit: int) -> tuple[Integers, Integers]:
         """First fit, largest first, each side of the tile apart: the members, and where each pack starts."""
         packs: list[list[int]] = []
-        for side in np.split(np.arange(len(self.radices)), [self.tile.left]):
+        for side in np.split(np.arange(len(radices)), [self.tile.left]):
             first, sizes = len(packs), list[int]()
-            for feature in side[np.argsort(-self.radices[side], kind="stable")].tolist():
-                radix = int(self.radices[feature])
+            for view in side[np.argsort(-radices[side], kind="stable")].tolist():
+                radix = int(radices[view])
                 fit = next((pack for pack, size in enumerate(sizes) if size * radix <= limit), len(sizes))
                 if fit == len(sizes):
                     sizes.append(1)
                     packs.append([])
                 sizes[fit] *= radix
-                packs[first + fit].append(feature)
+                packs[first + fit].append(view)
         return np.concatenate(packs), np.cumsum([0, *map(len, packs)])
 
 

@@ -1,17 +1,17 @@
 """A reproducible sample: each row is in or out by a hash of where it stands, at a rate set by its class."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.batch import Batch
-from dnb.counting.coded import Codes
-from dnb.counting.jit import Floats
+from dnb.counting.codes import Codes
 from dnb.counting.labels import Outcomes, Target
-from dnb.counting.reduction import Reduction, chained
 from dnb.counting.words import Bag
+from dnb.dataset.batch import Batch, Cells
+from dnb.dataset.reduction import Reduction, chained
+from dnb.jit import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,8 @@ class Sample:
     marks: np.ndarray
 
 
-Encode = Callable[[Mapping[str, pa.Array], int], Codes]
-Mark = Callable[[Mapping[str, pa.Array]], np.ndarray]
+Encode = Callable[[Cells, int], Codes]
+Mark = Callable[[Cells], np.ndarray]
 
 
 def rates_for(class_rows: Floats, size: int) -> Floats:

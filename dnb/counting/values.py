@@ -11,9 +11,9 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.arrays import indexed, positions_in, union
-from dnb.counting.jit import Floats
 from dnb.counting.labels import Outcomes, add_rows, over_classes
+from dnb.dataset.arrays import indexed, positions_in, union
+from dnb.jit import Floats
 
 _WAITING_PARTS = 16
 _WAITING_VALUES = 1 << 12

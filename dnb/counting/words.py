@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.counting.arrays import decoded, is_text
-from dnb.counting.jit import Integers, kernel
 from dnb.counting.labels import Outcomes
 from dnb.counting.values import Part, ValueCounter
+from dnb.dataset.arrays import decoded, is_text
+from dnb.jit import Integers, kernel
 
 _CHARACTERS = 0x32400  # No letter lies beyond.
 _BETWEEN, _LETTER, _ALONE = range(3)

@@ -1,10 +1,10 @@
 """The pipeline's config: one TOML file, checked whole before anything runs."""
 
+import json
 import posixpath
 import re
 import tomllib
 from contextlib import suppress
-from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
@@ -14,11 +14,21 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from dnb.data.storage import Location, accessing, locate, portable, shown
-from dnb.data.text.reading import Reading
-from dnb.errors import DnbError, suggestion
-from dnb.jobs.options import TrainOptions
-from dnb.jobs.score import MAX_REASONS
+from dnb.errors import DnbError, spelling_options, suggestion
+from dnb.io.storage.locations import accessing, locate, portable, shown
+from dnb.options import (
+    DecisionOptions,
+    Location,
+    ModelOptions,
+    RoleOptions,
+    ScoreOptions,
+    Structure,
+    TextOptions,
+    TrainOptions,
+    WeightOptions,
+    picked,
+)
+from dnb.retries import RetryPolicy
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -32,7 +42,7 @@ def _duration(value: object) -> timedelta:
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Patterns = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class _Table(BaseModel):
@@ -47,50 +57,20 @@ class _Table(BaseModel):
         return given
 
 
-class Train(_Table):
+class Train(_Table, DecisionOptions, WeightOptions, ModelOptions):
     """The options of `dnb train`, and which rows they apply to."""
 
-    structure: str | None = None
-    k: int | None = None
-    alpha: float | None = None
-    root: str | None = None
-    feature: Names = ()
-    ignore: Names = ()
-    categorical: Names = ()
-    numeric: Names = ()
-    text: Names = ()
-    sample_weight: str | None = None
-    positive: str | bool | int | float | None = None
-    threshold: float | None = None
-    costs: dict[str, dict[str, float]] | None = None
-    prior: dict[str, float] | None = None
-    max_values: int | None = None
+    structure: Structure = "auto"
     window: Duration | None = Field(default=None, gt=timedelta(0))
 
 
-class Ingest(_Table):
+class Ingest(_Table, TextOptions):
     """Which files count, how to read those of text, and what to do about bad ones."""
 
     bad_files: Literal["stop", "set aside"] = "stop"
     require_success: bool = False
-    exclude: Names = ()
-    accept: Names = ()
-    header: bool | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    decimal: Literal[".", ","] | None = None
-    day_first: bool | None = None
-    label_case: Literal["keep", "lower"] | None = None
-
-    @property
-    def reading(self) -> Reading:
-        """The keys that are about text files."""
-        return Reading.taken_from(dict(self))
-
-    @field_validator("separator")
-    @classmethod
-    def _one_character(cls, separator: str | None) -> str | None:
-        return Reading(separator=separator).separator
+    exclude: Patterns = ()
+    accept: Patterns = ()
 
 
 class Gate(_Table):
@@ -103,14 +83,11 @@ class Gate(_Table):
     max_log_loss: float | None = Field(default=None, ge=0)
 
 
-class Score(_Table):
-    """Batch scoring."""
+class Score(_Table, ScoreOptions):
+    """What to score after each run, and where the scores go."""
 
     source: str = Field(min_length=1)
     out: str = Field(min_length=1)
-    keep: Names = ()
-    reasons: int = Field(default=0, ge=0, le=MAX_REASONS)
-    allow_unseen: bool = False
 
 
 class Cluster(_Table):
@@ -131,7 +108,7 @@ class Cluster(_Table):
 
 
 class Run(_Table):
-    """When and for how long."""
+    """When a run starts, how long it may take, and what it keeps."""
 
     cron: str = "0 2 * * *"
     timezone: str = "UTC"
@@ -139,6 +116,11 @@ class Run(_Table):
     retries: int = Field(default=3, ge=0)
     retry_delay: Duration = timedelta(seconds=30)
     keep_versions: int = Field(default=30, ge=1)
+
+    @property
+    def retry_policy(self) -> RetryPolicy:
+        """How a step is tried again."""
+        return RetryPolicy([self.retry_delay.total_seconds()] * self.retries)
 
     @field_validator("timezone")
     @classmethod
@@ -157,14 +139,12 @@ class Run(_Table):
         raise ValueError(f'{cron!r} is not a cron schedule. "0 2 * * *" is every night at 02:00')
 
 
-class Config(_Table):
-    """docs/reference.md has every key. Paths are absolute once it is loaded."""
+class Config(_Table, RoleOptions):
+    """A pipeline's settings. docs/reference.md has every key. Paths are absolute once it is loaded."""
 
     source: str = Field(min_length=1)
     target: str
     store: str = Field(min_length=1)
-    time: str | None = None
-    key: str | None = None
     label_delay: Duration | None = None
     max_age: Duration | None = None
     train: Train = Train()
@@ -175,12 +155,11 @@ class Config(_Table):
     run: Run = Run()
 
     def train_options(self) -> TrainOptions:
-        """What to train with."""
-        given = self.train.model_dump(exclude={"window"}) | asdict(self.ingest.reading)
-        return TrainOptions.of(target=self.target, time=self.time, key=self.key, **given)
+        """The options of training, gathered from their tables."""
+        return picked(TrainOptions, self, self.train, self.ingest)
 
     def recorded(self) -> dict[str, Any]:
-        """What a version keeps of it: all but the cluster, whose settings can hold credentials."""
+        """What a version keeps of the config: all but the cluster, whose settings can hold credentials."""
         return self.model_dump(mode="json", exclude={"cluster"}, exclude_defaults=True)
 
 
@@ -195,9 +174,9 @@ def load_config(location: Location) -> Config:
     return config.model_copy(update=paths)
 
 
-def template() -> str:
-    """A commented config."""
-    return files(__package__).joinpath("template.toml").read_text(encoding="utf-8")
+def example_config() -> str:
+    """The text of a commented config, for a user to edit."""
+    return files(__package__).joinpath("example.toml").read_text(encoding="utf-8")
 
 
 def _parsed(location: Location) -> Config:
@@ -206,7 +185,9 @@ def _parsed(location: Location) -> Config:
         content = filesystem.cat_file(path)
     try:
         config = Config.model_validate(tomllib.loads(content.decode("utf-8-sig")))
-        config.train_options()
+        with spelling_options(as_key):
+            config.train_options()
+            picked(ScoreOptions, config.score)
     except UnicodeDecodeError as error:
         raise DnbError(f"{shown(location)} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
@@ -216,8 +197,7 @@ def _parsed(location: Location) -> Config:
     except ValidationError as error:
         raise DnbError(f"In {shown(location)}, {_problem(error)}") from None
     except DnbError as error:
-        in_keys = re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
-        raise DnbError(f"In {shown(location)}, [train]: {in_keys}") from error
+        raise DnbError(f"In {shown(location)}: {error}") from error
     return config
 
 
@@ -242,16 +222,18 @@ def _problem(error: ValidationError) -> str:
     return f"{where + ': ' if where else ''}{message}{'' if message.endswith(('?', '.')) else '.'}"
 
 
+def as_key(name: str, value: Any) -> str:
+    """An option as a config spells it, such as `ingest.day_first = true`."""
+    key = "cluster.address" if name == "cluster" else ".".join(filter(None, [_table_of(name), name]))
+    return f"`{key}`" if value is None else f"`{key} = {json.dumps(value, ensure_ascii=False)}`"
+
+
+def _table_of(key: str) -> str | None:
+    tables: dict[str, type[_Table]] = {"": Config} | {one.__name__.lower(): one for one in _Table.__subclasses__()}
+    return next((name for name, table in tables.items() if key in table.model_fields), None)
+
+
 def _where_else(key: str, here: list[str]) -> str:
-    tables: dict[str, type[_Table]] = {
-        "train": Train,
-        "ingest": Ingest,
-        "gate": Gate,
-        "score": Score,
-        "cluster": Cluster,
-        "run": Run,
-    }
-    if key in Config.model_fields:
-        return "It belongs at the top of the file, before any [table]."
-    homes = [name for name, table in tables.items() if key in table.model_fields]
-    return f"It belongs under [{homes[0]}]." if homes else suggestion(key, here)
+    if (table := _table_of(key)) is None:
+        return suggestion(key, here)
+    return f"It belongs under [{table}]." if table else "It belongs at the top of the file, before any [table]."

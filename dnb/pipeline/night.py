@@ -1,35 +1,37 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from math import inf
 from typing import Self
 
-from dnb.data.folder import Folder, to_json
-from dnb.data.models import load_network
-from dnb.data.periods import Moment, Period
-from dnb.data.storage import accessing, check_bucket, check_outside
-from dnb.engines.engine import Engine
-from dnb.engines.opening import open_engine
-from dnb.engines.progress import Progress, log_progress
+from dnb.dataset.engine import Engine
+from dnb.dataset.periods import Period
+from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError
-from dnb.network import serial
-from dnb.network.network import Network
-from dnb.pipeline.checks import Drift, check_groups
+from dnb.io.models import load_model
+from dnb.io.storage.digests import digest
+from dnb.io.storage.folder import Folder, to_json
+from dnb.io.storage.locations import accessing, check_bucket, check_outside
+from dnb.model.file.archive import model_to_bytes
+from dnb.model.file.document import version_of
+from dnb.model.fitted import FittedModel
+from dnb.options import Moment
 from dnb.pipeline.config import Config
-from dnb.pipeline.digests import digest
-from dnb.pipeline.gate import run_gate
-from dnb.pipeline.health import check_data_age, check_model_age, data_notes
-from dnb.pipeline.incumbent import Incumbent
-from dnb.pipeline.ingest import Ingested, Ingester
+from dnb.pipeline.incremental.training import train_from_scratch, train_night
+from dnb.pipeline.ingest.ingester import Ingested, Ingester
 from dnb.pipeline.outcome import Outcome, Status
 from dnb.pipeline.plan import Plan, plan_night
-from dnb.pipeline.scoring import Scored, score_new
+from dnb.pipeline.promotion.current import CurrentModel
+from dnb.pipeline.promotion.gate import run_gate
+from dnb.pipeline.promotion.verdict import Verdict
+from dnb.pipeline.registry import Entry, Registry, Version
+from dnb.pipeline.serving.batch import Scored, score_new
 from dnb.pipeline.store import CANDIDATES, MANIFEST, claim
-from dnb.pipeline.training import train_from_scratch, train_night
-from dnb.pipeline.verdict import Verdict
-from dnb.registry import Entry, Registry, Version
+from dnb.pipeline.validation.checks import Drift, check_partitions
+from dnb.pipeline.validation.health import check_data_age, check_model_age, data_notes
+from dnb.progress import Progress, log_progress
 from dnb.report.page import report
 from dnb.version import __version__
 
@@ -53,10 +55,12 @@ class Night:
         self._now = datetime.fromtimestamp(self._period.end, UTC) if self._period else now or datetime.now(UTC)
         self._store = Folder(config.store)
         self._registry = Registry.in_store(config.store)
-        self._given_engine, self._progress, self._cleanup = engine, progress, ExitStack()
-        self._own_engine: Engine | None = None
+        where = config.cluster
+        self._engine = ChosenEngine(
+            where.engine, engine or where.address, where.factory, where.arguments, own_cluster=True, progress=progress
+        )
         self._data: tuple[Ingested, Plan] | None = None
-        self._candidate: Network | None = None
+        self._candidate: FittedModel | None = None
         self._verdicts: dict[int | None, Verdict] = {}  # by the version that was current
         self.drift: list[Drift] = []
         self.notes: list[str] = []
@@ -65,20 +69,15 @@ class Night:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self._engine.close()
 
     @property
     def _is_replay(self) -> bool:
         return bool(self._period)
 
-    def _close(self) -> None:
-        """Close the cluster. The next step opens another, which may be what a failed one needs."""
-        self._own_engine = None
-        self._cleanup.close()
-
-    def forget(self) -> None:
-        """Start from the source's files again, since a passing fault may be one of them changing."""
-        self._close()
+    def reset(self) -> None:
+        """Start again from the source's files, on a new cluster, since a transient fault may lie in either."""
+        self._engine.close()
         self._data = self._candidate = None
         self._verdicts.clear()
 
@@ -86,7 +85,7 @@ class Night:
         """Pin and check the source's files, and record their manifest."""
         return self._planned()[0]
 
-    def train(self) -> Network | None:
+    def train(self) -> FittedModel | None:
         """The candidate for tonight's data; None if the registry has already judged that very data."""
         ingested, plan = self._planned()
         if self._candidate is None and self._is_replay:
@@ -125,29 +124,19 @@ class Night:
         if (current := self._registry.head().current_version) is None:
             self._note("Nothing was scored, because no model has been published.")
             return None
-        scored = score_new(self._registry.network(current), self.config, self.config.score, self._engine)
+        scored = score_new(self._registry.model(current), self.config, self.config.score, self._engine)
         self._note(
             *(f"Set aside, and not scored: {why}." for why in scored.set_aside),
-            f"Scored {scored.rows:,} rows in {len(scored.groups):,} new partitions with version {current.number}.",
+            f"Scored {scored.rows:,} rows in {len(scored.partitions):,} new partitions with version {current.number}.",
         )
         return scored
-
-    @property
-    def _engine(self) -> Engine:
-        if self._given_engine is not None:
-            return self._given_engine
-        if self._own_engine is None:
-            self._own_engine = self._cleanup.enter_context(
-                open_engine(**dict(self.config.cluster), progress=self._progress)
-            )
-        return self._own_engine
 
     @property
     def _name(self) -> str:
         """A hash of all that the candidate and its verdict depend on, but for the current model."""
         _, plan = self._planned()
-        rows = [plan.name_of(group) for group in plan.trained], [group.stamp for group in plan.judged]
-        return digest(rows, plan.description, self.config.train_options().given(), dict(self.config.gate))
+        rows = [plan.name_of(partition) for partition in plan.trained], [partition.stamp for partition in plan.judged]
+        return digest(rows, plan.description, self.config.train_options().recorded(), dict(self.config.gate))
 
     def _planned(self) -> tuple[Ingested, Plan]:
         if self._data is None:
@@ -170,31 +159,31 @@ class Night:
         ingester = Ingester(config, head.columns, self._period)
         ingested = ingester.ingest(self._engine)
         if self._is_replay and ingested.options.time is None:
-            raise DnbError("--as-of needs dates. Set `time` to a column of them, or partition the source by date.")
+            raise DnbError("A replay needs dates. Set `time` to a column of them, or partition the source by date.")
         try:
             plan = plan_night(ingested, config, self._now.timestamp(), self._period.end)
-            self.drift = check_groups(ingested, plan, config.ingest.accept)
+            self.drift = check_partitions(ingested, plan, config.ingest.accept)
         finally:
             if not self._is_replay:  # Even a broken run saves the next from reading these files again.
                 ingester.remember(ingested)
         return ingested, plan
 
-    def _kept_or_trained(self, ingested: Ingested, plan: Plan) -> Network:
+    def _kept_or_trained(self, ingested: Ingested, plan: Plan) -> FittedModel:
         """The candidate stays in the store, for a step that is run alone or again."""
         name = f"{self._name}.dnb"
         with suppress(DnbError):  # It is missing or damaged, and can be made again.
-            return load_network(self._store.url(f"{CANDIDATES}/{name}"))
+            return load_model(self._store.url(f"{CANDIDATES}/{name}"))
         candidate, how = train_night(ingested, plan, self.config, self._engine)
         self._note(f"Training {how}.")
-        self._store.write(f"{CANDIDATES}/{name}", serial.to_bytes(candidate))
+        self._store.write(f"{CANDIDATES}/{name}", model_to_bytes(candidate))
         earlier = [other for other in self._store.files(CANDIDATES) if other.endswith(".dnb") and other != name]
         self._store.remove(earlier, under=CANDIDATES)
         return candidate
 
-    def _verdict(self, candidate: Network, head: Entry) -> Verdict:
+    def _verdict(self, candidate: FittedModel, head: Entry) -> Verdict:
         if head.current not in self._verdicts:
             version = self._version_to_beat(head)
-            current = None if version is None else Incumbent.load(self._registry, version)
+            current = None if version is None else CurrentModel.load(self._registry, version)
             self._verdicts[head.current] = run_gate(
                 candidate, current, *self._planned(), self.config.gate, self._engine
             )
@@ -206,12 +195,12 @@ class Night:
             return head.current_version
         return next((one for one in reversed(head.stored) if one.published and one.since < self._period.end), None)
 
-    def _is_news(self, candidate: Network, head: Entry) -> bool:
+    def _is_news(self, candidate: FittedModel, head: Entry) -> bool:
         current = head.current_version
-        is_current = current is not None and current.model_version == serial.fingerprint(candidate)
+        is_current = current is not None and current.model_version == version_of(candidate)
         return not is_current and head.judged != self._name
 
-    def _add(self, candidate: Network, head: Entry) -> Entry | None:
+    def _add(self, candidate: FittedModel, head: Entry) -> Entry | None:
         """Gate the candidate against `head`, and log it next. None if another entry got there first."""
         verdict = self._verdict(candidate, head)
         publish = verdict.passed and not head.pinned
@@ -248,7 +237,7 @@ class Night:
         }
         return {"version.json": to_json(version), "manifest.json": to_json(ingested.manifest)}
 
-    def _report(self, candidate: Network, verdict: Verdict, publish: bool) -> dict[str, bytes]:
+    def _report(self, candidate: FittedModel, verdict: Verdict, publish: bool) -> dict[str, bytes]:
         if not publish or verdict.candidate is None:
             return {}
         page = report(

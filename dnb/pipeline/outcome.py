@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from dnb import registry
+from dnb.pipeline import registry
 
 
 class Status(StrEnum):

@@ -8,13 +8,13 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from dnb.counting.batch import Batch
-from dnb.data.periods import DAY, During, Period, day_of
+from dnb.dataset.batch import Batch
+from dnb.dataset.periods import DAY, During, Period, day_of
 from dnb.errors import DnbError
-from dnb.jobs.splits import ByHash, ByTime, Split
+from dnb.evaluation.splits import ByHash, ByTime, Split
+from dnb.io.storage.digests import digest
 from dnb.pipeline.config import Config
-from dnb.pipeline.digests import digest
-from dnb.pipeline.ingest import Group, Ingested
+from dnb.pipeline.ingest.ingester import Ingested, Partition
 
 _HASH_PARTS = 1000
 _NOISE_PARTS = 23  # coprime with those, so that a holdout has rows in each
@@ -38,7 +38,7 @@ class Holdout:
 
     @property
     def columns(self) -> list[str]:
-        """What it reads."""
+        """The columns that the choice depends on."""
         return [name for name in (self.time, self.key) if name]
 
     def __call__(self, batch: Batch) -> NDArray[np.bool_]:
@@ -52,7 +52,7 @@ class Holdout:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingRows:
     """Selects the rows to train on."""
 
     holdout: Holdout
@@ -60,7 +60,7 @@ class Training:
 
     @property
     def columns(self) -> list[str]:
-        """What it reads."""
+        """The columns that the choice depends on."""
         return [*self.holdout.columns, *(self.during.columns if self.during else [])]
 
     def __call__(self, batch: Batch) -> NDArray[np.bool_]:
@@ -70,30 +70,30 @@ class Training:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The groups with rows to train on and with rows to judge on, and how to tell those rows."""
+    """The partitions with rows to train on and with rows to judge on, and how to tell those rows."""
 
-    trained: list[Group]
-    judged: list[Group]
+    trained: list[Partition]
+    judged: list[Partition]
     holdout: Holdout
     during: During | None  # the window, up to where labels are not yet ripe
     parts: Split  # of the holdout, between which to measure noise
     description: str
 
-    def name_of(self, group: Group) -> str:
-        """A hash of a group's training rows. It stays the same while no boundary moves through the group."""
-        return self._names[group]
+    def name_of(self, partition: Partition) -> str:
+        """A hash of a partition's training rows. It stays the same while no boundary moves through the partition."""
+        return self._names[partition]
 
     @cached_property
-    def _names(self) -> dict[Group, str]:
+    def _names(self) -> dict[Partition, str]:
         rule = self.holdout.time, self.holdout.key, self.holdout.share
-        return {group: digest(group.stamp, rule, self._cuts(group)) for group in self.trained}
+        return {partition: digest(partition.stamp, rule, self._cuts(partition)) for partition in self.trained}
 
-    def _cuts(self, group: Group) -> list[float] | None:
-        """Where a group's training rows start and end, if within it; None if only those with no time are left."""
+    def _cuts(self, partition: Partition) -> list[float] | None:
+        """Where a partition's training rows start and end, if within it; None if only those with no time are left."""
         period = self.during.period if self.during else Period()
         start, end = period.start, min(period.end, self.holdout.start)
-        first, last = group.profile.span or (start, start)
-        if group.profile.span and (end <= first or start >= last + DAY):  # `last` may stand for a whole day.
+        first, last = partition.profile.span or (start, start)
+        if partition.profile.span and (end <= first or start >= last + DAY):  # `last` may stand for a whole day.
             return None
         return [start if start > first else -inf, end if end <= last else inf]
 
@@ -101,11 +101,11 @@ class Plan:
 def plan_night(ingested: Ingested, config: Config, now: float, until: float = inf) -> Plan:
     """Hold out the newest labelled periods if there are enough of them, else a share by key or by position."""
     time = ingested.options.time
-    groups = [group for group in ingested.groups if group.profile.labelled]
+    partitions = [partition for partition in ingested.partitions if partition.profile.labelled]
     usable, periods = _usable_periods(ingested, config, now, until)
     during = During(time, usable, untimed=True) if time and usable else None
-    groups = _within(groups, usable, untimed=True)
-    if not groups:
+    partitions = _within(partitions, usable, untimed=True)
+    if not partitions:
         waiting = " that is older than `label_delay`" if config.label_delay else ""
         raise DnbError(f"No row of {ingested.source.name}{waiting} has a label in {config.target!r}.")
 
@@ -114,12 +114,12 @@ def plan_night(ingested: Ingested, config: Config, now: float, until: float = in
         what = f"{holdout.share * 100:g}% of the " + (
             f"values of {config.key!r}" if config.key else "rows, by position"
         )
-        return Plan(groups, groups, holdout, during, ByHash(_NOISE_PARTS, config.key), what)
+        return Plan(partitions, partitions, holdout, during, ByHash(_NOISE_PARTS, config.key), what)
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
     name = day_of if ingested.in_days else "{:.15g}".format
     return Plan(
-        _within(groups, Period(usable.start, held[0]), untimed=True),
-        _within(groups, Period(held[0], usable.end), untimed=False),
+        _within(partitions, Period(usable.start, held[0]), untimed=True),
+        _within(partitions, Period(held[0], usable.end), untimed=False),
         Holdout(time, held[0]),
         during,
         ByTime(time, np.array(held[1:])),
@@ -134,7 +134,9 @@ def _usable_periods(ingested: Ingested, config: Config, now: float, until: float
         if value is not None and not ingested.in_days:
             raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
     ripe = min(until, ingested.first_day_after(now) if delay is None else (now - delay.total_seconds()) // DAY * DAY)
-    periods = sorted({period for group in ingested.groups for period in group.profile.periods if period < ripe})
+    periods = sorted(
+        {period for partition in ingested.partitions for period in partition.profile.periods if period < ripe}
+    )
     start = periods[-1] + DAY - window.total_seconds() if periods and window else -inf
     periods = [period for period in periods if period >= start]
     if len(periods) > _MOST_PERIODS and not ingested.in_days:
@@ -142,9 +144,9 @@ def _usable_periods(ingested: Ingested, config: Config, now: float, until: float
     return Period(start, ripe), periods
 
 
-def _within(groups: Sequence[Group], period: Period, *, untimed: bool) -> list[Group]:
-    def has_rows(group: Group) -> bool:
-        span = group.profile.span
-        return (untimed and (group.profile.untimed or not span)) or (bool(span) and period.overlaps(*span))
+def _within(partitions: Sequence[Partition], period: Period, *, untimed: bool) -> list[Partition]:
+    def has_rows(partition: Partition) -> bool:
+        span = partition.profile.span
+        return (untimed and (partition.profile.untimed or not span)) or (bool(span) and period.overlaps(*span))
 
-    return list(filter(has_rows, groups))
+    return list(filter(has_rows, partitions))

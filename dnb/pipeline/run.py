@@ -1,8 +1,6 @@
 """The order of the steps, and a way to run them without Prefect."""
 
-import logging
 import signal
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,13 +8,12 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from dnb.errors import DnbError, PassingError
+from dnb.errors import DnbError, TransientError, spelling_options
+from dnb.pipeline.config import as_key
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import Outcome, Status
 
 Step = Callable[[Night], Any]
-
-logger = logging.getLogger("dnb")
 
 
 class _OutOfTime(KeyboardInterrupt):
@@ -50,7 +47,7 @@ def run_alone(night: Night) -> Outcome:
     """Run a night in the main thread, with the config's retries and time limit."""
     try:
         with _time_limit(night.config.run.time_limit):
-            return run_steps(night, partial(_retried, night))
+            return run_steps(night, lambda step: night.config.run.retry_policy.call(partial(attempt, night, step)))
     except _OutOfTime:
         return out_of_time(night)
 
@@ -63,27 +60,18 @@ def out_of_time(night: Night) -> Outcome:
 
 
 def attempt(night: Night, step: Step) -> Any:
-    """Take a step once. After a passing fault, the next attempt starts afresh."""
+    """Take a step once, naming options by their keys. After a transient fault, the next attempt starts afresh."""
     try:
-        return step(night)
-    except PassingError:
-        night.forget()
+        with spelling_options(as_key):
+            return step(night)
+    except TransientError:
+        night.reset()
         raise
-
-
-def _retried(night: Night, step: Step) -> Any:
-    for _ in range(night.config.run.retries):
-        try:
-            return attempt(night, step)
-        except PassingError as error:
-            logger.warning("Trying again in %s: %s", night.config.run.retry_delay, error)
-            time.sleep(night.config.run.retry_delay.total_seconds())
-    return attempt(night, step)
 
 
 @contextmanager
 def _time_limit(limit: timedelta) -> Iterator[None]:
-    """By an alarm, which unlike a simulated Ctrl-C wakes a blocked call, and reaches a job in the background."""
+    """Stop the block with an alarm, which unlike a simulated Ctrl-C wakes a blocked call, and reaches a job in the background."""
 
     def stop(*_: object) -> None:
         raise _OutOfTime

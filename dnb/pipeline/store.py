@@ -1,13 +1,13 @@
 """The places in a store where a run replaces and deletes files."""
 
-from dnb.data.folder import Folder
-from dnb.data.storage import shown
 from dnb.errors import DnbError
+from dnb.io.storage.folder import Folder
+from dnb.io.storage.locations import shown
 
 MANIFEST = "manifest.json"
 COPIES = "ingested"
 CACHE = "cache"
-MEMORY = f"{CACHE}/ingest.json"
+INGEST_CACHE = f"{CACHE}/ingest.json"
 BUILD = f"{CACHE}/build.json"
 COUNTS = f"{CACHE}/counts"
 CANDIDATES = f"{CACHE}/candidates"

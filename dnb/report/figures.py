@@ -5,8 +5,8 @@ from html import escape
 from math import cos, pi, sin
 from typing import Any
 
-from dnb.jobs.metrics import Figures
-from dnb.network.naming import text_of
+from dnb.dataset.names import text_of
+from dnb.evaluation.metrics import Figures
 
 Figure = dict[str, Any]
 
@@ -15,7 +15,7 @@ _MOST_EDGES = 40
 
 
 def performance(result: Figures, current: Figures | None) -> Iterator[Figure]:
-    """ROC, precision-recall, calibration, lift and confusion."""
+    """The charts of ROC, precision and recall, calibration, lift and confusion."""
     models = [
         ("this model", result, _BLUE),
         *([("current model", current, _ORANGE)] if current else []),
@@ -53,7 +53,7 @@ def performance(result: Figures, current: Figures | None) -> Iterator[Figure]:
     yield _confusion(result)
 
 
-def network(edges: Sequence[Figures], columns: Sequence[Figures]) -> Figure:
+def edge_graph(edges: Sequence[Figures], columns: Sequence[Figures]) -> Figure:
     """The strongest edges, as arrows between columns on a circle."""
     edges = edges[:_MOST_EDGES]
     linked = {edge[end] for edge in edges for end in ("parent", "child")}

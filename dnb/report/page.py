@@ -7,10 +7,11 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from dnb.data.storage import Location, check_replaceable, write_whole
-from dnb.jobs.describe import describe
-from dnb.jobs.metrics import TITLES, Figures
-from dnb.network.network import Network
+from dnb.evaluation.metrics import METRIC_TITLES, Figures
+from dnb.io.storage.locations import check_replaceable, write_whole
+from dnb.model.explanations.describe import describe
+from dnb.model.fitted import FittedModel
+from dnb.options import Location
 from dnb.report import figures
 from dnb.report.evidence import evidence
 
@@ -18,27 +19,27 @@ _SIGNATURE = b'<meta name="generator" content="dnb">'
 
 
 def report(
-    network: Network,
+    model: FittedModel,
     result: Figures,
     current: Figures | None = None,
     verdict: str | None = None,
     drift: Sequence[Figures] = (),
 ) -> str:
     """The whole page. A pipeline also gives the `current` model's figures, its `verdict`, and new data's `drift`."""
-    model, analysis = describe(network), result.get("dependence")
+    described, analysis = describe(model), result.get("dependence")
     charts = {"performance": list(figures.performance(result, current))}
-    charts["network"] = [figures.network(model["edges"], model["columns"])] if model["edges"] else []
+    charts["edges"] = [figures.edge_graph(described["edges"], described["columns"])] if described["edges"] else []
     charts["dependence"] = [figures.dependence(analysis["points"])] if analysis else []
     return (
         _templates()
         .get_template("report.html")
         .render(
-            model=model,
+            model=described,
             result=result,
             current=current,
             verdict=verdict or _verdict(result),
             drift=drift,
-            evidence=evidence(network),
+            evidence=evidence(model),
             charts=charts,
             plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
         )
@@ -46,7 +47,7 @@ def report(
 
 
 def model_view(description: Figures) -> str:
-    """A model, for a notebook."""
+    """A model's description as HTML, for a notebook."""
     return (
         _templates()
         .from_string('{% import "parts.html" as parts %}{{ parts.model(model, 10) }}')
@@ -55,7 +56,7 @@ def model_view(description: Figures) -> str:
 
 
 def evaluation_view(result: Figures) -> str:
-    """An evaluation, for a notebook."""
+    """An evaluation as HTML, for a notebook."""
     view = '{% import "parts.html" as parts %}<p>{{ verdict }}</p>{{ parts.metrics(result, None) }}'
     return _templates().from_string(view).render(result=result, verdict=_verdict(result))
 
@@ -65,10 +66,10 @@ def check_report_destination(location: Location) -> None:
     check_replaceable(location, "report", lambda start: _SIGNATURE in start)
 
 
-def write_report(location: Location, network: Network, result: Figures) -> None:
+def write_report(location: Location, model: FittedModel, result: Figures) -> None:
     """Write the page, whole or not at all."""
     check_report_destination(location)
-    write_whole(location, report(network, result).encode())
+    write_whole(location, report(model, result).encode())
 
 
 def _verdict(result: Figures) -> str:
@@ -81,5 +82,5 @@ def _verdict(result: Figures) -> str:
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("dnb.report", "."), autoescape=True, trim_blocks=True)
     environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
-    environment.globals["titles"] = TITLES
+    environment.globals["titles"] = METRIC_TITLES
     return environment

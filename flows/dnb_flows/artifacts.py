@@ -5,25 +5,25 @@ import re
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from dnb.errors import printable
-from dnb.pipeline.ingest import Ingested
+from dnb.pipeline.ingest.ingester import Ingested
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import Outcome
-from dnb.pipeline.verdict import Verdict
+from dnb.pipeline.promotion.verdict import Verdict
 
 _METRICS = ("log_loss", "auc", "average_precision", "accuracy", "balanced_accuracy", "brier", "calibration_error")
-_NEWEST_GROUPS = 30
+_NEWEST_PARTITIONS = 30
 
 
 def data(night: Night, ingested: Ingested) -> None:
     """The newest partitions' rows, label coverage and drift."""
     rows = [
         {
-            "partition": group.name,
-            "rows": group.profile.rows,
-            "label coverage": group.profile.coverage,
-            "drifted": ", ".join(drift.column for drift in night.drift if drift.group == group.name),
+            "partition": partition.name,
+            "rows": partition.profile.rows,
+            "label coverage": partition.profile.coverage,
+            "drifted": ", ".join(drift.column for drift in night.drift if drift.partition == partition.name),
         }
-        for group in ingested.groups[-_NEWEST_GROUPS:]
+        for partition in ingested.partitions[-_NEWEST_PARTITIONS:]
     ]
     create_table_artifact(rows, key="dnb-data", description=_text(" ".join(night.notes)) or None)
 

@@ -9,7 +9,7 @@ from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.timeout import timeout
 
-from dnb.errors import DnbError, PassingError
+from dnb.errors import DnbError, TransientError
 from dnb.pipeline.config import load_config
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import Outcome, Status
@@ -118,7 +118,7 @@ def _take(night: Night, step: Step) -> Any:
         persist_result=False,
         retries=night.config.run.retries,
         retry_delay_seconds=night.config.run.retry_delay.total_seconds(),
-        retry_condition_fn=lambda task, task_run, state: isinstance(state.data, PassingError),
+        retry_condition_fn=lambda task, task_run, state: isinstance(state.data, TransientError),
     )
     def work() -> None:
         results.append(attempt(night, step))

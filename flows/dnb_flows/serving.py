@@ -9,10 +9,10 @@ from prefect.schedules import Cron
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
-from dnb.data.storage import portable, shown
 from dnb.errors import DnbError
+from dnb.io.storage.digests import digest
+from dnb.io.storage.locations import portable, shown
 from dnb.pipeline.config import load_config
-from dnb.pipeline.digests import digest
 from dnb.pipeline.outcome import Outcome
 from dnb_flows.flows import BrokenRunError, pipeline
 

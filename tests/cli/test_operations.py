@@ -1,15 +1,12 @@
 import json
 import re
-from contextlib import nullcontext
 from pathlib import Path
 
 import click
 import pytest
 
 import dnb
-from dnb.cli import main, terminal
-from dnb.engines.dask import DaskEngine
-from dnb.pipeline import night
+from dnb.cli import main
 from tests.pipeline.support import Pipeline, partition, rows
 from tests.support import assert_refused, invoke, run, snapshot, write_damaged
 
@@ -25,9 +22,7 @@ def _alone_in_a_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def pipeline(tmp_path, monkeypatch):
-    for module in night, terminal:  # The demo starts a real cluster.
-        monkeypatch.setattr(module, "open_engine", lambda *_, **__: nullcontext(DaskEngine()))
+def pipeline(tmp_path):
     Path("dnb.toml").write_text(CONFIG)
     pipeline = Pipeline(tmp_path)
     pipeline.put_days(range(6))

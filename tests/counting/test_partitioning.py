@@ -11,19 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dnb
-from dnb.data.files import FileSource
-from dnb.jobs.options import TrainOptions
-from dnb.jobs.train import train
+from dnb.dataset.engine import Engine
+from dnb.progress import log_progress
 from tests.support import STRUCTURES, added, assert_close, assert_same_model, chain, column_of, proba, write_split
 
 seeds = st.integers(0, 2**32 - 1)
 
 
-class ShufflingEngine:
+class ShufflingEngine(Engine):
     """Folds each batch alone, and merges pickled partials in a random tree, an empty one among them."""
 
     def __init__(self, seed):
-        self.random = random.Random(seed)
+        self.random, self.progress = random.Random(seed), log_progress
 
     def reduce(self, scan, reduction, title):
         batches = [batch for piece in scan.split(3) for batch in piece.batches(use_threads=False)]
@@ -50,9 +49,7 @@ def assert_any_layout_gives_the_same_model(table, data, folder, **options):
         use_dictionary=data.draw(st.booleans(), label="dictionaries"),
     )
     assert_same_model(dnb.train(folder, "y", **options), expected)
-    assert_same_model(
-        dnb.Model(train(FileSource(folder), TrainOptions("y", **options), ShufflingEngine(seed))), expected
-    )
+    assert_same_model(dnb.train(folder, "y", cluster=ShufflingEngine(seed), **options), expected)
 
 
 @given(st.data(), st.sampled_from(STRUCTURES))

@@ -13,7 +13,7 @@ from moto.server import ThreadedMotoServer
 from s3fs import S3FileSystem
 
 from benchmarks.servers import free_ports
-from dnb.engines.spark_sessions import spark_session
+from dnb.engines.spark.sessions import spark_session
 from tests.engines.support import LOOPBACK, TABLE
 from tests.support import write_split
 
@@ -49,8 +49,8 @@ def bucket(s3, files):
 @pytest.fixture
 def _small_pieces(monkeypatch):
     """Even a small table is several tasks."""
-    monkeypatch.setattr("dnb.data.source.batch_rows", lambda columns: 1)
-    monkeypatch.setattr("dnb.data.source._PIECE_ROWS", 600)
+    monkeypatch.setattr("dnb.dataset.source.batch_rows", lambda columns: 1)
+    monkeypatch.setattr("dnb.dataset.source._PIECE_ROWS", 600)
 
 
 @pytest.fixture(scope="package")

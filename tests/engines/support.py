@@ -14,12 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dnb
-from dnb.data.opening import open_source
-from dnb.engines.engine import Engine
-from dnb.jobs.evaluate import evaluate
-from dnb.jobs.options import TrainOptions
-from dnb.jobs.score import score
-from dnb.jobs.train import train
+from dnb.dataset.engine import Engine
 from tests.support import added, assert_same_model, chain
 
 TABLE = added(chain(1200, classes=3, missing=0.05), number=np.random.default_rng(0).normal(size=1200))
@@ -63,20 +58,18 @@ def assert_same_evaluation(actual, expected):
 
 
 def train_on(engine, data, structure):
-    return dnb.Model(train(open_source(data), TrainOptions.of(target="y", structure=structure), engine))
+    return dnb.train(data, "y", structure=structure, cluster=engine)
 
 
 def assert_undisturbed(engine, data, structure, folder):
     """Training, scoring and evaluating on `engine` give what they do on this process's threads."""
     model = dnb.train(data, "y", structure=structure)
     assert_same_model(train_on(engine, data, structure), model)
-    summary = score(model.network, open_source(data), folder / "actual", engine)
+    summary = dnb.score(model, data, folder / "actual", cluster=engine)
     assert summary.predicted == dnb.score(model, data, folder / "expected").predicted
     assert_same_scores(folder / "actual", folder / "expected")
     assert [path.name for path in (folder / "actual").iterdir() if path.suffix != ".parquet"] == ["_SUCCESS"]
-    assert_same_evaluation(
-        dnb.Evaluation(evaluate(model.network, open_source(data), None, engine)), dnb.evaluate(model, data)
-    )
+    assert_same_evaluation(dnb.evaluate(model, data, cluster=engine), dnb.evaluate(model, data))
 
 
 @dataclass
@@ -91,5 +84,6 @@ class Meddled(Engine):
         self.passes += 1
         return self.engine.reduce(scan, replace(reduction, fold=self.meddle(self.passes, reduction.fold)), title)
 
-    def working(self, title):
-        return self.engine.working(title)
+    @property
+    def progress(self):
+        return self.engine.progress

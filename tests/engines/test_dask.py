@@ -9,9 +9,9 @@ import pytest
 from distributed import get_task_stream
 
 import dnb
-from dnb.data.files import FileSource
-from dnb.data.memory import MemorySource
-from dnb.engines.dask import DaskEngine
+from dnb.engines.dask.engine import DaskEngine
+from dnb.io.frames.memory import MemorySource
+from dnb.io.opening import open_source
 from tests.support import (
     STRUCTURES,
     added,
@@ -67,7 +67,7 @@ def test_a_mistake_found_on_a_worker_is_one_message(remote, tmp_path):
 
 @pytest.mark.parametrize("address", ["tcp://{}", "nonsense://{}"])
 def test_an_unreachable_cluster_is_one_message(address, dead_address, data, tmp_path, monkeypatch):
-    monkeypatch.setattr("dnb.engines.clusters._SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("dnb.engines.dask.clusters._SECONDS_TO_CONNECT", 0.3)
     options = ["--target", "y", "--structure", "nb", "--out", tmp_path / "model"]
     assert_refused(
         invoke("train", data, *options, "--cluster", address.format(dead_address)), dead_address, "--cluster"
@@ -88,26 +88,26 @@ def test_the_local_cluster_listens_on_loopback_only(cores, monkeypatch):
         sockets = [socket for process in processes for socket in process.net_connections()]
         return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
 
-    monkeypatch.setattr("dnb.engines.clusters.CPU_COUNT", cores)
+    monkeypatch.setattr("dnb.engines.dask.clusters.CPU_COUNT", cores)
     before = listening()
     with dnb.local_cluster():
         assert {address.ip for address in listening() - before} == {"127.0.0.1"}
 
 
 def test_the_local_cluster_has_a_thread_for_every_core(monkeypatch):
-    monkeypatch.setattr("dnb.engines.clusters.CPU_COUNT", 9)
+    monkeypatch.setattr("dnb.engines.dask.clusters.CPU_COUNT", 9)
     with dnb.local_cluster() as client:
         assert sum(client.nthreads().values()) >= 9
 
 
 @pytest.mark.parametrize("held", ["in memory", "in one row group"])
 def test_one_big_table_is_shared_among_threads_and_each_row_is_met_once(held, tmp_path, monkeypatch):
-    monkeypatch.setattr("dnb.engines.dask.CPU_COUNT", 3)
+    monkeypatch.setattr("dnb.engines.dask.engine.CPU_COUNT", 3)
     rows, threads, all_busy = 2_000_000, set(), threading.Event()
     table = pa.table({"n": np.arange(rows, dtype=np.int32)})
     source = MemorySource(table)
     if held == "in one row group":
-        source = FileSource(write(tmp_path / "big.parquet", table, row_group_size=rows))
+        source = open_source(write(tmp_path / "big.parquet", table, row_group_size=rows))
 
     def collect(batches):
         met = []

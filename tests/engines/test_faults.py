@@ -10,11 +10,9 @@ import pytest
 from distributed import Client, Future, LocalCluster
 
 import dnb
-from dnb.data.opening import open_source
-from dnb.engines.dask import DaskEngine
-from dnb.engines.spark import SparkEngine
+from dnb.engines.dask.engine import DaskEngine
+from dnb.engines.spark.engine import SparkEngine
 from dnb.errors import SourceChangedError
-from dnb.jobs.score import score
 from tests.engines.support import LOOPBACK, TABLE, Meddled, assert_undisturbed, train_on, until
 from tests.support import assert_same_model, snapshot, write
 
@@ -109,5 +107,5 @@ def test_a_failed_overwrite_keeps_the_earlier_scores_whole(files, tmp_path):
     dnb.score(model, files, tmp_path)
     before = snapshot(tmp_path)
     with pytest.raises(MemoryError):
-        score(model.network, open_source(files), tmp_path, Meddled(DaskEngine(), failing), overwrite=True)
+        dnb.score(model, files, tmp_path, cluster=Meddled(DaskEngine(), failing), overwrite=True)
     assert snapshot(tmp_path) == before

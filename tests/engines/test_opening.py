@@ -10,15 +10,15 @@ from distributed import LocalCluster, get_worker
 from distributed.core import Status
 
 import dnb
-from dnb.data.opening import open_source
-from dnb.engines.dask import active_client
-from dnb.engines.opening import open_engine
+from dnb.engines.choice import ChosenEngine
+from dnb.engines.dask.engine import active_client
+from dnb.io.opening import open_source
 from tests.engines.support import LOOPBACK, has_ended, python, until
-from tests.support import run
+from tests.support import chain, run
 
 STALLED_COMMAND = """
 import pathlib, signal, sys, time
-import dnb.data.source, dnb.engines.clusters, dnb.jobs.score
+import dnb.dataset.source, dnb.engines.dask.clusters, dnb.scoring.score
 from dnb.cli import main
 
 def stall(batches, started=pathlib.Path("started").resolve()):
@@ -26,9 +26,9 @@ def stall(batches, started=pathlib.Path("started").resolve()):
     time.sleep(600)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits none.
-dnb.engines.clusters.CPU_COUNT = 9  # which takes worker processes
-dnb.data.source.batch_rows, dnb.data.source._PIECE_ROWS = lambda columns: 1, 600  # so that the job counts as large
-dnb.jobs.score._Writer.write = staticmethod(stall)
+dnb.engines.dask.clusters.CPU_COUNT = 9  # which takes worker processes
+dnb.dataset.source.batch_rows, dnb.dataset.source._PIECE_ROWS = lambda columns: 1, 600  # so that the job counts as large
+dnb.scoring.score._Writer.write = staticmethod(stall)
 main()
 """
 
@@ -57,8 +57,13 @@ def test_a_pipeline_opens_its_cluster_and_closes_it(files, tmp_path):
 
 
 def test_the_cluster_is_closed_when_the_job_fails():
-    with pytest.raises(KeyboardInterrupt), open_engine(factory=FACTORY, arguments={"n_workers": 0}):
-        raise KeyboardInterrupt
+    def interrupted():
+        with ChosenEngine(factory=FACTORY, arguments={"n_workers": 0}) as engine:
+            engine.map(open_source(chain()).scan(["y"]), list, "A pass")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
     assert RecordedCluster.made[-1].status == Status.closed
 
 
@@ -66,8 +71,8 @@ def test_the_cluster_is_closed_when_the_job_fails():
     ("factory", "message"), [("no_such_package.Cluster", "Install its package"), (FACTORY, "did not take its")]
 )
 def test_a_wrong_factory_is_named(factory, message):
-    with pytest.raises(dnb.DnbError, match=f"{factory}.*{message}"), open_engine(factory=factory):
-        pass
+    with pytest.raises(dnb.DnbError, match=f"{factory}.*{message}"), ChosenEngine(factory=factory) as engine:
+        engine.map(open_source(chain()).scan(["y"]), list, "A pass")
 
 
 @pytest.mark.parametrize("engine", ["dask", "spark"])
@@ -89,11 +94,11 @@ def test_ctrl_c_leaves_no_process_and_no_scores(engine, files, tmp_path, request
 
 def test_this_machines_cluster_starts_for_the_first_large_pass_and_is_closed_after(files, monkeypatch):
     scan, before = open_source(files).scan(["y"]), active_client()
-    with open_engine() as engine:
+    with ChosenEngine(own_cluster=True) as engine:
         engine.map(scan, list, "A small pass")
         assert active_client() is before
-        monkeypatch.setattr("dnb.data.source.batch_rows", lambda columns: 1)
-        monkeypatch.setattr("dnb.data.source._PIECE_ROWS", 600)
+        monkeypatch.setattr("dnb.dataset.source.batch_rows", lambda columns: 1)
+        monkeypatch.setattr("dnb.dataset.source._PIECE_ROWS", 600)
         assert set(engine.map(scan, lambda _: type(get_worker()).__name__, "A large pass")) == {"Worker"}
         client = active_client()
     assert client.status == "closed"

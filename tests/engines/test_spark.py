@@ -11,8 +11,8 @@ import pytest
 
 import dnb
 from dnb.builds import build_reporter
-from dnb.data.opening import open_source
-from dnb.engines.spark import SparkEngine
+from dnb.engines.spark.engine import SparkEngine
+from dnb.io.opening import open_source
 from tests.engines.support import TABLE, assert_same_evaluation, python, until
 from tests.support import (
     assert_close,
@@ -109,7 +109,7 @@ def test_a_result_that_the_driver_loses_does_not_replace_earlier_scores(spark, f
 
 @pytest.mark.usefixtures("_small_pieces")
 def test_rounds_of_merges_keep_every_piece_once_and_in_order(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("dnb.engines.spark._FAN_IN", 2)
+    monkeypatch.setattr("dnb.engines.spark.engine._FAN_IN", 2)
     source = open_source(write_split(tmp_path, pa.table({"n": range(3000)}), range(500, 3000, 500)))
     firsts = SparkEngine(spark).map(source.scan(["n"]), lambda batches: [batch.position for batch in batches], "")
     assert firsts == [[start] for start in range(0, 3000, 500)]

@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from dnb.registry import Registry
+from dnb.pipeline.registry import Registry
 from tests.support import chain
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import dnb
-from dnb.data.folder import Folder
-from dnb.engines.opening import open_engine
-from dnb.network import serial
+from dnb.engines.choice import ChosenEngine
+from dnb.io.storage.folder import Folder
+from dnb.model.file.document import version_of
 from dnb.pipeline.config import Config, load_config
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import Status
@@ -72,14 +72,14 @@ def test_eight_racing_publishers_lose_no_version(s3, tmp_path, monkeypatch):
         return create(folder, name, content)
 
     monkeypatch.setattr(Folder, "create", create_together)
-    with open_engine() as engine:
+    with ChosenEngine() as engine:
         nights = []
         for seed in range(racers):
             s3.pipe_file(f"{project.root}/data-{seed}/part-{seed}.parquet", parquet(chain(2000, seed=seed)))
             places = {"source": f"s3://{project.root}/data-{seed}", "store": f"s3://{project.root}/store"}
             config = Config(**places, target="y", key="x3", train={"structure": "nb"}, gate={"holdout": 0.5})
             nights.append(Night(config, engine=engine))
-        candidates = [serial.fingerprint(night.train()) for night in nights]
+        candidates = [version_of(night.train()) for night in nights]
         with ThreadPoolExecutor(racers) as pool:
             outcomes = list(pool.map(Night.publish, nights))
 
@@ -87,7 +87,7 @@ def test_eight_racing_publishers_lose_no_version(s3, tmp_path, monkeypatch):
     history, head = registry.history(), registry.head()
     assert len(set(candidates)) == racers
     assert [entry.version for entry in history] == list(range(1, racers + 1))
-    assert [serial.fingerprint(registry.network(head.find(outcome.version))) for outcome in outcomes] == candidates
+    assert [version_of(registry.model(head.find(outcome.version))) for outcome in outcomes] == candidates
     assert len(s3.glob(f"{project.root}/store/models/versions/*/model.dnb")) == racers
     for earlier, entry in pairwise(history):
         assert f"version {earlier.current}'s" in entry.reason  # Each loser was gated again, against the winner.

@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 import dnb
-from dnb.data import file_scan, files
-from dnb.engines.dask import DaskEngine
+from dnb.engines.dask.engine import DaskEngine
+from dnb.io.parquet import scan as file_scan
+from dnb.io.parquet import source as files
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
+from dnb.pipeline.registry import Registry
 from dnb.pipeline.run import run_steps
-from dnb.registry import Registry
 from tests.support import added, chain, write
 
 

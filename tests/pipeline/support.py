@@ -6,11 +6,11 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from dnb.engines.dask import DaskEngine
+from dnb.engines.dask.engine import DaskEngine
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
+from dnb.pipeline.registry import Registry
 from dnb.pipeline.run import run_alone
-from dnb.registry import Registry
 from tests.support import added, chain, write
 
 NOW = datetime(2024, 3, 1, tzinfo=UTC)
@@ -59,8 +59,8 @@ class Pipeline:
         with self.night(**settings) as night:
             return run_alone(night)
 
-    def network(self, version):
-        return self.registry.network(self.registry.head().find(version))
+    def model(self, version):
+        return self.registry.model(self.registry.head().find(version))
 
     def document(self, version, name="version"):
         return self.registry.document(self.registry.head().find(version), name)

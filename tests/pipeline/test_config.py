@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from dnb import DnbError
 from dnb.pipeline import config
-from dnb.pipeline.config import Config, load_config, template
+from dnb.pipeline.config import Config, example_config, load_config
 
 SMALLEST = 'source = "data"\ntarget = "y"\nstore = "store"\n'
 TABLES = config.Train, config.Ingest, config.Gate, config.Score, config.Cluster, config.Run
@@ -26,7 +26,7 @@ def load(tmp_path):
 def test_three_keys_are_enough_for_a_nightly_run_in_utc(load):
     loaded = load(SMALLEST)
     assert (loaded.run.cron, loaded.run.timezone, loaded.score) == ("0 2 * * *", "UTC", None)
-    assert loaded.train_options().given() == {"target": "y"}
+    assert loaded.train_options().recorded() == {"target": "y"}
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_three_keys_are_enough_for_a_nightly_run_in_utc(load):
         ("min_auc = 0.7", "It belongs under [gate]."),
         ('[train]\nkey = "id"', "It belongs at the top of the file"),
         ('[train]\nstructure = "tna"', "Did you mean 'tan'?"),
-        ("[train]\nk = 2", "k does not apply to the structure 'auto'"),
-        ('[train]\nsample_weight = "y"', "target and sample_weight both name 'y'"),
+        ("[train]\nk = 2", "`train.k` does not apply to the structure 'auto'"),
+        ('[train]\nsample_weight = "y"', "`target` and `train.sample_weight` both name 'y'"),
         ("[gate]\nholdout = 10", "gate.holdout: Input should be less than or equal to 0.5"),
         ('[score]\nsource = "new"', "the key 'score.out' is missing"),
         ('[score]\nsource = "new"\nout = ""', "score.out"),
@@ -98,9 +98,9 @@ def test_no_credential_is_shown_or_recorded(load):
     assert "hunter2" not in str(load(SMALLEST + '[cluster]\nfactory = "a.B"\narguments.token = "hunter2"').recorded())
 
 
-def test_the_template_loads_as_it_is_and_with_its_examples_switched_on(load):
-    assert load(template()).target == "label"
-    loaded = load(re.sub(r"(?m)^# (?!address)(\w+ = |\[)", r"\1", template()))
+def test_the_example_loads_as_it_is_and_with_its_examples_switched_on(load):
+    assert load(example_config()).target == "label"
+    loaded = load(re.sub(r"(?m)^# (?!address)(\w+ = |\[)", r"\1", example_config()))
     assert (loaded.gate.min_auc, loaded.score.reasons, loaded.run) == (0.7, 3, config.Run())
 
 

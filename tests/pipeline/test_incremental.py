@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dnb
-from dnb.pipeline.training import train_from_scratch
+from dnb.pipeline.incremental.training import train_from_scratch
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, watch_files, with_amount
 from tests.support import added, chain, column_of, write, write_split
 
@@ -84,7 +84,7 @@ def test_rows_with_no_time_are_trained_on_once_however_the_holdout_jumps(tmp_pat
     feed = Feed(tmp_path, dated=False).fill(range(16))
     feed.days[15] = a_few(feed.days[15], "date", None)
     write(feed.source / feed.name(15), feed.days[15])
-    assert feed.train()[0].network.facts.rows == 14 * 400 + 12
+    assert feed.train()[0].fitted.counts.classes.rows == 14 * 400 + 12
     assert_exact(feed.fill([16, 17]))
 
 
@@ -121,10 +121,10 @@ def test_fractional_weights_and_rows_without_labels(tmp_path):
     model, note = feed.fill([12], day).train()
     scratch = feed.from_scratch(range(11))
     assert ONLY_NEW in note
-    assert model.network.facts.unlabelled == scratch.network.facts.unlabelled == 11 * 12
-    assert model.network.facts.weightless == scratch.network.facts.weightless
-    for ours, theirs in zip(model.network.families, scratch.network.families, strict=True):
-        np.testing.assert_allclose(ours.counts.counts, theirs.counts.counts, rtol=1e-12)
+    assert model.fitted.counts.classes.unlabelled == scratch.fitted.counts.classes.unlabelled == 11 * 12
+    assert model.fitted.counts.classes.weightless == scratch.fitted.counts.classes.weightless
+    for ours, theirs in zip(model.fitted.counts.tables.values(), scratch.fitted.counts.tables.values(), strict=True):
+        np.testing.assert_allclose(ours.counts, theirs.counts, rtol=1e-12)
 
 
 @pytest.mark.parametrize("structure", ["nb", "tan", "kdb", "auto"])
@@ -185,7 +185,7 @@ def emptied(feed):
         (shifted, "column 'x3' drifted"),
         (emptied, "the columns changed"),
         (lambda feed: feed.deliver(5, added(rows_of(5), x0=[f"n{row % 9}" for row in range(400)])), "passed a limit"),
-        (lambda feed: next(feed.store.rglob("template.dnb")).write_text("damaged") and feed.fill([12]), "no counts"),
+        (lambda feed: next(feed.store.rglob("base.dnb")).write_text("damaged") and feed.fill([12]), "no counts"),
         (lambda feed: (feed.store / "cache/build.json").write_text("{") and feed.fill([12]), "no counts"),
     ],
 )
@@ -225,7 +225,7 @@ def test_auto_stays_within_a_hundredth_of_from_scratch(tmp_path):
     model, note = feed.fill(range(18, 22), day).train()
     test = day(99, 20_000)
     assert ONLY_NEW in note
-    assert model.network.facts.rows == 20_000
+    assert model.fitted.counts.classes.rows == 20_000
     assert dnb.evaluate(model, test)["log_loss"] < 1.01 * dnb.evaluate(feed.from_scratch(range(20)), test)["log_loss"]
 
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from dnb.data import file_scan, files
+from dnb.io.parquet import scan as file_scan
+from dnb.io.parquet import source as files
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows
 from tests.support import added, snapshot, write_damaged
 
@@ -23,7 +24,7 @@ def pipeline(tmp_path):
 
 
 def features(pipeline, version):
-    return [column.name for column in pipeline.network(version).columns]
+    return [column.name for column in pipeline.model(version).encoders]
 
 
 def test_ingest_records_a_manifest_and_copies_nothing(pipeline):
@@ -75,7 +76,7 @@ def test_a_bad_file_stops_the_run_by_name_or_is_set_aside_until_it_is_replaced(p
     assert_ended(outcome, "published")
     assert [note for note in outcome.notes if note.startswith("Set aside") and "a.parquet" in note]
     assert list(pipeline.document(1, "manifest")["set_aside"]) == ["a.parquet"]
-    assert pipeline.network(1).class_counts.tolist() == sound.class_counts.tolist()
+    assert pipeline.model(1).counts.classes.weights.tolist() == sound.counts.classes.weights.tolist()
 
     pipeline.put("a.parquet", rows(9))
     pipeline.run(ingest=SET_ASIDE)

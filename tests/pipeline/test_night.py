@@ -4,10 +4,10 @@ import threading
 import pytest
 
 import dnb
-from dnb.errors import DnbError, PassingError
+from dnb.errors import DnbError, TransientError
 from dnb.pipeline import night as steps
 from dnb.pipeline.night import Night
-from dnb.registry import Registry
+from dnb.pipeline.registry import Registry
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows
 from tests.support import snapshot, write
 
@@ -41,7 +41,7 @@ def test_a_version_holds_its_data_config_metrics_and_library_version(pipeline):
     version = pipeline.document(1)
     assert version["dnb_version"] == dnb.__version__
     assert (version["config"]["target"], version["config"]["train"]) == ("y", {"structure": "nb"})
-    assert (version["evaluation"]["rows"], pipeline.network(1).class_counts.sum()) == (900, 1800)
+    assert (version["evaluation"]["rows"], pipeline.model(1).counts.classes.weights.sum()) == (900, 1800)
     assert list(pipeline.document(1, "manifest")["files"]) == [f"{partition(day)}/part.parquet" for day in range(9)]
 
 
@@ -151,8 +151,8 @@ def test_retention_follows_the_config_and_spares_the_current_model(pipeline):
 @pytest.mark.parametrize(
     ("errors", "status", "tries"),
     [
-        ([PassingError("away")] * 2, "published", 3),
-        ([PassingError("away")] * 3, "broken", 3),
+        ([TransientError("away")] * 2, "published", 3),
+        ([TransientError("away")] * 3, "broken", 3),
         ([DnbError("bad")], "broken", 1),
     ],
 )

@@ -42,7 +42,7 @@ def test_only_new_partitions_are_scored_even_by_a_new_model(pipeline):
     arrive(pipeline, 1)
     assert "Scored 50 rows in 1 new partitions with version 2." in pipeline.run().notes
     assert snapshot(pipeline.folder / "scores" / partition(0)) == before
-    assert pipeline.night().score().groups == []
+    assert pipeline.night().score().partitions == []
     assert scored_ids(pipeline) == [*range(50), *range(1000, 1050)]
 
 
@@ -59,7 +59,7 @@ def test_a_partition_that_changes_is_replaced(pipeline, count):
 def test_a_partition_whose_scoring_was_cut_short_is_scored_again(pipeline):
     pipeline.run()
     (pipeline.folder / "scores" / partition(0) / "_SUCCESS").unlink()
-    assert pipeline.night().score().groups == [partition(0)]
+    assert pipeline.night().score().partitions == [partition(0)]
     assert scored_ids(pipeline) == list(range(50))
 
 

@@ -6,11 +6,11 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
 
-from dnb.data.text import convert
-from dnb.engines.dask import DaskEngine
+from dnb.engines.dask.engine import DaskEngine
+from dnb.io.text import convert
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
-from tests.jobs.test_words import messages
+from tests.learn.test_words import messages
 from tests.pipeline.support import Pipeline, assert_ended, day, partition, rows
 from tests.support import added, snapshot
 
@@ -41,12 +41,13 @@ def test_each_file_is_converted_once_and_its_words_and_dates_are_counted(pipelin
     assert_ended(pipeline.run(), "nothing new")
     # Alone, this file's codes would be numbers.
     put_csv(pipeline.data / partition(8) / "rows.csv", added(delivery(8), code=["12", "120"] * 150))
-    network = pipeline.night().train()
+    model = pipeline.night().train()
     assert len(converted) == 1
-    columns = {column.name: column for column in network.columns}
-    assert {"code", "seen.weekday", "seen.hour"} <= columns.keys()
-    prizes = columns["note"].counts[columns["note"].coding.values.index("prize").as_py()]
-    assert prizes.tolist() == [0, network.class_counts[1]]
+    places = {encoder.name: at for at, encoder in enumerate(model.encoders)}
+    assert {"code", "seen.weekday", "seen.hour"} <= places.keys()
+    prize = model.encoders[places["note"]].coding.values.index("prize").as_py()
+    prizes = model.counts.columns[places["note"]][prize]
+    assert prizes.tolist() == [0, model.counts.classes.weights[1]]
 
 
 def test_the_copies_may_lie_in_a_remote_store(pipeline, tmp_path):
@@ -82,15 +83,15 @@ def test_a_bad_file_stops_the_run_or_is_set_aside(pipeline):
 def test_a_replay_writes_nothing(pipeline):
     before = snapshot(pipeline.folder)
     config = Config(**pipeline.settings | {"train": {"structure": "nb", "text": "note"}})
-    assert Night(config, day(5), engine=DaskEngine()).train().facts.rows == 1200
+    assert Night(config, day(5), engine=DaskEngine()).train().counts.classes.rows == 1200
     assert snapshot(pipeline.folder) == before
 
 
 def test_the_config_settles_what_a_file_leaves_open(tmp_path):
     put_csv(tmp_path / "data" / "rows.csv", added(rows(0), due=["01/02/2024"] * 300))
     assert_ended(Pipeline(tmp_path).run(), "broken", "day or the month")
-    network = Pipeline(tmp_path, ingest={"day_first": True}).night().train()
-    assert network.columns[0].coding.values.to_pylist() == ["Feb"]
+    model = Pipeline(tmp_path, ingest={"day_first": True}).night().train()
+    assert model.encoders[0].coding.values.to_pylist() == ["Feb"]
 
 
 def test_batch_scoring_reads_text_with_the_models_types_and_may_allow_unseen_values(pipeline):

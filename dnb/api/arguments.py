@@ -1,0 +1,178 @@
+"""The arguments of each public function, from which its signature, its docstring and its command are made."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial, wraps
+from inspect import cleandoc, signature
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, get_args
+
+from dnb.errors import listing
+from dnb.options import (
+    STRUCTURES,
+    Costs,
+    DecisionOptions,
+    EngineOptions,
+    Location,
+    ModelOptions,
+    Names,
+    Option,
+    PeriodOptions,
+    Prior,
+    RoleOptions,
+    ScoreOptions,
+    TextOptions,
+    Threshold,
+    TrainOptions,
+    UnseenOptions,
+    WeightOptions,
+    checked,
+    schema,
+)
+
+_Parameters = ParamSpec("_Parameters")
+_Arguments = TypeVar("_Arguments")
+_Result = TypeVar("_Result")
+_Self = TypeVar("_Self")
+
+Data = Annotated[
+    Any, Option("A path, glob or URL of Parquet, CSV or JSON Lines; or a pandas, Polars, Arrow, Dask or Spark table.")
+]
+ModelOrPath = Annotated[Any, Option("A `Model`, or where `dnb.load` finds one.")]
+Between = Annotated[
+    Sequence[Any] | None,
+    Option("The two classes to compare. By default the positive one and the other or, of more, each row's top two."),
+]
+
+
+@dataclass(eq=False)
+class Rows(TextOptions):
+    """The arguments of a method that reads rows."""
+
+    data: Data
+
+
+@dataclass(eq=False)
+class Compare(Rows):
+    """The arguments of `Model.explain` and `Model.dependence`."""
+
+    between: Between = None
+
+
+@dataclass(eq=False)
+class Job(EngineOptions, PeriodOptions, Rows):
+    """The arguments of `Model.update`, and of every job that makes passes over rows."""
+
+
+@dataclass(eq=False)
+class Train(TrainOptions, Job):
+    """The arguments of `train`."""
+
+
+@dataclass(eq=False)
+class _OfModel:
+    model: ModelOrPath
+
+
+@dataclass(eq=False)
+class Score(DecisionOptions, ScoreOptions, Job, _OfModel):
+    """The arguments of `score`."""
+
+    out: Annotated[Location | None, Option("The folder to write Parquet into.", "DIR")] = None
+    overwrite: Annotated[bool, Option("Replace earlier scores in that folder.")] = field(default=False, kw_only=True)
+
+
+@dataclass(kw_only=True, eq=False)
+class Evaluate(DecisionOptions, UnseenOptions, WeightOptions, Job, _OfModel):
+    """The arguments of `evaluate`."""
+
+    report: Annotated[Location | None, Option("Also write a report to this HTML file.", "FILE.html")] = None
+
+
+@dataclass(eq=False)
+class CrossValidate(DecisionOptions, RoleOptions, WeightOptions, ModelOptions, Job):
+    """The arguments of `cross_validate`."""
+
+    target: Annotated[str | None, Option("The column to predict, unless a model names it.", "COL")] = None
+    _: KW_ONLY
+    folds: Annotated[int, Option("The number of folds.", "N", limits=(2, 100))] = 5
+    structure: Annotated[Names, Option("The structures to compare. The default is auto.", choices=STRUCTURES)] = ()
+    model: Annotated[Any, Option("A model, or where to load one, whose options hold unless others are given.")] = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Explain(Rows, _OfModel):
+    """The arguments of `explain`."""
+
+    row: Annotated[int, Option("Which row, counted from 0.", "N")] = 0
+    between: Between = None
+
+
+@dataclass(eq=False)
+class Ingest(EngineOptions, TextOptions):
+    """The arguments of `ingest`."""
+
+    source: Annotated[Location, Option("A path, glob or URL of Parquet, CSV or JSON Lines.")]
+    dest: Annotated[Location, Option("The folder to write into.")]
+    _: KW_ONLY
+    target: Annotated[str | None, Option("CSV: the column of labels, if their case is to be settled.", "COL")] = None
+    categorical: Annotated[Names, Option("CSV: columns that may mix numbers and text.", "COL")] = ()
+
+
+@dataclass(eq=False)
+class Deciding:
+    """The arguments of `Model.deciding`."""
+
+    threshold: Threshold = None
+    costs: Costs = None
+    prior: Prior = None
+
+
+@dataclass(eq=False)
+class Export:
+    """The arguments of `Model.to_sql`."""
+
+    table: Annotated[str, Option("The table to score, as name or schema.name.", "NAME")] = "input"
+    dialect: Annotated[str, Option("Any of sqlglot's dialects, such as bigquery or postgres.", "NAME")] = "duckdb"
+    keep: Annotated[Names, Option("Give only these input columns beside the scores.", "COL")] = ()
+
+
+def takes(
+    arguments: Callable[_Parameters, _Arguments],
+) -> Callable[[Callable[[_Arguments], _Result]], Callable[_Parameters, _Result]]:
+    """Give a function of one dataclass the parameters of that dataclass, checked and documented."""
+    return partial(_with_parameters, arguments, 0)
+
+
+def method_takes(
+    arguments: Callable[_Parameters, _Arguments],
+) -> Callable[[Callable[[_Self, _Arguments], _Result]], Callable[Concatenate[_Self, _Parameters], _Result]]:
+    """Do for a method what `takes` does for a function."""
+    return partial(_with_parameters, arguments, 1)
+
+
+def _with_parameters(arguments: Any, leading: int, function: Callable[..., Any]) -> Callable[..., Any]:
+    own, parameters = signature(function), signature(arguments)
+    positional = [name for name, one in parameters.parameters.items() if one.kind is not one.KEYWORD_ONLY]
+    required = {name for name, one in parameters.parameters.items() if one.default is one.empty}
+
+    @wraps(function)
+    def call(*values: Any, **named: Any) -> Any:
+        by_name = dict(zip(positional, values[leading:], strict=False), **named)
+        if len(by_name) < len(values) - leading + len(named) or not required <= by_name.keys():
+            parameters.bind(*values[leading:], **named)  # This raises Python's usual TypeError.
+        return function(*values[:leading], checked(arguments, by_name))
+
+    typed = [one.replace(annotation=get_args(one.annotation)[0]) for one in parameters.parameters.values()]
+    vars(call)["__signature__"] = own.replace(parameters=[*list(own.parameters.values())[:leading], *typed])
+    call.__annotations__ = {one.name: one.annotation for one in typed} | {"return": own.return_annotation}
+    call.__doc__ = with_parameters_documented(function.__doc__, arguments)
+    return call
+
+
+def with_parameters_documented(docstring: str | None, arguments: Any) -> str:
+    """A docstring with an `Args` section, made from the schema, in front of its `Returns` or `Attributes`."""
+    about = schema(arguments)
+    choices = {name: f" One of {listing(one.choices)}." if one.choices else "" for name, one in about.items()}
+    lines = "".join(f"    {name}: {about[name].help}{choices[name]}\n" for name in signature(arguments).parameters)
+    return re.sub(r"(?m)^(?=Returns:|Attributes:)", lambda _: f"Args:\n{lines}\n", cleandoc(docstring or ""), count=1)

@@ -1,0 +1,111 @@
+"""The first pass of training: the classes, and class counts for every column on its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.histogram import Histogram
+from dnb.counting.labels import ClassCounts, Outcomes, Target, relabelled
+from dnb.counting.values import Candidates, ValueCounts
+from dnb.dataset.batch import Batch
+from dnb.dataset.inputs import Input
+from dnb.dataset.reduction import Reduction, accumulating
+from dnb.errors import DnbError, option
+from dnb.jit import Floats
+
+Summary = ValueCounts | Candidates | Histogram
+
+_MOST_COUNTS = 1 << 28  # 2 GiB
+
+
+class ColumnCounter(Protocol):
+    """Summarises one column."""
+
+    def add(self, parts: Sequence[Any], column: pa.Array, outcomes: Outcomes) -> Sequence[Summary]:
+        """Summaries, still to be merged, of what `parts` hold and of one more batch."""
+
+    def merge(self, parts: Sequence[Any]) -> Summary:
+        """Add summaries that share one class axis."""
+
+
+Counters = Mapping[Input, ColumnCounter]
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnStats:
+    """The classes of some rows, and a summary of each input. The classes are the last axis of every count."""
+
+    classes: ClassCounts
+    class_rows: Floats  # unweighted
+    columns: Mapping[Input, Summary]
+
+    def with_classes(self, labels: pa.Array) -> "ColumnStats":
+        """The same statistics, with zeros for further classes."""
+        widen = partial(relabelled, labels=self.classes.labels, wanted=labels)
+
+        def widened(summary: Any) -> Any:
+            by_class = (name for name in ("counts", "missing", "pooled") if hasattr(summary, name))
+            return replace(summary, **{name: widen(getattr(summary, name)) for name in by_class})
+
+        columns = {input_: widened(summary) for input_, summary in self.columns.items()}
+        return ColumnStats(ClassCounts.merged([self.classes], labels), widen(self.class_rows), columns)
+
+
+def count_columns(target: Target, counters: Counters) -> Reduction[ColumnStats, ColumnStats]:
+    """The pass that counts each input with its counter."""
+    return accumulating(partial(ColumnStatsCounter, target, counters), partial(_combined, target, counters))
+
+
+class ColumnStatsCounter:
+    """Keeps column statistics up to date, batch after batch."""
+
+    def __init__(self, target: Target, counters: Counters) -> None:
+        self._target, self._counters = target, counters
+        self._classes, self._class_rows = ClassCounts.empty(pa.array([], pa.string())), np.zeros(0)
+        self._unmerged: dict[Input, Sequence[Summary]] = {}
+
+    def add(self, batch: Batch) -> None:
+        """Count more rows."""
+        rows = self._target.label(batch, self._classes.labels, learn=True)
+        if len(rows.classes) > len(self._class_rows):
+            wider = self.result().with_classes(rows.classes)
+            self._class_rows, self._unmerged = wider.class_rows, {at: [one] for at, one in wider.columns.items()}
+        for input_, counter in self._counters.items():
+            try:
+                parts = counter.add(self._unmerged.get(input_, []), input_.read(rows.columns), rows.outcomes)
+            except pa.ArrowInvalid as error:
+                raise DnbError(
+                    f"Column {input_.column!r} of {batch.origin} does not hold only numbers ({error}). "
+                    f"Correct the value, or train without {option('numeric')}."
+                ) from error
+            self._unmerged[input_] = parts
+        held = (part for parts in self._unmerged.values() for part in parts if isinstance(part, ValueCounts))
+        if sum(part.counts.size for part in held) > _MOST_COUNTS:
+            raise DnbError(
+                f"The columns would take over {_MOST_COUNTS:,} counts. Lower {option('max_values')}, or name the "
+                f"IDs in {option('ignore')}."
+            )
+        self._classes = self._classes.plus(rows)
+        if self._target.weight is None:
+            self._class_rows = self._classes.weights
+        else:
+            self._class_rows = self._class_rows + replace(rows.outcomes, weights=None).totals()
+
+    def result(self) -> ColumnStats:
+        """The statistics of the rows so far."""
+        columns = {input_: self._counters[input_].merge(parts) for input_, parts in self._unmerged.items()}
+        return ColumnStats(self._classes, self._class_rows, columns)
+
+
+def _combined(target: Target, counters: Counters, parts: Sequence[ColumnStats]) -> ColumnStats:
+    labels = target.joined([part.classes.labels for part in parts])
+    classes = ClassCounts.merged([part.classes for part in parts], labels)
+    filled = [part.with_classes(labels) for part in parts if part.classes.rows]
+    if len(filled) < 2:
+        return replace((filled or parts)[0], classes=classes)
+    columns = {at: counter.merge([part.columns[at] for part in filled]) for at, counter in counters.items()}
+    return ColumnStats(classes, np.sum([part.class_rows for part in filled], axis=0), columns)

@@ -1,0 +1,131 @@
+"""All the counts behind a model. They are keyed by value, so those of any rows can be added up later."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.labels import ClassCounts, Target, add_rows, over_classes, relabelled
+from dnb.counting.tables import ContingencyTable, check_size
+from dnb.counting.views import Axes, View
+from dnb.dataset.arrays import positions_in, union
+from dnb.jit import Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Class counts of some rows: overall, for single columns, and for tables of views.
+
+    Each `Counts` has its own classes and vocabularies. Merging renumbers the codes, so new values and classes need no
+    special care. Bins, words and pooled vocabularies are closed: their codes are the same everywhere.
+    """
+
+    classes: ClassCounts
+    vocabularies: Mapping[int, pa.Array]  # the sorted values of each column in which a new value gets a new code
+    columns: Mapping[int, Floats]  # (code, class), the last code for missing cells
+    views: Sequence[View]
+    tables: Mapping[Axes, ContingencyTable] = field(default_factory=dict)
+
+    @cached_property
+    def sizes(self) -> list[int]:
+        """The size of each view."""
+        return [view.size for view in self.views]
+
+    def of_view(self, index: int) -> Floats:
+        """A view's counts (code, class), the last code for unknown."""
+        view = self.views[index]
+        counts = np.zeros((view.size + 1, len(self.classes.labels)))
+        add_rows(self.columns[view.column], view.codes[:-1], counts)
+        return counts
+
+    def table(self, axes: Axes) -> ContingencyTable:
+        """The table of one view, of views that were counted together, or of the first few of those."""
+        if axes not in self._known:
+            if len(axes) == 1:
+                self._known[axes] = ContingencyTable.from_dense(self.of_view(axes[0])[:-1])
+            else:
+                longer = [one for one in self.tables if one[: len(axes)] == axes][-1]
+                self._known[axes] = self.table(longer[: len(axes) + 1]).margin(range(len(axes)))
+        return self._known[axes]
+
+    @cached_property
+    def _known(self) -> dict[Axes, ContingencyTable]:
+        return dict(self.tables)
+
+    def emptied(self, tables: Iterable[Axes]) -> "Counts":
+        """Counts of no rows, with these tables. They say what a pass is to count, and are cheap to send to it."""
+        no_cells = np.zeros(0, np.int64), np.zeros((0, 0))
+        return replace(
+            self,
+            classes=ClassCounts.empty(self.classes.labels[:0]),
+            columns={column: counts[:, :0] for column, counts in self.columns.items()},
+            tables={axes: ContingencyTable(tuple(self.sizes[at] + 1 for at in axes), *no_cells) for axes in tables},
+        )
+
+    def views_over(self, vocabularies: Mapping[int, pa.Array]) -> list[View]:
+        """The views, for other vocabularies."""
+        codes = {column: codes_in(self.vocabularies[column], values)[:-1] for column, values in vocabularies.items()}
+        return [view.over(codes[view.column]) if view.column in codes else view for view in self.views]
+
+    def merge(self, target: Target, parts: Sequence["Counts"]) -> "Counts":
+        """Add up some parts, in the views and tables of these counts. Values and classes with no count are dropped."""
+        labels = target.joined([self.classes.labels[:0], *(part._occurring_labels() for part in parts)])
+        vocabularies = {
+            column: union([values[:0], *(part._occurring_values(column) for part in parts)])[0].sort()
+            for column, values in self.vocabularies.items()
+        }
+        views = self.views_over(vocabularies)
+        moves = [{at: codes_in(values, part.vocabularies[at]) for at, values in vocabularies.items()} for part in parts]
+
+        columns = {}
+        for column, own in self.columns.items():
+            size = len(vocabularies[column]) + 1 if column in vocabularies else len(own)
+            total = np.zeros((size + 1, len(labels)))  # The last row is for the values that are dropped.
+            for part, move in zip(parts, moves, strict=True):
+                counts = relabelled(part.columns[column], part.classes.labels, labels)
+                total[move.get(column, slice(size))] += counts
+            columns[column] = total[:-1]
+
+        used = {at for axes in self.tables for at in axes}
+        recodes = [
+            {at: _recode(part.views[at], views[at], move) for at in used}
+            for part, move in zip(parts, moves, strict=True)
+        ]
+        tables = {}
+        for axes in self.tables:
+            shape = tuple(views[at].size + 1 for at in axes)
+            cells = [
+                part.tables[axes].renumbered([recode[at] for at in axes], shape)
+                for part, recode in zip(parts, recodes, strict=True)
+            ]
+            rows = [relabelled(part.tables[axes].counts, part.classes.labels, labels) for part in parts]
+            tables[axes] = ContingencyTable.summed(shape, np.concatenate(cells), np.concatenate(rows))
+        check_size(sum(table.counts.size for table in tables.values()))
+        return Counts(
+            ClassCounts.merged([part.classes for part in parts], labels), vocabularies, columns, views, tables
+        )
+
+    def _occurring_labels(self) -> pa.Array:
+        return self.classes.labels.filter(self.classes.weights > 0)
+
+    def _occurring_values(self, column: int) -> pa.Array:
+        return self.vocabularies[column].filter(over_classes(self.columns[column][:-1]) > 0)
+
+
+def codes_in(known: pa.Array, values: pa.Array) -> Integers:
+    """For each of some values and then for missing, the code that a vocabulary gives it, or the code for unseen."""
+    if known.equals(values):
+        return np.arange(len(known) + 1)
+    return np.append(positions_in(known, values, len(known) + 1), len(known)).astype(np.int64)
+
+
+def _recode(old: View, new: View, moves: Mapping[int, Integers]) -> Integers | None:
+    """For each code of `old`, the code of `new` for the same cells, or None if nothing changes."""
+    moved = new.codes[moves.get(old.column, slice(-1))]
+    if old.size == new.size and np.array_equal(old.codes[:-1], moved):
+        return None
+    table, kept = np.full(old.size + 1, new.size), moved < new.size
+    table[old.codes[:-1][kept]] = moved[kept]
+    return table

@@ -1,0 +1,61 @@
+"""An input is what one feature reads: a column, or a part of the dates in one, and how that was read in training."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.dataset.arrays import epoch_seconds
+from dnb.dataset.batch import Cells
+from dnb.dataset.names import unused_name
+from dnb.options import TextOptions
+
+PART_VALUES = {
+    "weekday": pa.array(["Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed"]),  # from 1 January 1970
+    "month": pa.array(["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]),
+}
+PARTS = (*PART_VALUES, "hour", "seconds")
+
+
+@dataclass(kw_only=True, eq=False)
+class TextFormat(TextOptions):
+    """How a column of a text file was read, whether that was given or found. None means that nothing showed it."""
+
+    width: int | None = None  # how many columns a file without a header had
+    time_zone: str | None = None  # UTC, if times were written with an offset
+
+
+@dataclass(frozen=True)
+class Input:
+    """The feature `name` is the column `column` or, with `part`, is derived from it."""
+
+    name: str
+    column: str
+    part: str | None = None
+    type: str | None = field(default=None, compare=False)  # the column's, as Arrow writes it
+    time_zone: str | None = field(default=None, compare=False)
+    text: TextFormat | None = field(default=None, compare=False)
+
+    def read(self, cells: Cells) -> pa.Array:
+        """The feature's values in some rows. A time with a zone is taken in UTC, and one without as it is written."""
+        if self.part is None:
+            return cells[self.column]
+        seconds = epoch_seconds(cells[self.column], self.column)
+        if self.part == "seconds":
+            return pa.array(seconds)
+        missing, whole = np.isnan(seconds), np.floor(np.nan_to_num(seconds)).astype(np.int64)
+        if self.part == "hour":
+            return pa.array((whole // 3600 % 24).astype(np.float64), mask=missing)
+        values = PART_VALUES[self.part]
+        steps = whole // 86_400 if self.part == "weekday" else whole.astype("M8[s]").astype("M8[M]").astype(np.int64)
+        return pa.DictionaryArray.from_arrays(pa.array((steps % len(values)).astype(np.int32), mask=missing), values)
+
+
+def date_parts(column: str, type_: pa.DataType, taken: Collection[str]) -> list[Input]:
+    """The inputs derived from a column of dates or times, such as `ordered.weekday`, named apart from `taken`."""
+    if pa.types.is_duration(type_) or pa.types.is_time(type_):
+        parts: Sequence[str] = ["seconds" if pa.types.is_duration(type_) else "hour"]
+    else:
+        parts = PARTS[: 2 + pa.types.is_timestamp(type_)]
+    return [Input(unused_name(f"{column}.{part}", taken), column, part) for part in parts]

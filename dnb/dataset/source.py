@@ -1,0 +1,134 @@
+"""What jobs ask of any source of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from math import ceil
+
+import pyarrow as pa
+
+from dnb.dataset.batch import Batch, Cells
+from dnb.dataset.inputs import Input, TextFormat
+from dnb.dataset.names import matching
+from dnb.dataset.reduction import FrameScan, Scan
+from dnb.dataset.scans import mapped
+from dnb.errors import DnbError, suggestion
+
+_BATCH_CELLS = 1 << 24
+_PIECE_CELLS = 1 << 28  # about a second of work
+_PIECE_ROWS = 1 << 23
+
+
+class Source(ABC):
+    """A table whose rows and schema are pinned, so that every pass sees the same.
+
+    A column can be asked for in any case, and with any outer spaces.
+    """
+
+    name: str  # for messages
+    rows: int
+    columns: list[str]
+    fingerprint: str | None = None  # the same for the same files, wherever they are
+    categoricals: set[str]  # columns that their author marked as categories, whatever their type
+
+    def has(self, column: str) -> bool:
+        """Whether a column can be read."""
+        return self.spelling(column) in self._readable
+
+    def spelling(self, column: str) -> str:
+        """The source's own name for a column."""
+        return matching(column, self._readable) or column
+
+    def type_of(self, column: str) -> pa.DataType:
+        """The plain type in which a column is read."""
+        return self._type_of(self.spelling(column))
+
+    def described(self, input_: Input) -> Input:
+        """An input with the record of how this source reads its column."""
+        type_, text = self.type_of(input_.column), self.base.text_format(input_.column)
+        zone = getattr(type_, "tz", None) or (text.time_zone if text else None)
+        return replace(input_, type=str(type_), time_zone=zone, text=text)
+
+    def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
+        """Some of the columns, under the names asked for, ready for an engine."""
+        spellings = {name: self.spelling(name) for name in columns}
+        scan = self._scan(dict.fromkeys(spellings.values()))
+        return scan if list(spellings) == list(spellings.values()) else mapped(scan, partial(_renamed, spellings))
+
+    @abstractmethod
+    def _type_of(self, column: str) -> pa.DataType: ...
+
+    @abstractmethod
+    def _scan(self, columns: Iterable[str]) -> Scan | FrameScan: ...
+
+    @cached_property
+    def _readable(self) -> Collection[str]:
+        return set(self.columns)
+
+    @property
+    def base(self) -> "Source":
+        """The source that this one is a subset of, or else itself."""
+        return self
+
+    def own_type_of(self, column: str) -> pa.DataType:
+        """The type in which to copy a column to an output."""
+        return self.type_of(column)
+
+    def text_format(self, column: str) -> TextFormat | None:
+        """How a column was read, if it came from text files."""
+        return None
+
+    def absent(self, columns: Iterable[str]) -> dict[str, int]:
+        """For each column that parts of the source lack, how many rows read it as null."""
+        return {}
+
+    def require(self, columns: Iterable[str], wanted_by: str) -> None:
+        """Raise unless every column can be read. `wanted_by` says who named them, such as "the model"."""
+        for column in columns:
+            if not self.has(column):
+                raise DnbError(
+                    f"There is no column {column!r} in {self.name}, which {wanted_by} needs. "
+                    f"{suggestion(column, self.columns)}"
+                )
+
+    def no_rows(self) -> DnbError:
+        """The error of a job that finds no rows here."""
+        return DnbError(f"There are no rows in {self.name}. Check the path, and the job that writes it.")
+
+
+def _renamed(spellings: Mapping[str, str], batch: Batch) -> Batch:
+    return replace(batch, columns={name: batch.columns[stored] for name, stored in spellings.items()})
+
+
+def batch_rows(columns: int) -> int:
+    """How many rows to take at a time: few enough to stay in cache, yet enough to hide Python's overhead."""
+    return min(max(_BATCH_CELLS // max(columns, 1), 1 << 14), 1 << 18)
+
+
+def piece_count(rows: int, columns: int, threads: int) -> int:
+    """How many pieces to cut: at least a batch each, and in whole rounds of the threads."""
+    rounds = ceil(max(rows / _PIECE_ROWS, rows * columns / _PIECE_CELLS) / threads)
+    return max(1, min(threads * rounds, rows // batch_rows(columns)))
+
+
+def check_unique(names: Iterable[str], where: str) -> None:
+    """Refuse a table in which a name could mean either of two columns."""
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise DnbError(f"There are two columns named {name!r} in {where}. Rename one of them.")
+        seen.add(name)
+
+
+def one_row(source: Source, position: int, columns: Iterable[str]) -> Cells:
+    """One row of a source, counted from 0. Only the piece that holds it is read."""
+    if isinstance(scan := source.scan(columns), FrameScan):
+        raise DnbError("A lazy DataFrame has no row numbers. Give its rows in memory.")
+    first = 0
+    for piece in scan.split(max(source.rows, 1)):
+        for batch in piece.batches(use_threads=True) if first <= position < first + piece.rows else ():
+            if position < batch.position + batch.rows:
+                return {name: cells.slice(position - batch.position, 1) for name, cells in batch.columns.items()}
+        first += piece.rows
+    raise DnbError(f"There is no row {position:,} in {source.name}, whose {source.rows:,} rows count from 0.")

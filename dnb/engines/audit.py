@@ -1,0 +1,84 @@
+"""Passes over a lazy DataFrame, which is computed anew for each, and so must be seen to give the same rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.hashing import Hashes, mixed, value_hashes
+from dnb.dataset.arrays import numbers
+from dnb.dataset.batch import Batch
+from dnb.dataset.reduction import FrameScan, Partial, Reduction, Result
+from dnb.errors import DnbError
+
+Sums = dict[str, int]
+"""By what would have changed if the sum did, in words for a message; a second line only tells sums apart."""
+
+_ROWS = "rows"
+_ODD = np.uint64(0x100000001B3)
+
+
+def audited(reduction: Reduction[Partial, Result]) -> Reduction[tuple[Partial, Sums], tuple[Result, Sums]]:
+    """The same pass, which also gives the number of rows and sums of hashes, which no order of rows changes."""
+    auditor = _Auditor(reduction)
+    return Reduction(auditor.fold, auditor.combine, auditor.finalise)
+
+
+def audit_result(scan: FrameScan, outcome: tuple[Result, Sums]) -> Result:
+    """The result of an audited pass, if it met the rows that earlier passes did."""
+    result, sums = outcome
+    scan.sums.setdefault(_ROWS, scan.rows)
+    for name, total in sums.items():
+        if scan.sums.setdefault(name, total) != total:
+            raise DnbError(
+                f"The DataFrame gave other {name.splitlines()[0]} when it was computed again. "
+                "Persist it, or write it to Parquet, and give dnb that."
+            )
+    return result
+
+
+@dataclass(frozen=True)
+class _Auditor(Generic[Partial, Result]):
+    reduction: Reduction[Partial, Result]
+
+    def fold(self, batches: Iterable[Batch]) -> tuple[Partial, Sums]:
+        parts: list[Sums] = [{_ROWS: 0}]
+
+        def summed() -> Iterator[Batch]:
+            for batch in batches:
+                parts[0] = _added([parts[0], _sums(batch)])
+                yield batch
+
+        return self.reduction.fold(summed()), parts[0]
+
+    def combine(self, parts: Sequence[tuple[Partial, Sums]]) -> tuple[Partial, Sums]:
+        return self.reduction.combine([part for part, _ in parts]), _added([sums for _, sums in parts])
+
+    def finalise(self, partial: tuple[Partial, Sums]) -> tuple[Result, Sums]:
+        return self.reduction.finalise(partial[0]), partial[1]
+
+
+def _sums(batch: Batch) -> Sums:
+    """One for each column, and one of whole rows, which sees values that only change places."""
+    sums, whole, names = {_ROWS: batch.rows}, np.zeros(batch.rows, np.uint64), sorted(batch.columns)
+    for name in names:
+        hashes = _hashes(batch.columns[name])
+        sums[f"values of {name!r}"] = int(hashes.sum())
+        whole *= _ODD
+        whole += hashes
+    return {**sums, f"{_ROWS}\n{names}": int(mixed(whole).sum())}
+
+
+def _hashes(cells: pa.Array) -> Hashes:
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if pa.types.is_nested(kind):
+        return np.asarray(cells.is_null().to_numpy(zero_copy_only=False), np.uint64)
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        return mixed(np.nan_to_num(numbers(cells), nan=np.pi).view(np.uint64))
+    return value_hashes(cells)
+
+
+def _added(parts: Sequence[Sums]) -> Sums:
+    return {name: sum(part.get(name, 0) for part in parts) % (1 << 64) for part in parts for name in part}

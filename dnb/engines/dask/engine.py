@@ -1,0 +1,194 @@
+"""Passes as Dask graphs: a task per piece, under a tree of merges."""
+
+import sys
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING, Any, cast
+from weakref import WeakKeyDictionary
+
+import cloudpickle
+import dask.threaded
+from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, Task, TaskRef
+
+from dnb.builds import build_reporter, check_builds
+from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import FrameScan, Partial, Piece, Reduction, Result, Scan
+from dnb.engines import tasks
+from dnb.engines.audit import audit_result, audited
+from dnb.engines.timeout import WorkerTimeout
+from dnb.errors import TransientError
+from dnb.progress import Advance, Progress, log_progress
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FAN_IN = 4
+_COPIED_BYTES = 1 << 23
+
+_checked: "WeakKeyDictionary[Client, set[str]]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class DaskEngine(Engine):
+    """Runs on a client's cluster or, without one, on Dask's threads in this process."""
+
+    client: "Client | None" = None
+    progress: Progress = log_progress
+    driver_threads = CPU_COUNT
+
+    def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
+        """Fold every piece, and merge the partials in a tree."""
+        if isinstance(scan, FrameScan):
+            if self.client is not None:
+                _checked_workers(self.client)
+            return cast(
+                Result, audit_result(scan, self._run(_Graph.of_frame(audited(reduction), scan), self.client, title))
+            )
+        client = None if scan.in_memory else self.client
+        threads = CPU_COUNT if client is None else sum(_checked_workers(client).values()) or CPU_COUNT
+        pieces = scan.split(threads)
+        if client is None and len(pieces) == 1:
+            with self.progress(title, pieces[0].rows) as advance:
+                folded = tasks.fold_piece(reduction, pieces[0], tasks.threads_for(pieces, threads)[0])
+                advance(pieces[0].rows)
+                return tasks.finish(reduction, folded)
+        # Dask spreads only tasks that far outnumber its threads. A few go to the worker that holds what they share.
+        few = client is not None and len(pieces) <= 2 * threads
+        copied = few and len(cloudpickle.dumps(reduction)) <= _COPIED_BYTES
+        return cast(Result, self._run(_Graph.of_pieces(reduction, pieces, threads, copied), client, title))
+
+    def _run(self, graph: "_Graph", client: "Client | None", title: str) -> Any:
+        with self.progress(title, sum(graph.leaf_rows.values())) as advance:
+            return _on_threads(graph, advance) if client is None else _on_cluster(graph, advance, client)
+
+
+def active_client() -> "Client | None":
+    """The Dask client that this process has made its default, if any."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
+    try:
+        return cast("Client", default_client())
+    except ValueError:
+        return None
+
+
+class _Graph:
+    """Each leaf is a task's function and arguments, and its rows. `before` are the tasks that those refer to.
+
+    If `copied`, each task carries the reduction itself.
+    """
+
+    def __init__(
+        self,
+        reduction: Reduction[Any, Any],
+        leaves: Sequence[tuple[Any, ...]],
+        before: Mapping[Any, Any],
+        copied: bool = False,
+    ) -> None:
+        token = uuid.uuid4().hex
+        shared = DataNode(f"dnb-pass-{token}", reduction)  # A worker gets one copy, however many tasks it runs.
+        self.nodes = {**before, **({} if copied else {shared.key: shared})}
+
+        def add(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+            key = f"dnb-{name}-{token}", len(self.nodes)
+            self.nodes[key] = Task(key, function, reduction if copied else TaskRef(shared.key), *arguments)
+            return key
+
+        self.leaf_rows = {add("fold", *task): rows for *task, rows in leaves}
+        level = list(self.leaf_rows)
+        while len(level) > _FAN_IN:
+            level = [
+                add("combine", tasks.combine, *map(TaskRef, level[at : at + _FAN_IN]))
+                for at in range(0, len(level), _FAN_IN)
+            ]
+        self.root = add("finish", tasks.finish, *map(TaskRef, level))
+
+    @classmethod
+    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Piece], threads: int, copied: bool) -> "_Graph":
+        shares = tasks.threads_for(pieces, threads)
+        return cls(
+            reduction,
+            [(tasks.fold_piece, *task, task[0].rows) for task in zip(pieces, shares, strict=True)],
+            {},
+            copied,
+        )
+
+    @classmethod
+    def of_frame(cls, reduction: Reduction[Any, Any], scan: FrameScan) -> "_Graph":
+        frame = scan.frame.optimize()
+        keys = frame.__dask_keys__()
+        rows = (scan.rows * (at + 1) // len(keys) - scan.rows * at // len(keys) for at in range(len(keys)))
+        leaves = [(tasks.fold_partition, scan.batches, TaskRef(key), at, next(rows)) for at, key in enumerate(keys)]
+        return cls(reduction, leaves, dict(frame.__dask_graph__()))
+
+
+def _on_threads(graph: _Graph, advance: Advance) -> Any:
+    def after_task(key: Any, *_: Any) -> None:
+        advance(graph.leaf_rows.get(key, 0))
+
+    # A pool of our own, so that when one task fails the others have ended before anyone cleans up.
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        return dask.threaded.get(graph.nodes, graph.root, pool=pool, callbacks=[(None, None, None, after_task, None)])
+
+
+def _on_cluster(graph: _Graph, advance: Advance, client: "Client") -> Any:
+    from distributed import KilledWorker
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # It is the model, and it goes once.
+        futures = client.get(graph.nodes, [graph.root, *graph.leaf_rows], sync=False)
+    try:
+        for future in _as_completed(futures, client):
+            if future is futures[0]:  # A leaf's failure fails the root too, and a lost leaf is computed again.
+                result = future.result()
+                _checked_workers(client)  # One that joined midway may have counted with another build.
+                return result
+            advance(graph.leaf_rows[future.key])
+            future.release()  # Held any longer, every partial would stay in memory to the end.
+    except (KilledWorker, ImportError) as error:
+        _checked_workers(client)  # One that joined midway may lack dnb.
+        raise TransientError(
+            f"Workers keep failing on the same task ({type(error).__name__}), most often for lack of memory. See "
+            "their logs, and give each 1 GiB a thread."
+        ) from error
+    except (CancelledError, OSError) as error:
+        raise TransientError("The Dask scheduler dropped the job. Check that it is running, and try again.") from error
+    finally:
+        for future in futures:
+            future.release()
+
+
+def _as_completed(futures: Sequence[Any], client: "Client") -> Iterator[Any]:
+    done: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(done.put)
+    timeout = WorkerTimeout()
+    while True:
+        try:
+            yield done.get(timeout=1)
+        except Empty:
+            if timeout.has_passed(len(_checked_workers(client))):
+                raise timeout.error("Dask", "Start some with `dask worker`") from None
+
+
+def _checked_workers(client: "Client") -> dict[str, int]:
+    """Each worker's threads. Any that is new is first asked which dnb it has, as is the scheduler."""
+    try:
+        threads, known = dict(client.nthreads()), _checked.setdefault(client, set())
+        if new := sorted(threads.keys() - known):
+            reports = client.run(build_reporter(), workers=new, on_error="ignore")
+            check_builds({f"The Dask worker {address}": build for address, build in reports.items()})
+            known.update(reports)
+        if "scheduler" not in known:
+            check_builds({"The Dask scheduler": client.run_on_scheduler(build_reporter())})
+    except OSError as error:
+        raise TransientError(f"Lost the Dask scheduler ({error}). Check that it is running, and try again.") from error
+    known.add("scheduler")
+    return threads

@@ -1,0 +1,1 @@
+"""Running passes on Spark."""

@@ -1,0 +1,76 @@
+"""What runs in Spark's Python workers. Each of them imports this, so it imports neither Dask nor the driver's side."""
+
+import json
+import pickle
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, cast
+from zipimport import zipimporter
+
+import pyarrow as pa
+
+from dnb import errors
+from dnb.dataset.batch import Batch
+from dnb.dataset.reduction import Reduction
+from dnb.engines import tasks
+
+PARTIALS = "number long, partial binary"
+
+Batches = Iterator[pa.RecordBatch]
+Numbered = Iterator[tuple[int, Any]]
+Task = Callable[[Batches], Numbered]
+
+
+def run(task: Task, batches: Batches) -> Batches:
+    """A task's results as rows of `PARTIALS`. Only an error's text reaches the driver, so ours are spelt into it."""
+    try:
+        for number, value in task(batches):
+            yield pa.record_batch({"number": [number], "partial": [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]})
+    except errors.DnbError as error:
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+        arguments = error.args if kind is type(error) else [str(error)]
+        raise RuntimeError(f"dnb-error:{json.dumps([kind.__name__, *arguments]).encode().hex()};") from error
+    _forget_archives()
+
+
+def fold_pieces(reduction: Reduction[Any, Any], pieces: Sequence[bytes], batches: Batches) -> Numbered:
+    """Fold the pieces that the rows number. Every task is sent them all, and unpickles only its own."""
+    for row in _rows(batches):
+        yield row["id"], tasks.fold_piece(reduction, *pickle.loads(pieces[row["id"]]))
+
+
+def fold_partition(
+    reduction: Reduction[Any, Any], read: Callable[[Iterable[Any], int], Iterator[Batch]], batches: Batches
+) -> Numbered:
+    """Fold one partition of a DataFrame."""
+    from pyspark import TaskContext
+
+    number = cast(Any, TaskContext.get()).partitionId()
+    yield number, reduction.fold(read(batches, number))
+
+
+def combine(reduction: Reduction[Any, Any], batches: Batches) -> Numbered:
+    """Merge each run of partials that have one parent."""
+    for parent, rows in groupby(_rows(batches), lambda row: row["parent"]):
+        yield parent, reduction.combine([pickle.loads(row["partial"]) for row in rows])
+
+
+def finish(reduction: Reduction[Any, Any], batches: Batches) -> Numbered:
+    """Merge the last partials, and finalise."""
+    partials = [pickle.loads(row["partial"]) for row in _rows(batches)]
+    yield 0, tasks.finish(reduction, *(partials or [reduction.fold([])]))
+
+
+def _forget_archives() -> None:
+    """Before each task, pyspark has every cached importer of its zips and jars read the whole index again.
+
+    That can cost more than the task. Python makes an importer anew when it needs one.
+    """
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimporter):
+            del sys.path_importer_cache[path]
+
+
+def _rows(batches: Batches) -> Iterator[dict[str, Any]]:
+    return (row for batch in batches for row in batch.to_pylist())

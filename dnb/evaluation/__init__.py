@@ -1,0 +1,1 @@
+"""Measuring models on labelled rows."""

@@ -1,0 +1,1 @@
+"""Where rows come from and where results go: Parquet and text on any fsspec store, and data frames."""

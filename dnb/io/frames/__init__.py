@@ -1,0 +1,1 @@
+"""Data frames as a source, whether in memory or lazy."""

@@ -1,0 +1,58 @@
+"""`dnb ingest`: a source, checked, as a folder with its manifest and, for text files, their rows as typed Parquet."""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from dnb.dataset.batch import Batch
+from dnb.dataset.engine import Engine
+from dnb.io.parquet.source import FileSource
+from dnb.io.storage.digests import digest
+from dnb.io.storage.hive import partition_of
+from dnb.io.storage.listing import PinnedFile, list_files
+from dnb.io.storage.locations import check_outside
+from dnb.io.storage.staging import StagedFolder
+from dnb.io.text.convert import are_text_files, text_source
+from dnb.io.text.settings import TextSettings
+from dnb.options import Location
+
+_MANIFEST = "_manifest.json"
+_OUR_FILE = re.compile(r"(.*/)?ingested-\d{6,}-[0-9a-f]{8}\.parquet")
+
+
+def ingest_into(location: Location, destination: Location, settings: TextSettings, engine: Engine) -> dict[str, Any]:
+    """Read all of a source, and only then write into the folder. Parquet is not copied."""
+    check_outside(destination, location, "The destination")
+    listed = list_files(location)
+    out = StagedFolder(destination, _OUR_FILE, _MANIFEST, alone=are_text_files(listed))
+    out.earlier_files()
+    if out.folder.exists(_MANIFEST) and not re.match(
+        rb'\{"format_version": \d+, "source": ', out.folder.read(_MANIFEST)
+    ):
+        raise out.foreign(_MANIFEST)
+    if are_text_files(listed):
+        source = text_source(listed, settings, compression="zstd")
+        copies = {_name_of(file, number): Path(file.path) for number, file in enumerate(source.files)}
+    else:
+        source, copies = FileSource(listed), {}
+        engine.map(source.scan(source.columns), _drain, "Checking")
+    if not source.rows:
+        raise source.no_rows()
+    with out.staging() as staging:
+        for name, path in copies.items():
+            out.folder.put(f"{staging.name}/{posixpath.basename(name)}", path)
+        out.commit({posixpath.basename(name): name for name in copies}, manifest := source.manifest())
+    return manifest
+
+
+def _name_of(file: PinnedFile, number: int) -> str:
+    """Names keep the source's order and its partitions."""
+    name = f"ingested-{number:06}-{digest(file.name, file.source_stamp)[:8]}.parquet"
+    return posixpath.join(partition_of(file.name), name)
+
+
+def _drain(batches: Iterable[Batch]) -> None:
+    for _ in batches:
+        pass

@@ -1,0 +1,60 @@
+"""The one way in for rows: whatever a user gives as DATA becomes a source here."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from dnb.dataset.periods import During, Period
+from dnb.dataset.source import Source
+from dnb.dataset.subset import Subset
+from dnb.errors import DnbError, option
+from dnb.io.frames.lazy import frame_source
+from dnb.io.frames.memory import MemorySource
+from dnb.io.parquet.source import FileSource
+from dnb.io.storage.listing import Listing, list_files
+from dnb.io.text.convert import are_text_files, text_source
+from dnb.io.text.settings import TextSettings
+from dnb.model.fitted import FittedModel
+from dnb.options import PeriodOptions, TextOptions, TrainOptions
+
+
+def open_source(
+    data: Any, settings: TextSettings | None = None, dates: PeriodOptions | None = None, time: str | None = None
+) -> Source:
+    """Pin a path's files, or wrap a table.
+
+    `dates` prune date partitions before any footer is read, and choose rows by the column `time`.
+    """
+    since, until = (dates.since, dates.until) if dates else (None, None)
+    period, settings = Period.of(since, until), settings or TextSettings()
+    during = "".join(f" {word} {end}" for word, end in (("since", since), ("until", until)) if end)
+    source: Source
+    if isinstance(data, str | os.PathLike):
+        if period and time is not None and settings.only:
+            settings = replace(settings, only=[*settings.only, time])
+        listed = list_files(data).during(period)
+        source = source_of(replace(listed, name=listed.name + during), settings)
+    else:
+        source = frame_source(data) or MemorySource(data)
+    if period and time is not None and source.has(time):
+        return Subset(source, During(time, period), source.name.removesuffix(during) + during)
+    if period and not (isinstance(source, FileSource) and source.date_column):
+        raise DnbError(
+            f"{option('since')} and {option('until')} need dates: partition the data by date, or train with {option('time')}."
+        )
+    return source
+
+
+def open_to_train(data: Any, options: TrainOptions, dates: PeriodOptions) -> Source:
+    """Open the rows to train on."""
+    return open_source(data, TextSettings.to_train(options), dates, options.time)
+
+
+def open_to_predict(data: Any, model: FittedModel, options: TextOptions, dates: PeriodOptions | None = None) -> Source:
+    """Open the rows to apply a model to."""
+    return open_source(data, TextSettings.to_predict(model, options), dates, model.facts.time)
+
+
+def source_of(listed: Listing, settings: TextSettings) -> FileSource:
+    """Some files of Parquet, or of text, as a source."""
+    return text_source(listed, settings) if are_text_files(listed) else FileSource(listed, None, settings.types)

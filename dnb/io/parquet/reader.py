@@ -1,0 +1,218 @@
+"""Reading one Parquet file."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from json import JSONDecodeError
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+
+from dnb.dataset.batch import Batch, FileRows
+from dnb.dataset.source import batch_rows, check_unique
+from dnb.dataset.types import EMPTY_MARK, conform, pandas_categoricals, plain
+from dnb.errors import BadFileError, DnbError
+from dnb.io.storage.listing import PinnedFile
+from dnb.io.storage.pinned import opened
+from dnb.io.text.formats import FORMATS_KEY
+
+_PREFETCH_BYTES = 1 << 27
+_DICTIONARY_BYTES = 1 << 21
+_LEAST_DICTIONARY_ROWS = 2048  # In smaller row groups, joining dictionaries costs more than making the strings.
+
+
+@dataclass(frozen=True, eq=False)
+class Footer:
+    """What a file says of itself."""
+
+    schema: pa.Schema
+    categoricals: set[str]
+    group_rows: list[int]
+    text_formats: str | None = None  # if dnb made the file from text: how that was read, as JSON
+
+    @property
+    def rows(self) -> int:
+        """The number of rows in the file."""
+        return sum(self.group_rows)
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    """Consecutive row groups of a file."""
+
+    file: PinnedFile
+    groups: range
+    rows: int
+    first_row: int
+    position: int
+    share: float  # of the file's rows
+
+
+def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
+    """A file's schema and the sizes of its row groups."""
+    with opened(filesystem, file) as handle, _parsing(file):
+        reader = pq.ParquetFile(handle)
+        schema, metadata = reader.schema_arrow, reader.metadata
+        categoricals = pandas_categoricals(schema)
+    check_unique(schema.names, file.name)
+    return Footer(
+        _with_empty_marked(schema, metadata),
+        categoricals,
+        [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)],
+        (metadata.metadata or {}).get(FORMATS_KEY, b"").decode() or None,
+    )
+
+
+def _with_empty_marked(schema: pa.Schema, metadata: pq.FileMetaData) -> pa.Schema:
+    groups = [metadata.row_group(group) for group in range(metadata.num_row_groups)]
+
+    def is_empty(leaf: int) -> bool:
+        chunks = (group.column(leaf) for group in groups if group.num_rows)
+        return all((found := chunk.statistics) is not None and found.null_count == chunk.num_values for chunk in chunks)
+
+    empty = {metadata.schema.column(leaf).path for leaf in range(metadata.num_columns) if is_empty(leaf)}
+    marked = (field.with_metadata({EMPTY_MARK: "1"}) if field.name in empty else field for field in schema)
+    return pa.schema(marked) if empty else schema.remove_metadata()
+
+
+def read_batches(
+    handle: Any,
+    span: RowGroups,
+    types: Mapping[str, pa.DataType],
+    aliases: Mapping[str, str],
+    folders: Mapping[str, str | None],
+    use_threads: bool,
+) -> Iterator[Batch]:
+    """The rows in the given types. A column that the file lacks comes from its `folders`, or is null.
+
+    `aliases` give the source's name for columns that some files spell in another way.
+    """
+    done, size = 0, batch_rows(len(types))
+    with _parsing(span.file):
+        for stored, rows in _stored_batches(handle, span.groups, types, aliases, size, use_threads):
+            columns = {
+                name: _conformed(stored[name], type_, name, span.file)
+                if name in stored
+                else _constant(folders.get(name), type_, rows, name, span.file)
+                for name, type_ in types.items()
+            }
+            yield Batch(columns, [FileRows(span.file.name, span.first_row + done, rows)], span.position + done)
+            done += rows
+        if done != span.rows:
+            raise pa.ArrowInvalid(f"its footer promises {span.rows:,} rows where it holds {done:,}")
+
+
+def _stored_batches(
+    handle: Any, groups: range, wanted: Collection[str], aliases: Mapping[str, str], size: int, use_threads: bool
+) -> Iterator[tuple[dict[str, pa.Array], int]]:
+    plain_reader = pq.ParquetFile(handle, pre_buffer=_is_remote(handle), page_checksum_verification=True)
+    stored = [name for name in plain_reader.schema_arrow.names if aliases.get(name, name) in wanted]
+    names = {aliases.get(name, name): name for name in stored}
+    for run, rows in _runs(plain_reader.metadata, groups, size):
+        tiny = rows < _LEAST_DICTIONARY_ROWS * len(run)
+        reader = plain_reader if tiny else _reader_for(handle, plain_reader.metadata, run, stored)
+        if rows <= size:
+            table = reader.read_row_groups(run, stored, use_threads=use_threads)
+            yield {name: _joined(table[own]) for name, own in names.items()}, rows
+        else:
+            even = -(-rows // -(-rows // size))
+            for batch in reader.iter_batches(even, run, stored, use_threads=use_threads):
+                yield {name: batch[own] for name, own in names.items()}, batch.num_rows
+
+
+def _reader_for(handle: Any, metadata: pq.FileMetaData, run: list[int], names: list[str]) -> pq.ParquetFile:
+    """A reader that takes strings as dictionaries where it can, and holds little of a huge row group at a time."""
+    leaves = {metadata.schema.column(leaf).path: leaf for leaf in range(metadata.num_columns)}
+    groups = [metadata.row_group(group) for group in run]
+    chunks = {name: [group.column(leaves[name]) for group in groups] for name in names if name in leaves}
+    stored_bytes = sum(chunk.total_compressed_size for column in chunks.values() for chunk in column)
+    return pq.ParquetFile(
+        handle,
+        metadata=metadata,
+        read_dictionary=[name for name, column in chunks.items() if all(map(_has_few_values, column))],
+        pre_buffer=_is_remote(handle) and stored_bytes <= _PREFETCH_BYTES,
+        buffer_size=1 << 20 if stored_bytes > _PREFETCH_BYTES // 8 else 0,
+        page_checksum_verification=True,
+    )
+
+
+def _is_remote(handle: Any) -> bool:
+    return not isinstance(handle, pa.NativeFile)
+
+
+def _runs(metadata: pq.FileMetaData, groups: Iterable[int], size: int) -> Iterator[tuple[list[int], int]]:
+    """Row groups with any rows, small ones together up to `size` rows; and how many rows that makes."""
+    run: list[int] = []
+    rows = 0
+    for group in groups:
+        more = metadata.row_group(group).num_rows
+        if run and rows + more > size:
+            yield run, rows
+            run, rows = [], 0
+        if more:
+            run.append(group)
+            rows += more
+    if run:
+        yield run, rows
+
+
+def _joined(column: pa.ChunkedArray) -> pa.Array:
+    if column.num_chunks == 1:
+        return column.chunk(0)
+    if pa.types.is_dictionary(column.type):
+        column.validate(full=True)  # Joining dictionaries follows their indices.
+    return column.combine_chunks()
+
+
+def _has_few_values(chunk: pq.ColumnChunkMetaData) -> bool:
+    """Whether to read a chunk as a dictionary, which never makes its strings, but must hold all of them.
+
+    A value stored plain takes over 4 bytes, so a chunk that takes less is nearly all indices.
+    """
+    if chunk.physical_type != "BYTE_ARRAY" or any(name.startswith("DELTA") for name in chunk.encodings):
+        return False
+    return bool(chunk.total_uncompressed_size <= max(_DICTIONARY_BYTES, 3 * chunk.num_values))
+
+
+def _conformed(column: pa.Array, wanted: pa.DataType, name: str, file: PinnedFile) -> pa.Array:
+    try:
+        return conform(column, wanted)
+    except pa.ArrowInvalid as error:
+        if plain(column.type) == wanted:
+            raise
+        raise DnbError(
+            f"Column {name!r} is {plain(column.type)} in {file.name}, and other files need it to be {wanted}, "
+            f"which would change a value ({error}). Store it in one type."
+        ) from error
+
+
+def _constant(text: str | None, type_: pa.DataType, rows: int, name: str, file: PinnedFile) -> pa.Array:
+    if text is None:
+        return pa.nulls(rows, type_)
+    try:
+        value = pa.array([text]).cast(type_)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DnbError(
+            f"The folder of {file.name} gives column {name!r} the value {text!r}, where {type_} is expected. "
+            "Rename the folder, or leave it out with a glob."
+        ) from error
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), value, safe=False)
+
+
+@contextmanager
+def _parsing(file: PinnedFile) -> Iterator[None]:
+    """Name the file whose content Arrow cannot make sense of."""
+    try:
+        yield
+    except pa.ArrowNotImplementedError as error:
+        raise BadFileError(file.name, f"{file.name} uses what Arrow cannot read ({error})") from error
+    except (pa.ArrowException, OSError, UnicodeDecodeError, JSONDecodeError) as error:
+        if getattr(error, "errno", None) or isinstance(
+            error, FileNotFoundError | PermissionError | TimeoutError | ConnectionError | MemoryError
+        ):
+            raise  # Arrow reports bad content as an OSError too, but without a number.
+        cause = str(error).strip().splitlines()[0].rstrip(".")
+        raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error

@@ -1,0 +1,93 @@
+"""Cutting a source's Parquet files into pieces, and reading a piece as batches of an even size."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from dnb.dataset.batch import Batch
+from dnb.dataset.source import batch_rows, piece_count
+from dnb.dataset.types import concatenated
+from dnb.io.parquet.reader import RowGroups, read_batches
+from dnb.io.storage.hive import folder_values
+from dnb.io.storage.locations import is_local, locate
+from dnb.io.storage.pinned import AHEAD_BYTES, fetched_ahead, opened
+
+_SMALL_ROWS = 1 << 15  # Joining batches of fewer costs less than Python does for each of their columns.
+_JOINED_BYTES = 1 << 25
+_SPARE_BYTES = 1 << 20  # about what could have been sent in the time of one more request
+
+
+@dataclass(frozen=True, eq=False)
+class FileScan:
+    """A scan, and each piece of it. It carries a URL, never a filesystem, which would hold the secret key."""
+
+    url: str
+    types: Mapping[str, pa.DataType]
+    aliases: Mapping[str, str]
+    date_column: str  # the name for a date that only the folders give
+    spans: list[RowGroups]
+    share: float  # of the source's columns
+    in_memory: bool
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return sum(span.rows for span in self.spans)
+
+    def split(self, threads: int) -> list["FileScan"]:
+        """Cut the rows, between row groups, into pieces that will keep `threads` threads busy."""
+        total = self.rows
+        count = piece_count(total, len(self.types), threads)
+        pieces: dict[int, list[RowGroups]] = {}
+        for span in self.spans:
+            piece = pieces.setdefault((span.position + span.rows // 2) * count // total, [])
+            if piece and (last := piece[-1]).file is span.file:
+                groups = range(last.groups.start, span.groups.stop)
+                piece[-1] = replace(last, groups=groups, rows=last.rows + span.rows, share=last.share + span.share)
+            else:
+                piece.append(span)
+        return [replace(self, spans=spans) for spans in pieces.values()] or [self]
+
+    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
+        """Read the rows in order."""
+        return _joined(self._file_batches(use_threads), batch_rows(len(self.types)))
+
+    def _file_batches(self, use_threads: bool) -> Iterator[Batch]:
+        filesystem, _ = locate(self.url)
+        whole = [not is_local(filesystem) and self._is_worth_fetching_whole(span) for span in self.spans]
+        files = (span.file for span, is_whole in zip(self.spans, whole, strict=True) if is_whole)
+        with closing(fetched_ahead(filesystem, files)) as contents:
+            for span, is_whole in zip(self.spans, whole, strict=True):
+                file = nullcontext(pa.BufferReader(next(contents))) if is_whole else opened(filesystem, span.file)
+                with file as handle:
+                    folders = folder_values(span.file.path, self.date_column)
+                    yield from read_batches(handle, span, self.types, self.aliases, folders, use_threads)
+
+    def _is_worth_fetching_whole(self, span: RowGroups) -> bool:
+        """That takes one request, which can be made before the footer is known."""
+        size = span.file.size
+        return size <= min(AHEAD_BYTES, _SPARE_BYTES + 2 * size * self.share * span.share)
+
+
+def _joined(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
+    """The batches, with each run of small ones as one."""
+    waiting, rows, size = list[Batch](), 0, 0
+    for batch in batches:
+        if waiting and (batch.rows >= _SMALL_ROWS or rows + batch.rows > most_rows or size > _JOINED_BYTES):
+            yield _as_one(waiting)
+            waiting, rows, size = [], 0, 0
+        if batch.rows >= _SMALL_ROWS:
+            yield batch
+        else:
+            waiting.append(batch)
+            rows += batch.rows
+            size += sum(cells.get_total_buffer_size() for cells in batch.columns.values())
+    if waiting:
+        yield _as_one(waiting)
+
+
+def _as_one(batches: list[Batch]) -> Batch:
+    columns = {name: concatenated([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+    return Batch(columns, [rows for batch in batches for rows in batch.ranges], batches[0].position)

@@ -1,0 +1,135 @@
+"""A local or remote folder of small files that dnb owns."""
+
+import json
+import posixpath
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dnb.errors import DnbError
+from dnb.io.storage.locations import (
+    accessing,
+    at_once,
+    check_bucket,
+    create_whole,
+    is_local,
+    locate,
+    portable,
+    shown,
+    stamp,
+    write_whole,
+)
+from dnb.options import Location
+
+
+class Folder:
+    """Names are relative to it. A file is written whole or not at all."""
+
+    def __init__(self, location: Location) -> None:
+        self._filesystem, self._root = locate(location)
+        self._url = portable(location).rstrip("/")
+
+    def url(self, name: str) -> str:
+        """Where a file or folder in it is."""
+        return f"{self._url}/{name}" if name else self._url
+
+    def exists(self, name: str = "") -> bool:
+        """Whether there is such a file or folder."""
+        with accessing(self.url(name)):
+            return bool(self._filesystem.exists(self._path(name)))
+
+    def is_folder(self) -> bool:
+        """Whether it exists, and is not a file."""
+        with accessing(self._url):
+            return bool(self._filesystem.isdir(self._root))
+
+    def files(self, under: str = "") -> list[str]:
+        """All files below a folder in it, relative to that folder."""
+        root = self._path(under)
+        with accessing(self.url(under)):
+            names = (path.removeprefix(root).lstrip("/") for path in self._filesystem.find(root))
+            return [name for name in names if name and not name.endswith("/")]
+
+    def files_before_writing(self) -> list[str]:
+        """All its files, if any. Raises unless it is a folder, or can be made one."""
+        bucket = partial(check_bucket, self._url)
+        _, exists, is_folder, files = self._at_once([bucket, self.exists, self.is_folder, self.files])
+        if exists and not is_folder:
+            raise DnbError(f"{shown(self._url)} is a file. Name a folder.")
+        return list(files)
+
+    def stamps(self) -> dict[str, tuple[str, tuple[int, str]]]:
+        """Every file's path on its filesystem, and its stamp."""
+        with accessing(self._url):
+            found = self._filesystem.find(self._root, detail=True)
+        return {path.removeprefix(self._root).lstrip("/"): (path, stamp(info)) for path, info in found.items()}
+
+    def read(self, name: str) -> bytes:
+        """A file's content."""
+        with accessing(self.url(name)):
+            return bytes(self._filesystem.cat_file(self._path(name)))
+
+    def read_all(self, names: Sequence[str]) -> list[bytes]:
+        """The content of each of some files."""
+        return self._at_once(partial(self.read, name) for name in names)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Make or replace a file."""
+        write_whole(self.url(name), content)
+
+    def put(self, name: str, local: Path) -> None:
+        """Make or replace a file with one from this machine, which may be too big for memory and is used up."""
+        with accessing(self.url(name)):
+            if is_local(self._filesystem):
+                (target := Path(self._path(name))).parent.mkdir(parents=True, exist_ok=True)
+                # From another disk, a move is a copy, which a reader could find half done.
+                Path(shutil.move(local, target.with_name(f".{uuid.uuid4().hex}.tmp"))).replace(target)
+            else:
+                self._filesystem.put_file(str(local), self._path(name))
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Make a file unless there is one. Of several who try at once, just one gets True."""
+        return create_whole(self.url(name), content)
+
+    def remove(self, names: Iterable[str], under: str = "") -> None:
+        """Delete files, and the folders inside this one that are left empty."""
+        names = [posixpath.join(under, name) for name in names]
+
+        def remove(name: str) -> None:
+            with accessing(self.url(name)), suppress(FileNotFoundError):
+                self._filesystem.rm_file(self._path(name))  # `rm` would take brackets in a name for a glob.
+
+        self._at_once(partial(remove, name) for name in names)
+        if is_local(self._filesystem):
+            for folder in sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True):
+                with suppress(OSError):
+                    (self._root / folder).rmdir()
+
+    def move(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Give files new names. On an object store that is a copy, and the old names stay until removed."""
+
+        def move(old: str, new: str) -> None:
+            with accessing(self.url(new)):
+                if is_local(self._filesystem):
+                    Path(self._path(new)).parent.mkdir(parents=True, exist_ok=True)
+                    Path(self._path(old)).rename(self._path(new))
+                else:
+                    self._filesystem.cp_file(self._path(old), self._path(new))
+
+        self._at_once(partial(move, old, new) for old, new in moves)
+
+    def _at_once(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
+        with accessing(self._url):
+            return at_once(self._filesystem, calls)
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._root, name) if name else self._root
+
+
+def to_json(value: Any) -> bytes:
+    """JSON, with text for any value of a type that it lacks."""
+    return json.dumps(value, default=str).encode()

@@ -1,0 +1,173 @@
+"""Finding a source's files, and pinning them so that every pass reads the same ones."""
+
+import os
+import posixpath
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+from dnb.dataset.periods import Period
+from dnb.errors import DnbError
+from dnb.io.storage.hive import partition_span
+from dnb.io.storage.locations import accessing, at_once, is_hidden, is_local, locate, portable, shown, stamp
+from dnb.options import Location
+
+MARKER = "_SUCCESS"
+_WILDCARD = re.compile(r"[*?\[]")
+_TABLE_FORMAT = re.compile(r"(^|/)((_delta_log|\.hoodie)(/|$)|metadata/[^/]*\.metadata\.json$)")
+_PARTITIONS_OR_DATA = re.compile(r"/([^/]+=[^/]*|data)/?$")
+_NOT_DATA = re.compile(r"(\.(tmp|crc|md|inprogress)|_\$folder\$|\._COPYING_|~|^(README|LICENSE)(\.txt)?)$")
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    """A file as it was when the job began."""
+
+    path: str  # on its filesystem
+    name: str  # relative to the source
+    stamp: tuple[int, str]
+    modified: float = field(default=0.0, compare=False)
+    copy_of: tuple[int, str] | None = field(default=None, compare=False)  # the stamp of the text that it was made from
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.stamp[0]
+
+    @property
+    def source_stamp(self) -> tuple[int, str]:
+        """The stamp of the user's own file, which stays the same when a copy is made again."""
+        return self.copy_of or self.stamp
+
+    def copied(self, path: str, stamp: tuple[int, str]) -> "PinnedFile":
+        """A copy of it, under its name and time."""
+        return replace(self, path=path, stamp=stamp, copy_of=self.stamp)
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """The data files of a source, in name order."""
+
+    name: str  # for messages
+    url: str
+    files: list[PinnedFile]
+    complete: frozenset[str] = frozenset()  # the folders that hold a _SUCCESS file
+    copies_in: str | None = None  # a folder on this machine, if the files are Parquet made from those at `url`
+
+    def during(self, period: Period) -> "Listing":
+        """Without the date partitions that lie outside a period. No file is opened to tell."""
+        if not period:
+            return self
+        files = [file for file in self.files if (span := partition_span(file.name)) is None or period.overlaps(*span)]
+        if not files:
+            raise DnbError(f"No partition of {self.name} lies between the dates given.")
+        return replace(self, files=files)
+
+
+def list_files(location: Location) -> Listing:
+    """The data files of a file, folder or glob."""
+    if not os.fspath(location):
+        raise DnbError("The path of the data is empty. Give a file, a folder or a glob.")
+    filesystem, path = locate(location)
+    with accessing(location):
+        wildcard = _WILDCARD.search(path)
+        pattern = path if wildcard and not filesystem.exists(path) else None
+        root = posixpath.dirname(path[: wildcard.start()]) if wildcard and pattern else path
+        # In any other folder, the listing itself shows a table format.
+        probes = _table_format_probes(filesystem, root) if pattern or _PARTITIONS_OR_DATA.search(path) else []
+        search: Callable[[], Any] = partial(_found, filesystem, root, pattern)
+        found, *formats = at_once(filesystem, [search, *probes])
+    if root in found:
+        return Listing(shown(location), portable(location), [_pinned(root, posixpath.basename(root), found[root])])
+    if any(formats) or any(_TABLE_FORMAT.search(_relative(path, root)) for path in found):
+        raise DnbError(
+            f"{shown(location)} is in a Delta, Iceberg or Hudi table, whose files can hold deleted rows. "
+            "Read it with that format's own library, and give dnb the DataFrame."
+        )
+
+    every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
+    files = [file for file in every if posixpath.basename(file.name) != MARKER]
+    if not files:
+        raise DnbError(f"There are no data files at {shown(location)}. Give a file, a folder or a glob.")
+    complete = frozenset(posixpath.dirname(file.name) for file in set(every) - set(files))
+    return Listing(shown(location), portable(location), files, complete)
+
+
+def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> dict[str, dict[str, Any]]:
+    """The files that match a pattern below `root`; or without one, `root` or the files in it."""
+    if pattern is not None:
+        return dict(_files_among(filesystem, _glob(filesystem, pattern, root), root))
+    itself = {root: filesystem.info(root)}
+    return dict(_files_among(filesystem, itself, root)) if itself[root]["type"] == "directory" else itself
+
+
+def _files_among(
+    filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The data files and markers among some paths and under them, through any symbolic links.
+
+    The first sign of a table format ends the search.
+    """
+    waiting, reached = deque(matches.items()), dict[str, str]()
+    while waiting:
+        path, info = waiting.popleft()
+        name = _relative(path, root)
+        if _TABLE_FORMAT.search(name):
+            yield path, info
+            return
+        if is_hidden(name.removesuffix(MARKER)):
+            continue
+        if info.get("islink"):
+            info = filesystem.info(path)
+        if is_local(filesystem) and reached.setdefault(os.path.realpath(path), path) != path:
+            raise DnbError(
+                f"{name} leads to the same place as {_relative(reached[os.path.realpath(path)], root) or root}, "
+                "so its rows would count twice. Remove the link, or leave it out with a glob."
+            )
+        if info["type"] == "directory":
+            waiting.extend(item for item in _inside(filesystem, path).items() if item[0] != path)
+        elif not path.endswith("/") and not _NOT_DATA.search(posixpath.basename(name)):
+            yield path, info
+
+
+def _inside(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
+    if is_local(filesystem):  # `find` would pass over a folder that it may not read, and its rows with it.
+        return {info["name"]: info for info in filesystem.ls(folder, detail=True)}
+    return dict(filesystem.find(folder, detail=True))
+
+
+def _glob(filesystem: AbstractFileSystem, pattern: str, root: str) -> dict[str, dict[str, Any]]:
+    above = pattern
+    while is_local(filesystem) and len(above := posixpath.dirname(above)) >= len(root) > 1:
+        for folder in filter(filesystem.isdir, filesystem.glob(above)):
+            if not is_hidden(_relative(folder, root)):
+                filesystem.ls(folder)  # `glob` too passes over what it may not read.
+    return dict(filesystem.glob(pattern, detail=True))
+
+
+def _table_format_probes(filesystem: AbstractFileSystem, root: str) -> list[Callable[[], Any]]:
+    """Calls that look for a table format's own folder beside the data, which a glob or a partition's path misses."""
+    table = re.sub(r"(/[^/]+=[^/]*)+$", "", root.rstrip("/"))
+
+    def has_iceberg_metadata() -> bool:
+        return any(map(_TABLE_FORMAT.search, filesystem.find(posixpath.join(posixpath.dirname(table), "metadata"))))
+
+    markers = [partial(filesystem.exists, f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")]
+    return [*markers, has_iceberg_metadata] if table.endswith("/data") else [*markers]
+
+
+def _pinned(path: str, name: str, info: Mapping[str, Any]) -> PinnedFile:
+    if path.encode(errors="replace").decode() != path:
+        raise DnbError(f"The name of {name!a} is not UTF-8. Rename it.")
+    modified = info.get("mtime") or info.get("LastModified") or 0.0
+    return PinnedFile(path, name, stamp(info), modified.timestamp() if isinstance(modified, datetime) else modified)
+
+
+def _relative(path: str, root: str) -> str:
+    return path.removeprefix(root).lstrip("/")

@@ -1,0 +1,182 @@
+"""Local and remote paths, and what to say when one fails."""
+
+import errno
+import operator
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fsspec
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import glob_translate
+
+from dnb.errors import DnbError, TransientError
+from dnb.options import Location
+
+_Result = TypeVar("_Result")
+
+REQUESTS_AT_ONCE = 32
+_SIGNATURE_BYTES = 256
+_PERMANENT = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
+
+
+def locate(location: Location) -> tuple[AbstractFileSystem, str]:
+    """The filesystem and the path on it. Credentials come from this process's own environment."""
+    try:
+        filesystem, path = fsspec.core.url_to_fs(os.fspath(location), use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise DnbError(f"Cannot open {shown(location)}: {error}. Use a path or a URL such as s3://.") from error
+    if is_s3(filesystem):
+        from dnb.io.storage.s3 import prepare  # botocore is slow to import.
+
+        prepare(filesystem, REQUESTS_AT_ONCE)
+    return filesystem, path
+
+
+def is_local(filesystem: AbstractFileSystem) -> bool:
+    """Whether paths on this filesystem can be opened directly."""
+    return isinstance(filesystem, LocalFileSystem)
+
+
+def is_s3(filesystem: AbstractFileSystem) -> bool:
+    """Whether this is s3fs."""
+    return "s3" in filesystem.protocol
+
+
+def portable(location: Location) -> str:
+    """A form of the location that means the same on a worker with another working folder."""
+    filesystem, path = locate(location)
+    return path if is_local(filesystem) else os.fspath(location)
+
+
+def shown(location: Location) -> str:
+    """The location for a message, without any password or signed query."""
+    return re.sub(r"(?<=://)[^/@]*@|(?<=[?&])[^&=/]+=[^&]*", "***", os.fspath(location))
+
+
+def stamp(info: Mapping[str, Any]) -> tuple[int, str]:
+    """What changes when a file is replaced: its size, and its ETag or else its time."""
+    return info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime") or "")
+
+
+@contextmanager
+def accessing(location: Location) -> Iterator[None]:
+    """Turn a failure to reach `location` into a message that names it."""
+    name = shown(location)
+    try:
+        yield
+    except FileNotFoundError as error:
+        what = "its bucket does not exist" if "bucket" in str(error).lower() else "it does not exist"
+        raise DnbError(f"Cannot open {name}: {what}. Check the path.") from error
+    except PermissionError as error:
+        raise DnbError(
+            f"Access to {error.filename or name} was denied. Check its permissions and your credentials."
+        ) from error
+    except OSError as error:
+        raise (DnbError if error.errno in _PERMANENT else TransientError)(
+            f"Cannot use {name}: {error.strerror or error}. Check the path and the storage."
+        ) from error
+    except Exception as error:
+        bad_setting = type(error) is ValueError and "://" in name
+        if not (bad_setting or type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))):
+            raise
+        permanent = bad_setting or type(error).__name__ in ("NoCredentialsError", "ParamValidationError")
+        raise (DnbError if permanent else TransientError)(
+            f"Cannot reach {name}: {shown(str(error)).splitlines()[0].rstrip('.')}. Check the bucket's name, "
+            "AWS_ENDPOINT_URL, and your keys (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE)."
+        ) from error
+
+
+def at_once(filesystem: AbstractFileSystem, calls: Iterable[Callable[[], _Result]]) -> list[_Result]:
+    """What each call returns. On a remote filesystem they wait for their answers together."""
+    if is_local(filesystem):
+        return [call() for call in calls]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(operator.call, calls))
+
+
+def check_replaceable(location: Location, kind: str, starts_one: Callable[[bytes], bool]) -> None:
+    """Raise unless a file of this kind, such as a model, may be written here: over nothing, or over another."""
+    filesystem, path = locate(location)
+    with accessing(location):
+        if not at_once(filesystem, [partial(check_bucket, location), partial(filesystem.exists, path)])[1]:
+            return
+        info = filesystem.info(path)
+        if info["type"] == "directory":
+            raise DnbError(f"{shown(location)} is a folder. A {kind} is one file: name one.")
+        if info["size"] and not starts_one(filesystem.cat_file(path, start=0, end=_SIGNATURE_BYTES)):
+            raise DnbError(f"{shown(location)} exists and is not a dnb {kind}, so it is kept. Choose another name.")
+
+
+def check_bucket(location: Location) -> None:
+    """Fail now, not after the work, if a remote destination has no bucket."""
+    filesystem, path = locate(location)
+    if is_s3(filesystem) and not filesystem.exists(bucket := path.partition("/")[0]):
+        raise DnbError(f"Cannot write {shown(location)}: there is no bucket {bucket!r}. Create it first.")
+
+
+def check_outside(destination: Location, source: Location, what: str) -> None:
+    """Raise if a destination holds the source, or if reading the source would find the destination's files."""
+    (filesystem, out), (other, read) = locate(destination), locate(source)
+    if filesystem.protocol != other.protocol:
+        return
+    out, read = (f"{Path(path).resolve() if is_local(filesystem) else path}/" for path in (out, read))
+    globs = (glob_translate(pattern) for pattern in (read[:-1], f"{read}**"))
+    found = out.startswith(read) or any(re.match(glob, f"{out}file.parquet") for glob in globs)
+    if read.startswith(out) or (found and not is_hidden(out.removeprefix(f"{posixpath.commonpath([out, read])}/"))):
+        raise DnbError(f"{what} {shown(destination)} overlaps the input. Give it a folder of its own.")
+
+
+def is_hidden(name: str) -> bool:
+    """Whether readers of a folder pass over this relative path, as Spark and Arrow do."""
+    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))
+
+
+def write_whole(location: Location, content: bytes) -> None:
+    """Write a file so that a reader sees all of it, or what was there before."""
+    filesystem, path = locate(location)
+    with accessing(location):
+        if is_local(filesystem):
+            _write_through_draft(Path(path).resolve(), content, os.replace)
+        else:
+            filesystem.pipe_file(path, content)
+
+
+def create_whole(location: Location, content: bytes) -> bool:
+    """Write a file, whole, unless there is one. Of several who try at once, just one gets True."""
+    filesystem, path = locate(location)
+    with accessing(location):
+        try:
+            if is_local(filesystem):
+                _write_through_draft(Path(path), content, os.link)
+            else:
+                filesystem.pipe_file(path, content, mode="create")
+        except OSError as error:
+            # Stores refuse in different ways, and a request that was sent twice can be refused for its own success.
+            if filesystem.exists(path):
+                return not is_local(filesystem) and filesystem.cat_file(path) == content
+            if "Conflict" in str(error.__cause__):  # Another write is under way.
+                return False
+            raise
+    return True
+
+
+def _write_through_draft(target: Path, content: bytes, publish: Callable[[Path, Path], None]) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        publish(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)

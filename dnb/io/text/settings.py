@@ -1,0 +1,61 @@
+"""What a job knows of text files before it reads them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+
+from dnb.dataset.inputs import PARTS, TextFormat
+from dnb.dataset.names import folded
+from dnb.model.fitted import FittedModel
+from dnb.options import TextOptions, TrainOptions, picked
+
+
+@dataclass(frozen=True)
+class TextSettings:
+    """The user's options, and the job's columns. Only in a column that matters is a stray value worth stopping for."""
+
+    options: TextOptions = field(default_factory=TextOptions)
+    target: str | None = None
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)  # where they are known
+    categorical: Collection[str] = ()
+    only: Collection[str] = ()  # if any: the columns, or parts of dates, that matter
+    ignore: Collection[str] = ()
+    earlier: Mapping[str, TextFormat] = field(default_factory=dict)  # by folded name: how columns were read before
+
+    @classmethod
+    def to_train(cls, options: TrainOptions) -> "TextSettings":
+        """The settings for training."""
+        numbers = [*options.numeric, *options.named("sample_weight")]
+        types = dict.fromkeys(options.text, pa.string()) | dict.fromkeys(numbers, pa.float64())
+        roles = [name for role in ("target", "sample_weight", "time") for name in options.named(role)]
+        only, labels = (
+            [*options.feature, *roles] if options.feature else [],
+            [*options.categorical, *options.named("key")],
+        )
+        return cls(picked(TextOptions, options), options.target, types, labels, only, options.ignore)
+
+    @classmethod
+    def to_predict(cls, model: FittedModel, options: TextOptions) -> "TextSettings":
+        """The settings for applying a model: its types, and the formats that it was trained on."""
+        target, inputs = model.facts.target.name, [*model.facts.inputs, *(one.input for one in model.encoders)]
+        earlier = {folded(one.column): one.text for one in inputs if one.text}
+        types = model.column_types | {target: model.classes.type}
+        case = options.label_case or earlier.get(folded(target), TextFormat()).label_case or "keep"
+        return cls(replace(picked(TextOptions, options), label_case=case), target, types, only=types, earlier=earlier)
+
+    def before(self, column: str | None = None) -> TextFormat:
+        """How a column was read before. Any column will do for what they all share, such as the separator."""
+        if column is None:
+            return next(iter(self.earlier.values()), TextFormat())
+        return self.earlier.get(folded(column), TextFormat())
+
+    def matters(self, name: str, *, as_dates: bool = False) -> bool:
+        """Whether the job learns or predicts from a column or, if it holds dates, from any of their parts."""
+        names = {folded(name), *(folded(f"{name}.{part}") for part in PARTS if as_dates)}
+        chosen = not self.only or not names.isdisjoint(map(folded, self.only))
+        return chosen and folded(name) not in map(folded, self.ignore) and not name.startswith("__index_level_")
+
+    def may_be_text(self, name: str, *, as_dates: bool) -> bool:
+        """Whether a column that turns out to mix text with numbers or dates can just be read as text."""
+        return not self.matters(name, as_dates=as_dates) or folded(name) in map(folded, self.categorical)

@@ -1,0 +1,55 @@
+"""How kernels are compiled, and the array types that they take."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+from dnb.progress import logger
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use, run without the GIL, and keep the machine code on disk.
+
+    Kernels check no bounds: whoever calls one vouches for its indices.
+    """
+    return _compiled(function)
+
+
+def fast_kernel(function: _Function) -> _Function:
+    """A kernel whose sums may be reordered so that they vectorise. It must meet no NaN or infinity."""
+    return _compiled(function, fastmath=True)
+
+
+class _CompileLogger(event.Listener):  # type: ignore[misc]
+    """Says once in the `dnb` log why a first run is slow. A kernel that is loaded from disk sets off no event."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("dnb."):
+            self.said = True
+            logger.info("Compiling kernels, which takes some seconds. Later runs find them on disk.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileLogger())
+
+
+def _compiled(function: _Function, **options: bool) -> _Function:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    with suppress(RuntimeError):  # A locked-down container has nowhere to write: each process compiles.
+        compiled.enable_caching()
+    return cast(_Function, compiled)

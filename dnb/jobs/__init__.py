@@ -1,1 +1,0 @@
-"""Train, score and evaluate: each one strings passes together, on any source and engine."""

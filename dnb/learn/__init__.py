@@ -1,0 +1,1 @@
+"""Learning a model from any source, on any engine."""

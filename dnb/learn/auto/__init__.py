@@ -1,0 +1,1 @@
+"""Learning the `auto` structure: which tables to count, and how much weight each one gets."""

@@ -1,0 +1,128 @@
+"""The pass that fills `Counts`, for training, updates and nights alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.codes import CodedRows
+from dnb.counting.counts import Counts
+from dnb.counting.labels import ClassCounts, LabelledRows, Target
+from dnb.counting.pairs import PairCounter, Tile
+from dnb.counting.tables import ContingencyTable, TableCounter, check_size
+from dnb.counting.views import Axes, View
+from dnb.dataset.arrays import cast_like, indexed, same_kind, union
+from dnb.dataset.batch import Batch
+from dnb.dataset.reduction import Reduction, unchanged
+from dnb.learn.graphs import MAX_EDGE_VALUES
+from dnb.model.encoders.encoder import Encoder, ViewEncoder, with_vocabularies
+from dnb.model.fitted import FittedModel
+
+_PARTS_PER_MERGE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class CountsPass:
+    """Counts rows into the columns and tables that `empty` has. New classes, and new values, get codes as they come."""
+
+    target: Target
+    classes: pa.Array
+    encoders: Sequence[Encoder]
+    empty: Counts
+
+    @classmethod
+    def for_model(cls, model: FittedModel, tables: Iterable[Axes] | None = None) -> "CountsPass":
+        """The pass that counts further rows for a model, by default in its own tables."""
+        plain, others = model.counts.views[: len(model.encoders)], model.counts.views[len(model.encoders) :]
+        # In the views of `auto`, missing is a value, though the rows so far may have had none.
+        views = [View.merging(one.column, one.codes[:-2], knows_missing=True, others=one.others) for one in others]
+        empty = replace(model.counts, views=[*plain, *views]).emptied(model.counts.tables if tables is None else tables)
+        return cls(model.facts.target, model.classes, model.encoders, empty)
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that the pass reads."""
+        read = [*self.empty.columns, *(self.empty.views[at].column for axes in self.empty.tables for at in axes)]
+        return [*(self.encoders[at].input.column for at in read), *self.target.columns]
+
+    def reduction(self) -> Reduction[Counts, Counts]:
+        """The pass, for an engine."""
+        return Reduction(self._fold, self.merge, unchanged)
+
+    def merge(self, parts: Sequence[Counts]) -> Counts:
+        """The counts of all the parts' rows."""
+        return self.empty.merge(self.target, parts)
+
+    def _fold(self, batches: Iterable[Batch]) -> Counts:
+        parts, counter = list[Counts](), _Counter(self, self.classes, self.empty.vocabularies)
+        for batch in batches:
+            rows = self.target.label(batch, counter.classes.labels, learn=True)
+            if not counter.add(rows):
+                parts = [self.merge(parts)] if len(parts) >= _PARTS_PER_MERGE else parts
+                parts += [counter.result()] if counter.is_used else []
+                counter = _Counter(self, rows.classes, counter.vocabularies_with(rows))
+                counter.add(rows)
+        return self.merge([*parts, counter.result()]) if parts else counter.result()
+
+
+class _Counter:
+    """A running count with fixed classes and vocabularies."""
+
+    def __init__(self, counting: CountsPass, classes: pa.Array, vocabularies: Mapping[int, pa.Array]) -> None:
+        self.classes, self._vocabularies, self.is_used = ClassCounts.empty(classes), vocabularies, False
+        self._encoders = with_vocabularies(counting.encoders, vocabularies)
+        self._views, self._axes = counting.empty.views_over(vocabularies), list(counting.empty.tables)
+        self._columns = {
+            at: np.zeros((self._encoders[at].coding.size + 1, len(classes))) for at in counting.empty.columns
+        }
+
+        used = sorted({at for axes in self._axes for at in axes})
+        whole = [View.whole(at, len(counts) - 1) for at, counts in self._columns.items()]
+        self._encoder, self._used = ViewEncoder(self._encoders, [*(self._views[at] for at in used), *whole]), len(used)
+        sizes = [self._views[at].size for at in used]
+        is_every_pair = len(used) > 2 and self._axes == list(combinations(used, 2)) and max(sizes) <= MAX_EDGE_VALUES
+        tile = Tile(np.arange(len(used)), np.array(sizes), len(used))
+        self._pairs = PairCounter(tile, len(classes)) if is_every_pair else None  # Packed, pairs count far faster.
+        places = [] if is_every_pair else self._axes
+        self._tables = [TableCounter(np.searchsorted(used, axes).tolist(), sizes, len(classes)) for axes in places]
+
+    def add(self, rows: LabelledRows) -> bool:
+        """Count more rows, unless they have a class or a value that there is no code for."""
+        unseen, outcomes = dict[str, int](), rows.outcomes
+        codes = self._encoder.encode(rows.columns, len(outcomes.labels), unseen if self._vocabularies else None)
+        if len(rows.classes) > len(self.classes.labels) or any(unseen.values()):
+            return False
+        self.classes, self.is_used = self.classes.plus(rows), True
+        for (at, counts), own in zip(self._columns.items(), codes[self._used :], strict=True):
+            if self._encoders[at].is_text:  # A word outside the vocabulary has the last code, and is not counted.
+                bag = self._encoders[at].bag(rows.columns)
+                counts[:-1] += outcomes[bag.owners()].count(bag.codes, len(counts))[:-1]
+            else:
+                counts += outcomes.count(own, len(counts))
+        for counter in [self._pairs] if self._pairs else self._tables:
+            counter.add(CodedRows(codes[: self._used], outcomes))
+        check_size(sum(table.occupied for table in self._tables) * len(rows.classes))
+        return True
+
+    def vocabularies_with(self, rows: LabelledRows) -> dict[int, pa.Array]:
+        """The vocabularies, with the values of some rows added."""
+        grown = {}
+        for at, known in self._vocabularies.items():
+            positions, values = indexed(self._encoders[at].input.read(rows.columns))
+            met = values.take(np.flatnonzero(np.bincount(positions, minlength=len(values) + 1)[:-1]))
+            with same_kind(self._encoders[at].input.column):
+                grown[at] = union([known, cast_like(known, met)])[0].sort()
+        return grown
+
+    def result(self) -> Counts:
+        """The counts so far."""
+        tables = [table.result() for table in self._tables]
+        if pairs := self._pairs:
+            tables = [
+                ContingencyTable.from_dense(pairs.tile.table(pairs.result(), at)) for at in range(len(self._axes))
+            ]
+        return Counts(
+            self.classes, self._vocabularies, self._columns, self._views, dict(zip(self._axes, tables, strict=True))
+        )

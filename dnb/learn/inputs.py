@@ -1,0 +1,93 @@
+"""Which columns, and parts of dates, a model learns from, and how each one is counted."""
+
+from collections.abc import Collection, Mapping
+
+from dnb.counting.column_stats import ColumnCounter, Counters
+from dnb.counting.histogram import HistogramCounter
+from dnb.counting.labels import Target
+from dnb.counting.values import ValueCounter
+from dnb.counting.words import WordCounter
+from dnb.dataset.inputs import PART_VALUES, Input, date_parts
+from dnb.dataset.names import folded
+from dnb.dataset.source import Source
+from dnb.dataset.types import Kind, kind_of
+from dnb.errors import DnbError, option
+from dnb.learn.target import check_target
+from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
+
+MAX_COLUMNS = 10_000
+HISTOGRAM_BUCKETS = 4096
+
+_KINDS = {  # that each option can be given for
+    "numeric": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER),
+    "categorical": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER, Kind.TIME),
+    "text": (Kind.EMPTY, Kind.TEXT, Kind.STRING_LIST),
+}
+_USUAL = {
+    **dict.fromkeys((Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN), "categorical"),
+    Kind.NUMBER: "numeric",
+    Kind.STRING_LIST: "text",
+}
+
+
+def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, dict[str, str]]:
+    """A counter for each input to use, in name order, and the reason for each column that cannot be used."""
+    target = Target(options.target, options.sample_weight)
+    check_target(source, target)
+    for role in ("time", "key"):
+        source.require(options.named(role), option(role))
+    named = {
+        name: {_find(source, column, name) for column in options.named(name)}
+        for name in ("feature", "ignore", *_KINDS, "root", "time", "key", "target", "sample_weight")
+    }
+    asked_for = named["feature"].union(*(named[way] for way in _KINDS))
+    aside = named["ignore"] | named["target"] | named["sample_weight"] | ((named["time"] | named["key"]) - asked_for)
+
+    counters, left_out = dict[Input, ColumnCounter](), {}
+    waiting = sorted(named["feature"] or (Input(name, name) for name in source.columns), key=lambda one: one.name)
+    for input_ in (one for one in waiting if one not in aside):  # The list grows as dates are taken apart.
+        if input_.part is None:
+            kind = kind_of(source.type_of(input_.column))
+            usual = "categorical" if input_.column in source.categoricals else _USUAL.get(kind)
+        else:
+            kind = Kind.TEXT if input_.part in PART_VALUES else Kind.NUMBER
+            usual = _USUAL[kind]
+        way = next((way for way in _KINDS if input_ in named[way]), usual)
+        if way is None and kind is Kind.TIME:
+            waiting += date_parts(input_.column, source.type_of(input_.column), source.columns)
+        elif way is not None and kind in _KINDS[way]:
+            counters[input_] = _counter(way, options.max_values or DEFAULT_MAX_VALUES)
+        elif input_ in asked_for:
+            raise DnbError(f"Column {input_.name!r} holds {kind.value}, which dnb cannot use that way. Leave it out.")
+        else:
+            left_out[input_.name] = f"it holds {kind.value}"
+    check_some_left(counters, left_out, source.name)
+    if len(counters) > MAX_COLUMNS:
+        raise DnbError(
+            f"{source.name} has {len(counters):,} columns, and dnb takes {MAX_COLUMNS:,}. Choose with {option('feature')}."
+        )
+    return {source.described(one): counters[one] for one in sorted(counters, key=lambda one: one.name)}, left_out
+
+
+def check_some_left(inputs: Collection[Input], left_out: Mapping[str, str], where: str) -> None:
+    """Raise if there is nothing to learn from."""
+    if not inputs:
+        reasons = "".join(f" {name!r} is left out: {why}." for name, why in list(left_out.items())[:8])
+        raise DnbError(f"There is no column to learn from in {where}.{reasons} Add a column of text or numbers.")
+
+
+def _find(source: Source, name: str, named_by: str) -> Input:
+    """The column that an option names; or if there is none, the part of a column of dates."""
+    column = source.spelling(name.rpartition(".")[0])
+    if not source.has(name) and source.has(column) and kind_of(type_ := source.type_of(column)) is Kind.TIME:
+        for part in date_parts(column, type_, source.columns):
+            if folded(part.name) == folded(name):
+                return part
+    source.require([name], option(named_by))
+    return Input(source.spelling(name), source.spelling(name))
+
+
+def _counter(way: str, max_values: int) -> ColumnCounter:
+    if way == "numeric":
+        return HistogramCounter(HISTOGRAM_BUCKETS)
+    return (WordCounter if way == "text" else ValueCounter)(max_values)

@@ -1,0 +1,1 @@
+"""From raw cells to the small integer codes that terms look up."""

@@ -1,0 +1,113 @@
+"""Encoders, and applying them to a batch of raw columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.codes import Codes
+from dnb.counting.labels import translate
+from dnb.counting.views import View, code_type
+from dnb.counting.words import Bag
+from dnb.dataset.arrays import same_kind
+from dnb.dataset.batch import Cells
+from dnb.dataset.inputs import Input
+from dnb.jit import Integers
+from dnb.model.encoders.codings import Bins, Coding, Vocabulary, WordVocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """How one feature is read and turned into codes."""
+
+    input: Input
+    coding: Coding
+    unseen_rate: float = 0.0  # the share of new rows expected to have a new value: Good and Turing's estimate
+
+    @property
+    def name(self) -> str:
+        """The feature's name."""
+        return self.input.name
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the codes are bins."""
+        return isinstance(self.coding, Bins)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether a cell is a bag of words."""
+        return isinstance(self.coding, WordVocabulary)
+
+    @property
+    def column_type(self) -> pa.DataType:
+        """The type in which to read the column from a source that has none, such as a text file."""
+        if self.input.part is not None:
+            return pa.timestamp("us")
+        return pa.float64() if isinstance(self.coding, Bins) else self.coding.values.type
+
+    def bag(self, cells: Cells) -> Bag:
+        """The codes of a text's words in some rows."""
+        assert isinstance(self.coding, WordVocabulary)
+        with same_kind(self.input.column):
+            return self.coding.bag(self.input.read(cells))
+
+
+def with_vocabularies(encoders: Sequence[Encoder], vocabularies: Mapping[int, pa.Array]) -> tuple[Encoder, ...]:
+    """The encoders, with other values for those at some positions."""
+    return tuple(
+        replace(one, coding=Vocabulary(vocabularies[at], False)) if at in vocabularies else one
+        for at, one in enumerate(encoders)
+    )
+
+
+class ViewEncoder:
+    """Gives rows the codes of some views. Each feature is read once, however many views it has."""
+
+    def __init__(self, encoders: Sequence[Encoder], views: Sequence[View]) -> None:
+        self._height, self._dtype = len(views), code_type(views)
+        self._views: dict[Encoder, list[tuple[int, Integers]]] = {}
+        for index, view in enumerate(views):
+            self._views.setdefault(encoders[view.column], []).append((index, view.codes.astype(self._dtype)))
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns that it reads."""
+        return [encoder.input.column for encoder in self._views]
+
+    def encode(self, cells: Cells, rows: int, unseen: dict[str, int] | None = None) -> Integers:
+        """The codes (view, row). Cells with a value that training never saw are added up in `unseen`, by feature."""
+        codes = np.empty((self._height, rows), self._dtype)
+        for encoder, views in self._views.items():
+            with same_kind(encoder.input.column):
+                positions, table = encoder.coding.locate(encoder.input.read(cells))
+            for index, view in views:
+                translate(positions, view[table], codes[index])
+            if unseen is not None and (is_new := table > encoder.coding.size).any():
+                unseen[encoder.name] = unseen.get(encoder.name, 0) + int(np.count_nonzero(is_new[positions]))
+        return codes
+
+
+class RowEncoder:
+    """Gives rows the codes of every feature, which is all that scoring needs of them."""
+
+    def __init__(self, encoders: Sequence[Encoder]) -> None:
+        self._whole = ViewEncoder(encoders, whole_views(encoders))
+        self._texts = {at: encoder for at, encoder in enumerate(encoders) if encoder.is_text}
+
+    def __call__(self, cells: Cells, rows: int, unseen: dict[str, int] | None = None) -> Codes:
+        """The codes, and the words of any texts. See `ViewEncoder.encode` for `unseen`."""
+        bags = {at: encoder.bag(cells) for at, encoder in self._texts.items()}
+        return Codes(self._whole.encode(cells, rows, unseen), bags)
+
+
+def whole_views(encoders: Sequence[Encoder]) -> list[View]:
+    """For each encoder, the view that keeps all of its codes apart."""
+    return [View.whole(at, encoder.coding.size) for at, encoder in enumerate(encoders)]
+
+
+def open_vocabularies(encoders: Sequence[Encoder]) -> dict[int, pa.Array]:
+    """By position, the values of each encoder in which a new one gets a new code. Bins, words and pools are closed."""
+    codings = enumerate(encoder.coding for encoder in encoders)
+    return {at: coding.values for at, coding in codings if isinstance(coding, Vocabulary) and not coding.pooled}

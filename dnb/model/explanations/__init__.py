@@ -1,0 +1,1 @@
+"""What a model does, and why it predicted what it did."""

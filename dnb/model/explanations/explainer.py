@@ -1,0 +1,117 @@
+"""Each prediction as lines that add up to its log-odds: the prior, naive evidence, dependence and reweighting."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dnb.counting.codes import Codes
+from dnb.counting.views import Axes, View
+from dnb.dataset.batch import Cells
+from dnb.jit import Floats, Integers
+from dnb.model.counted.chains import WeightedChains
+from dnb.model.encoders.encoder import Encoder
+from dnb.model.explanations.naming import statements, value_names
+from dnb.model.explanations.odds import NaiveComparison, naive_lookups
+from dnb.model.explanations.reasons import strongest_words
+from dnb.model.fitted import FittedModel
+from dnb.model.terms import Lookup, Term
+
+_WORDS_SHOWN = 5
+
+
+class _Line(NamedTuple):
+    """A line in the explanation of every row."""
+
+    kind: str
+    views: Axes  # the parents, then the node
+    weight: float
+    lookups: Sequence[Lookup]
+
+
+class Explainer:
+    """Explains rows, between the two classes that `NaiveComparison` chooses."""
+
+    def __init__(self, model: FittedModel, between: tuple[int, int] | None = None) -> None:
+        self._model, self._comparison, self._naive = model, NaiveComparison(model, between), naive_lookups(model)
+        self._chains = model.smoothing if isinstance(model.smoothing, WeightedChains) else None
+        self._lines = list(self._all_lines())
+        self._by_line = model.scorer([line.lookups for line in self._lines])
+
+    def explain(self, cells: Cells, rows: int) -> pa.Table:
+        """Several lines for each row, whose `log_odds` add up to its log f_b."""
+        model, codes = self._model, self._model.predictor.encode(cells, rows)
+        between = self._comparison.odds(codes, model.predictor.log_odds(codes)).between
+        shared = {
+            "row": np.arange(rows),
+            "plus": model.classes.take(between[0]),
+            "minus": model.classes.take(between[1]),
+        }
+
+        def lines(kind: str, log_odds: Floats, **more: object) -> pa.Table:
+            filled = {
+                name: value if isinstance(value, pa.Array) else pa.repeat(value, rows) for name, value in more.items()
+            }
+            return pa.table({**shared, "kind": pa.repeat(kind, rows), **filled, "log_odds": log_odds})
+
+        def named(naming: Callable[[Encoder, View], pa.Array], view: int) -> pa.Array:
+            if view in model.texts:
+                return self._strongest_words(view, codes, between)
+            return naming(model.encoder_of(view), model.views[view]).take(codes.matrix[model.views[view].column])
+
+        tables = [self._schema.empty_table(), lines("prior", np.subtract(*model.log_prior[between]))]
+        for line, log_odds in zip(self._lines, self._by_line.contrasts(codes, between), strict=True):
+            *parents, node = line.views
+            more = {"column": model.encoder_of(node).name, "value": named(value_names, node), "weight": line.weight}
+            if parents:
+                given = pc.binary_join_element_wise(*(named(statements, parent) for parent in parents), ", ")
+                more |= {"given": given, **self._derivatives(line.views, codes, between)}
+            tables.append(lines(line.kind, log_odds, **more))
+        if self._chains is not None:
+            tables.append(lines("reweighting", np.subtract(*self._chains.offsets[between])))
+        return pa.concat_tables(tables, promote_options="default").sort_by("row")
+
+    def _all_lines(self) -> Iterator[_Line]:
+        yield from (_Line("naive", lookup.views, 1.0, [lookup]) for lookup in self._naive)
+        own: list[list[Term]] = [[] for _ in self._naive]
+        for term in self._model.terms:
+            *parents, node = self._model.encoders_in(term)
+            if parents:
+                yield _Line("dependence", term.views, self._model.smoothing.weight_of(term), term.lookups)
+            else:
+                own[node].append(term)
+        for naive, terms in zip(self._naive, own, strict=True) if self._chains is not None else ():
+            lookups = [naive.scaled(-1), *(lookup for term in terms for lookup in term.lookups)]
+            yield _Line("reweighting", naive.views, float(sum(map(self._model.smoothing.weight_of, terms))), lookups)
+
+    def _derivatives(self, axes: Axes, codes: Codes, between: Integers) -> dict[str, pa.Array]:
+        """The dd of the two classes, and ddr, from the counts. Null where a value is unknown or a count is 0/0."""
+        counts, own = self._model.counts, [self._model.views[view].of(codes.matrix) for view in axes]
+        alpha, size = self._model.smoothing.alpha if self._chains is None else 0.0, counts.sizes[axes[-1]]
+        table, alone = counts.table(axes), counts.of_view(axes[-1])
+        contexts = table.margin(range(len(own) - 1)).at(own[:-1])
+        known = np.all([code < counts.sizes[view] for code, view in zip(own, axes, strict=True)], axis=0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            given_parents = (table.at(own) + alpha) / (contexts + alpha * size)
+            dd = given_parents / ((alone[own[-1]] + alpha) / (alone[:-1].sum(axis=0) + alpha * size))
+            plus, minus = np.where(known, np.take_along_axis(dd.T, between, axis=0), np.nan)
+            found = {"dd_plus": plus, "dd_minus": minus, "ddr": plus / minus}
+        return {name: pa.array(values, mask=~np.isfinite(values)) for name, values in found.items()}
+
+    def _strongest_words(self, text: int, codes: Codes, between: Integers) -> pa.Array:
+        """For each row, the words that speak most for whichever class its text favours."""
+        model, lookup = self._model, self._naive[text]
+        favoured = np.where(model.scorer([[lookup]]).contrasts(codes, between) >= 0, between, between[::-1])
+        found, credits = strongest_words(codes.bags[text], lookup, favoured, _WORDS_SHOWN)
+        words = value_names(model.encoders[text], model.views[text]).take(found.T.ravel())
+        lists = pa.FixedSizeListArray.from_arrays(pc.if_else(credits.T.ravel() > 0, words, ""), _WORDS_SHOWN)
+        return pc.utf8_rtrim(pc.binary_join(lists.cast(pa.list_(pa.string())), " "), " ")
+
+    @property
+    def _schema(self) -> pa.Schema:
+        label = self._model.classes.type
+        texts = dict.fromkeys(["kind", "column", "value", "given"], pa.string())
+        numbers = dict.fromkeys(["dd_plus", "dd_minus", "ddr", "weight", "log_odds"], pa.float64())
+        return pa.schema({"row": pa.int64(), "plus": label, "minus": label, **texts, **numbers})

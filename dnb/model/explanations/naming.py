@@ -1,0 +1,48 @@
+"""What to call a cell's value, in the terms in which a view sees it."""
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.counting.views import View
+from dnb.dataset.names import text_of
+from dnb.model.encoders.codings import Bins, WordVocabulary
+from dnb.model.encoders.encoder import Encoder
+
+_RARE, _MISSING, _UNSEEN = "(rare)", "(missing)", "(unseen)"
+
+
+def value_names(encoder: Encoder, view: View) -> pa.Array:
+    """For each of an encoder's codes, the value's name or the range of the view's bin that holds it."""
+    coding, codes = encoder.coding, view.codes[: encoder.coding.size]
+    if isinstance(coding, Bins):
+        edges = [None, *coding.cuts.tolist(), None]
+        starts, ends = np.searchsorted(codes, codes, "left"), np.searchsorted(codes, codes, "right")
+        names = [_interval(edges[start], edges[end]) for start, end in zip(starts, ends, strict=True)]
+    elif isinstance(coding, WordVocabulary):
+        names = coding.values.to_pylist()
+    else:
+        shared = np.bincount(codes)[codes] > 1
+        names = [
+            _name(value) + " (with others)" * bool(shared[at]) for at, value in enumerate(coding.values.to_pylist())
+        ]
+        names += [_RARE] * coding.pooled
+    return pa.array([*names, _MISSING, _UNSEEN], pa.string())
+
+
+def statements(encoder: Encoder, view: View) -> pa.Array:
+    """For each of an encoder's codes, a phrase, such as `city = Oslo`, `age in [30, 40)` and `age >= 40`."""
+    names = value_names(encoder, view).to_pylist()
+    relations = {"[": " in ", "<": " ", ">": " "} if encoder.is_numeric else {}
+    usual = " has " if encoder.is_text else " = "
+    return pa.array([encoder.name + relations.get(name[:1], usual) + name for name in names], pa.string())
+
+
+def _name(value: object) -> str:
+    """A value's text, in quotes if it would be taken for one of our own marks."""
+    return repr(value) if value in (_RARE, _MISSING, _UNSEEN) else text_of(value)
+
+
+def _interval(low: float | None, high: float | None) -> str:
+    if low is None:
+        return "any number" if high is None else f"< {high:.15g}"
+    return f">= {low:.15g}" if high is None else f"[{low:.15g}, {high:.15g})"

@@ -1,0 +1,122 @@
+"""The fitted model, as data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+
+from dnb.counting.counts import Counts
+from dnb.counting.labels import over_classes
+from dnb.counting.views import View
+from dnb.errors import DnbError, option
+from dnb.jit import Floats
+from dnb.model.counted.chains import WeightedChains
+from dnb.model.counted.families import Families
+from dnb.model.decision import Decision
+from dnb.model.encoders.encoder import Encoder, RowEncoder, with_vocabularies
+from dnb.model.facts import TrainingFacts
+from dnb.model.prediction.predictor import Predictor
+from dnb.model.prediction.scorer import Scorer
+from dnb.model.terms import Lookup, Term
+from dnb.options import DecisionOptions
+
+Smoothing = Families | WeightedChains
+"""How a model's terms follow from its counts."""
+
+_LEAST_ROWS = 50
+_UNSEEN_SHARE, _USUAL_UNSEEN_RATE = 0.9, 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    """A class's score is its intercept plus a sum of terms, which look up the encoders' codes through views.
+
+    Encoders are in name order, and `views[i]` is what naive Bayes sees of `encoders[i]`. Prediction, reasons and export read
+    nothing below `decision`.
+    """
+
+    encoders: Sequence[Encoder]
+    views: Sequence[View]
+    terms: Sequence[Term]
+    intercept: Floats
+    classes: pa.Array
+    decision: Decision
+
+    facts: TrainingFacts
+    counts: Counts  # for updates, and for Zhang's analysis
+    smoothing: Smoothing
+    saved_version: str | None = None  # the `model_version` of the file that it came from
+
+    @classmethod
+    def from_counts(
+        cls, encoders: Sequence[Encoder], counts: Counts, smoothing: Smoothing, decision: Decision, facts: TrainingFacts
+    ) -> "FittedModel":
+        """Derive the terms and the intercept. The encoders take the vocabularies of the counts."""
+        classes = counts.classes
+
+        def unseen_rate(column: int) -> float:
+            weights = over_classes(counts.columns[column][:-1])
+            return float(weights[weights <= classes.row_weight].sum() / classes.weights.sum())
+
+        encoders = with_vocabularies(encoders, counts.vocabularies)
+        encoders = [replace(encoder, unseen_rate=unseen_rate(at)) for at, encoder in enumerate(encoders)]
+        intercept = decision.log_prior(classes.labels, classes.shares) + smoothing.offsets
+        terms = smoothing.terms(counts)
+        counts = replace(counts, tables={axes: counts.table(axes) for axes in smoothing.tables})
+        return cls(encoders, counts.views, terms, intercept, classes.labels, decision, facts, counts, smoothing)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}  # What is cached need not travel.
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The model, compiled for scoring."""
+        scorer = self.scorer([[lookup for term in self.terms for lookup in term.lookups]])
+        return Predictor(RowEncoder(self.encoders), scorer, self.intercept, self.classes, self.decision)
+
+    @cached_property
+    def column_types(self) -> dict[str, pa.DataType]:
+        """The columns that the model reads, each with the type to read it in where a source has none."""
+        return {encoder.input.column: encoder.column_type for encoder in self.encoders}
+
+    @cached_property
+    def texts(self) -> list[int]:
+        """The encoders, and so the views, that are bags of words."""
+        return [at for at, encoder in enumerate(self.encoders) if encoder.is_text]
+
+    @property
+    def log_prior(self) -> Floats:
+        """The part of the intercept that is the class shares: those of training, unless others were given."""
+        return self.decision.log_prior(self.classes, self.counts.classes.shares)
+
+    def deciding(self, options: DecisionOptions) -> "FittedModel":
+        """A model with the same terms, and another decision rule or prior."""
+        model = replace(self, decision=self.decision.changed(options, self.classes), saved_version=None)
+        return replace(model, intercept=self.intercept + (model.log_prior - self.log_prior))
+
+    def scorer(self, sums: Sequence[Sequence[Lookup]]) -> Scorer:
+        """A scorer of some sums of lookups over the model's views."""
+        return Scorer(sums, self.views, len(self.classes), self.texts)
+
+    def encoder_of(self, view: int) -> Encoder:
+        """The encoder whose codes a view merges."""
+        return self.encoders[self.views[view].column]
+
+    def encoders_in(self, term: Term) -> tuple[int, ...]:
+        """The positions of the different encoders that a term reads: its node's parents, then the node."""
+        *earlier, node = (self.views[view].column for view in term.views)
+        return (*dict.fromkeys(column for column in earlier if column != node), node)
+
+    def check_unseen(self, unseen: Mapping[str, int], rows: int) -> None:
+        """Raise if nearly all values of a feature in use are unseen, unless new values were usual in training too."""
+        used = {at for term in self.terms for at in self.encoders_in(term)}
+        for encoder in (self.encoders[at] for at in sorted(used) if rows >= _LEAST_ROWS):
+            if (
+                share := unseen.get(encoder.name, 0) / rows
+            ) > _UNSEEN_SHARE and encoder.unseen_rate < _USUAL_UNSEEN_RATE:
+                raise DnbError(
+                    f"{share:.0%} of the values in column {encoder.name!r} were never seen in training, so its coding "
+                    f"has likely changed. Retrain, or to go on without its evidence, add {option('allow_unseen', True)}."
+                )

@@ -1,1 +1,0 @@
-"""From counts to a model: codings, structure, terms and scores."""

@@ -1,0 +1,1 @@
+"""Nightly training that counts only the partitions that are new."""

@@ -1,0 +1,111 @@
+"""Each partition's counts, kept from night to night, under a tree of their sums.
+
+A node is named by a hash of what it sums, and where one ends depends only on the partitions' names. So adding,
+changing or dropping a partition leaves all but one path of the tree as it was, and a night reads a few nodes of each level.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dnb.counting.counts import Counts
+from dnb.counting.counts_file import counts_from_bytes, counts_to_bytes
+from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import by_partition
+from dnb.dataset.subset import Selector, Subset
+from dnb.errors import TransientError
+from dnb.io.parquet.source import FileSource
+from dnb.io.storage.digests import digest
+from dnb.io.storage.folder import Folder
+from dnb.learn.counter import CountsPass
+from dnb.pipeline.ingest.ingester import Partition
+from dnb.progress import logger
+
+_FAN_OUT = 4
+_COUNTS_AT_ONCE = 1 << 25  # on the driver
+
+
+@dataclass(frozen=True, eq=False)
+class _Node:
+    name: str
+    last: str  # the name of its last partition
+    children: Sequence["_Node"] = ()
+
+
+class _DamagedError(TransientError):
+    """Kept counts are missing, or fail their checksum."""
+
+
+class CountStore:
+    """The counts that one pass makes, in a folder of their own. A partition has about `most_counts` at most."""
+
+    def __init__(self, folder: Folder, counting: CountsPass, most_counts: int) -> None:
+        self._folder, self._counting, self._most_counts = folder, counting, most_counts
+        self._stored = set(folder.files())
+
+    def total(
+        self, partitions: Mapping[str, Partition], source: FileSource, selector: Selector, engine: Engine
+    ) -> Counts:
+        """The sum of some partitions' counts, by a name for the rows that `selector` takes of each.
+
+        Only partitions under a new name are read. Counts that no longer belong to any are removed.
+        """
+        try:
+            return self._total(partitions, source, selector, engine)
+        except _DamagedError as error:
+            logger.warning("%s Counting every file again.", error)
+            self._folder.remove(self._stored)
+            self._stored.clear()
+            return self._total(partitions, source, selector, engine)
+
+    def _total(
+        self, partitions: Mapping[str, Partition], source: FileSource, selector: Selector, engine: Engine
+    ) -> Counts:
+        new = [name for name in partitions if name not in self._stored]
+        step = max(_COUNTS_AT_ONCE // self._most_counts, 1)
+        for start in range(0, len(new), step):
+            name_of = {file.name: name for name in new[start : start + step] for file in partitions[name].files}
+            scan = Subset(source.only(name_of), selector, source.name).scan(self._counting.columns)
+            counted = engine.reduce(scan, by_partition(self._counting.reduction(), name_of), "Counting new files")
+            for name, counts in counted.items():
+                self._save(name, counts)
+        nodes = _tree([_Node(name, partition.name) for name, partition in partitions.items()])
+        total = self._sum(nodes[-1])
+        self._folder.remove(self._stored - {node.name for node in nodes})
+        return total
+
+    def _sum(self, node: _Node) -> Counts:
+        if node.name in self._stored:
+            return self._load(node.name)
+        counts = self._counting.merge([self._sum(child) for child in node.children])
+        self._save(node.name, counts)
+        return counts
+
+    def _save(self, name: str, counts: Counts) -> None:
+        self._folder.write(name, counts_to_bytes(counts))
+        self._stored.add(name)
+
+    def _load(self, name: str) -> Counts:
+        content = self._folder.read(name) if self._folder.exists(name) else b""
+        try:
+            return counts_from_bytes(content)
+        except ValueError as error:
+            raise _DamagedError(f"The kept counts {self._folder.url(name)} are damaged.") from error
+
+
+def _tree(leaves: list[_Node]) -> list[_Node]:
+    """Every node, the root last."""
+    nodes, level, height = list(leaves), leaves, 0
+    while len(level) > 1:
+        runs: list[list[_Node]] = [[]]
+        for node in level:
+            runs[-1].append(node)
+            if int(digest(node.last, height), 16) % _FAN_OUT == 0:
+                runs.append([])
+        level = [
+            run[0] if len(run) == 1 else _Node(digest([node.name for node in run]), run[-1].last, run)
+            for run in runs
+            if run
+        ]
+        nodes += [node for node in level if node.children]
+        height += 1
+    return [*nodes, level[0]]

@@ -1,0 +1,1 @@
+"""The first step of a night: finding the source's files and agreeing on their schema."""

@@ -1,0 +1,71 @@
+"""The store's Parquet copies of a text source, so that each file is parsed on one night only."""
+
+import posixpath
+import tempfile
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from dnb.dataset.names import folded
+from dnb.dataset.types import value_type
+from dnb.errors import BadFileError
+from dnb.io.parquet.reader import Footer
+from dnb.io.storage.digests import digest
+from dnb.io.storage.folder import Folder
+from dnb.io.storage.hive import partition_of
+from dnb.io.storage.listing import Listing, PinnedFile
+from dnb.io.text.convert import write_parquet
+from dnb.io.text.formats import TextFormats
+from dnb.io.text.settings import TextSettings
+from dnb.options import TrainOptions
+
+
+class Copies:
+    """The copies of some text files. A copy is named by its file's stamp and by how it was read, so a change to either makes another."""
+
+    def __init__(self, folder: Folder, listing: Listing, options: TrainOptions) -> None:
+        self._folder, self._listing, self._settings = folder, listing, _settings(options)
+        self._names = {
+            file: posixpath.join(digest(file.path, file.stamp, repr(self._settings)), partition_of(file.path), "rows")
+            for file in listing.files
+        }
+
+    def made(self) -> Listing:
+        """The copies that have been made so far."""
+        stored = self._folder.stamps()
+        files = [file.copied(*stored[name]) for file, name in self._names.items() if name in stored]
+        return replace(self._listing, url=self._folder.url(""), files=files)
+
+    def make(self, earlier: Collection[Footer], on_bad: Callable[[PinnedFile, BadFileError], None]) -> None:
+        """Convert the files that have no copy. Types and formats that they leave open are as in `earlier` copies."""
+        stored_types = {(one.name, value_type(one)) for schema in {one.schema for one in earlier} for one in schema}
+        texts = {name: type_ for name, type_ in stored_types if type_ == pa.string()}
+        formats = TextFormats(footer.text_formats for footer in earlier)
+        before = {folded(name): found for name, _ in stored_types if (found := formats.of(name))}
+        settings = replace(self._settings, types={**texts, **self._settings.types}, earlier=before)
+        stored = self._folder.stamps()
+        with tempfile.TemporaryDirectory(prefix="dnb-") as scratch:
+            paths = {file: Path(scratch, name) for file, name in self._names.items() if name not in stored}
+            while paths:
+                try:
+                    write_parquet(self._listing, settings, paths, compression="zstd")
+                    break
+                except BadFileError as error:
+                    bad = next(file for file in paths if file.name == error.file)
+                    on_bad(bad, error)
+                    del paths[bad]  # The others start again, since it may have set their types.
+            for file, path in paths.items():
+                self._folder.put(self._names[file], path)
+
+    def prune(self) -> None:
+        """Remove the copies of files that have changed or gone."""
+        self._folder.remove(set(self._folder.files()) - set(self._names.values()))
+
+
+def _settings(options: TrainOptions) -> TextSettings:
+    """Labels and keys are text from the start: tomorrow's file may bring the first that is not a number."""
+    settings = TextSettings.to_train(options)
+    labels = [name for name in settings.categorical if name not in (options.target, options.time)]
+    return replace(settings, types={**dict.fromkeys(labels, pa.string()), **settings.types})

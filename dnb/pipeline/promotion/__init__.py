@@ -1,0 +1,1 @@
+"""Deciding whether a candidate replaces the current model."""

@@ -1,0 +1,1 @@
+"""Checks that new data is like the data before it."""

@@ -1,0 +1,147 @@
+"""Scoring: a map from pieces of the source to Parquet files of predictions."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dnb.dataset.arrays import decoded
+from dnb.dataset.batch import Batch
+from dnb.dataset.engine import Engine
+from dnb.dataset.source import Source
+from dnb.errors import DnbError, option
+from dnb.io.frames.lazy import FrameSource
+from dnb.io.parquet.source import FileSource
+from dnb.io.scores import SCORE_FILE, ScoreFiles
+from dnb.io.storage.hive import partition_values
+from dnb.io.storage.listing import MARKER
+from dnb.io.storage.locations import check_outside, shown
+from dnb.io.storage.staging import StagedFolder
+from dnb.model.fitted import FittedModel
+from dnb.model.score_columns import ScoreColumns, check_names, probability_columns, text_column
+from dnb.options import Location, ScoreOptions
+
+_PLACE = pa.schema([pa.field("source_file", pa.string(), False), pa.field("source_row", pa.int64(), False)])
+
+
+@dataclass(frozen=True)
+class ScoreSummary:
+    """What `dnb.score` wrote."""
+
+    out: str
+    rows: int
+    model_version: str
+    predicted: dict[Any, int]  # rows, by class
+    probability_columns: dict[Any, str]  # by class
+    absent: dict[str, int]  # rows in files that lack a column, by column
+    unseen: dict[str, int]  # cells with a value that training never saw, by column
+
+
+def write_scores(
+    model: FittedModel,
+    source: Source,
+    out: Location,
+    options: ScoreOptions,
+    engine: Engine,
+    *,
+    overwrite: bool = False,
+    as_partition: str | None = None,
+) -> ScoreSummary:
+    """Write a prediction for every row, in the source's hive partitions.
+
+    With `as_partition`, which names the input, `out` is itself the partition's folder.
+    """
+    scores, keep = ScoreColumns(model, options.reasons), _kept(model, source, options)
+    files = source.base if isinstance(source.base, FileSource) else None
+    in_folders = files.partition_columns if files else []
+    for name in set(keep) & set(in_folders):
+        if files and not all(name in partition_values(file.name) for file in files.files):
+            raise DnbError(
+                f"{option('keep', name)} names a partition that some files lie outside of. Score them apart."
+            )
+    kept = [name for name in keep if name not in in_folders]
+    schema = pa.schema([*_PLACE, *(pa.field(name, source.base.own_type_of(name)) for name in kept), *scores.schema])
+    check_names([*kept, *in_folders], [*_PLACE.names, *scores.schema.names])
+    if files:
+        check_outside(out, files.url, "The folder of scores")
+    folder, labels, columns = (
+        StagedFolder(out, SCORE_FILE, MARKER),
+        model.classes.to_pylist(),
+        [*model.column_types, *kept],
+    )
+    if folder.earlier_files() and not overwrite:
+        raise DnbError(f"{shown(out)} already holds scores. Add {option('overwrite', True)}, or choose another folder.")
+
+    with folder.staging() as staging:
+        writer = _Writer(scores, kept, ScoreFiles(staging, schema, partitioned=as_partition is None))
+        written = engine.map(source.scan(columns), writer.write, "Scoring")
+        summary = ScoreSummary(
+            out=shown(out),
+            rows=int(sum(part.predicted.sum() for part in written)),
+            model_version=scores.version,
+            predicted=dict(zip(labels, np.sum([part.predicted for part in written], axis=0).tolist(), strict=True)),
+            probability_columns=dict(zip(labels, probability_columns(labels), strict=True)),
+            absent=source.absent(columns),
+            unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
+        )
+        if not summary.rows:  # Only now is it known how many rows a range of dates selects.
+            raise source.no_rows()
+        if not options.allow_unseen:
+            model.check_unseen(summary.unseen, summary.rows)
+        staged = {name: place for part in written for name, place in part.files.items()}
+        rule = {name: value for name, value in asdict(model.decision).items() if name != "positive"}
+        marker = {"rows": summary.rows, "model_version": scores.version, "decision": rule, "input": as_partition}
+        folder.commit(staged, marker | {"files": list(staged.values())})
+    return summary
+
+
+def lazy_scores(model: FittedModel, source: FrameSource, options: ScoreOptions) -> Any:
+    """A lazy frame of the key and the `keep` columns, or without those of every column, and then the scores."""
+    scores, keep = ScoreColumns(model, options.reasons), _kept(model, source, options)
+    kept = list(map(source.spelling, keep)) if options.keep else source.columns
+    check_names(kept, scores.schema.names)
+    return source.lazily(scores.table, model.column_types, kept, scores.schema)
+
+
+def _kept(model: FittedModel, source: Source, options: ScoreOptions) -> list[str]:
+    """The columns to copy, once the source is known to have them and the model's."""
+    source.require(model.column_types, "the model")
+    source.require(options.keep, option("keep"))
+    key = [model.facts.key] if model.facts.key and source.has(model.facts.key) else []
+    return list(dict.fromkeys([*key, *options.keep]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Written:
+    files: dict[str, str]
+    predicted: np.ndarray
+    unseen: dict[str, int]
+
+
+@dataclass(frozen=True, eq=False)
+class _Writer:
+    scores: ScoreColumns
+    kept: Sequence[str]
+    files: ScoreFiles
+
+    def write(self, batches: Iterable[Batch]) -> _Written:
+        schema = self.files.schema
+        predicted, unseen = np.zeros(len(self.scores.predictor.classes), np.int64), dict[str, int]()
+
+        def table(batch: Batch) -> pa.Table:
+            cells, places = batch.columns, batch.file_rows()
+            files = batch.spread(range(len(batch.ranges)), np.int32)
+            if batch.selected is not None:
+                files, places, mask = files[batch.selected], places[batch.selected], pa.array(batch.selected)
+                cells = {name: column.filter(mask) for name, column in cells.items()}
+            scores, decided = self.scores.columns(cells, len(places), unseen)
+            predicted[:] += np.bincount(decided, minlength=len(predicted))
+            kept = (decoded(cells[name]).cast(schema.field(name).type) for name in self.kept)
+            columns = [text_column([one.file for one in batch.ranges], files), pa.array(places), *kept, *scores]
+            return pa.table(columns, pa.schema(map(pa.Field.with_type, schema, (column.type for column in columns))))
+
+        parts = (part for batch in batches for part in batch.in_parts(self.scores.predictor.most_rows))
+        return _Written(self.files.write(parts, table), predicted, unseen)
