@@ -7,7 +7,7 @@ from dnb.errors import DnbError as DnbError
 from dnb.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from dnb.api.evaluation import Evaluation as Evaluation
+    from dnb.api.jobs import Evaluation as Evaluation
     from dnb.api.jobs import cross_validate as cross_validate
     from dnb.api.jobs import evaluate as evaluate
     from dnb.api.jobs import explain as explain
@@ -25,7 +25,7 @@ _MODULES = {
     **dict.fromkeys(["Model", "load"], "api.model"),
     "BayesClassifier": "estimator",
     "DnbError": "errors",
-    "Evaluation": "api.evaluation",
+    "Evaluation": "api.jobs",
     "ScoreSummary": "scoring.score",
     "local_cluster": "engines.dask.clusters",
 }

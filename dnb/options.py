@@ -1,23 +1,25 @@
 """The one schema of options, which gives the command line, the Python signatures, the config and the estimator.
 
-Each option is a field of a dataclass, annotated with its help and its limits. An interface inherits the ones it takes.
+Each option is a field of a dataclass, annotated with its help and its limits. A default in
+brackets is what None stands for. An interface inherits the ones it takes.
 """
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from datetime import date
 from functools import cache
 from itertools import combinations
 from math import inf, isfinite
 from numbers import Integral, Real
-from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_args
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 from dnb.errors import DnbError, listing, option, suggestion
 
 STRUCTURES = ("auto", "nb", "tan", "kdb")
 DEFAULT_ALPHA, DEFAULT_K, DEFAULT_MAX_VALUES = 1.0, 2, 100_000
-MAX_K = 6  # A family's cells are numbered in 63 bits.
+
+_K = 0, 6  # A family's cells are numbered in 63 bits.
 
 Location = str | os.PathLike[str]
 Moment = str | date
@@ -28,13 +30,20 @@ _Options = TypeVar("_Options")
 
 @dataclass(frozen=True)
 class Option:
-    """What the schema says of an option, beyond its name, type and default."""
+    """What the schema says of an option."""
 
     help: str
     metavar: str | None = None  # COL marks the names of columns.
     choices: Sequence[str] = ()
     limits: tuple[float, float] | None = None
     structures: Sequence[str] = STRUCTURES  # those that it applies to
+    type: Any = None  # `schema` fills this in, less any `| None`
+    default: Any = None  # and this
+
+    @property
+    def description(self) -> str:
+        """The help, with the structures that the option is for."""
+        return self.help + f" For {', '.join(self.structures)} only." * (self.structures != STRUCTURES)
 
 
 Structure = Annotated[str, Option("Which dependences between columns to learn.", choices=STRUCTURES)]
@@ -46,7 +55,6 @@ Costs = Annotated[
 Prior = Annotated[
     Mapping[Any, float] | Sequence[float] | None, Option("Each class's share, in place of that in training.")
 ]
-_NOT_AUTO = STRUCTURES[1:]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -54,28 +62,21 @@ class ModelOptions:
     """Which columns a model learns from, and how."""
 
     k: Annotated[
-        int | None,
-        Option(f"For kdb: the most parents of a column. The default is {DEFAULT_K}.", "N", (), (0, MAX_K), ["kdb"]),
+        int | None, Option(f"The most parents of a column ({DEFAULT_K}).", "N", limits=_K, structures=["kdb"])
     ] = None
     alpha: Annotated[
-        float | None,
-        Option("For nb, tan and kdb: added to every count. The default is 1.", "A", (), (0, inf), _NOT_AUTO),
+        float | None, Option("Added to every count (1).", "A", limits=(0, inf), structures=STRUCTURES[1:])
     ] = None
-    root: Annotated[
-        str | None,
-        Option("For tan: the root of the tree. The default is the first by name.", "COL", structures=["tan"]),
-    ] = None
+    root: Annotated[str | None, Option("The root of the tree (the first by name).", "COL", structures=["tan"])] = None
     feature: Annotated[Names, Option("Use only these columns.", "COL")] = ()
     ignore: Annotated[Names, Option("Do not use these columns.", "COL")] = ()
     categorical: Annotated[Names, Option("Take the values of these columns as categories.", "COL")] = ()
     numeric: Annotated[Names, Option("Take the values of these columns as numbers.", "COL")] = ()
     text: Annotated[Names, Option("Take these columns as free text, and learn from their words.", "COL")] = ()
-    positive: Annotated[Any, Option("The class of interest. The default is the rarer of two.", "LABEL")] = None
+    positive: Annotated[Any, Option("The class of interest (the rarer of two).", "LABEL")] = None
     max_values: Annotated[
         int | None,
-        Option(
-            f"Pool a column's rare values past this many. The default is {DEFAULT_MAX_VALUES:,}.", "N", (), (1, inf)
-        ),
+        Option(f"Pool a column's rare values past this many ({DEFAULT_MAX_VALUES:,}).", "N", limits=(1, inf)),
     ] = None
 
 
@@ -118,9 +119,7 @@ class TextOptions:
     encoding: Annotated[str | None, Option("CSV and JSON Lines: such as utf-8 or shift-jis.", "NAME")] = None
     decimal: Annotated[str | None, Option("CSV: the decimal mark.", choices=[".", ","])] = None
     day_first: Annotated[bool | None, Option("Whether a date such as 01/02/2024 starts with the day.")] = None
-    label_case: Annotated[str | None, Option("CSV: whether Yes and yes are two labels.", choices=["keep", "lower"])] = (
-        None
-    )
+    label_case: Annotated[str | None, Option("CSV: whether Yes and yes differ.", choices=["keep", "lower"])] = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -136,12 +135,9 @@ class EngineOptions:
     """Where a job runs."""
 
     engine: Annotated[
-        str | None,
-        Option("What runs the job. The default is Dask, except for Spark's data.", choices=["dask", "spark"]),
+        str | None, Option("What runs the job (Dask, but for Spark's data).", choices=["dask", "spark"])
     ] = None
-    cluster: Annotated[
-        Any, Option("The address of Dask or Spark; in Python, also a client or session. By default, here.", "ADDRESS")
-    ] = None
+    cluster: Annotated[Any, Option("A Dask or Spark address, client or session (this machine).", "ADDRESS")] = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -186,7 +182,7 @@ class TrainOptions(TextOptions, DecisionOptions, RoleOptions, WeightOptions, Mod
     def check_together(self) -> None:
         """Raise if one option contradicts another."""
         for name in given(self):
-            if self.structure not in (structures := schema(self.__class__)[name].structures):
+            if self.structure not in (structures := schema(cast(Any, type(self)))[name].structures):
                 raise DnbError(
                     f"{option(name)} does not apply to the structure {self.structure!r}. Leave it out, or set "
                     f"{option('structure')} to {' or '.join(structures)}."
@@ -203,37 +199,21 @@ class TrainOptions(TextOptions, DecisionOptions, RoleOptions, WeightOptions, Mod
                     raise DnbError(f"{option(first)} and {option(second)} both name {listing(both)}. Keep just one.")
 
 
-class OptionSpec(NamedTuple):
-    """An option with its type, less any `| None`, and its default."""
-
-    type: Any
-    default: Any
-    help: str
-    metavar: str | None
-    choices: Sequence[str]
-    limits: tuple[float, float] | None
-    structures: Sequence[str]
-
-
 @cache
-def schema(options: Any) -> dict[str, OptionSpec]:
+def schema(options: Any) -> dict[str, Option]:
     """The options of a class, by name."""
     found = {}
     for one in fields(options):
         type_, about = get_args(one.type)
         plain = next((simple for simple in (bool, int, float, str) if type_ == simple | None), type_)
-        found[one.name] = OptionSpec(plain, one.default, **vars(about))
+        found[one.name] = replace(about, type=plain, default=one.default)
     return found
 
 
 def given(options: Any) -> dict[str, Any]:
     """The options that differ from their defaults."""
     values = ((name, getattr(options, name), one.default) for name, one in schema(options.__class__).items())
-    return {
-        name: value
-        for name, value, default in values
-        if value is not None and (type(value) is not type(default) or value != default)
-    }
+    return {name: one for name, one, usual in values if one is not None and (type(one), one) != (type(usual), usual)}
 
 
 def checked(options: type[_Options], values: Mapping[str, Any]) -> _Options:
@@ -241,13 +221,8 @@ def checked(options: type[_Options], values: Mapping[str, Any]) -> _Options:
     known = schema(cast(Any, options))
     for name in values.keys() - known.keys():
         raise DnbError(f"There is no option {name!r}. {suggestion(name, list(known))}")
-    made = options(
-        **{
-            name: _checked_value(name, value, known[name])
-            for name, value in values.items()
-            if value is not None or known[name].default is MISSING
-        }
-    )
+    present = (name for name, value in values.items() if value is not None or known[name].default is MISSING)
+    made = options(**{name: _checked_value(name, values[name], known[name]) for name in present})
     if isinstance(made, TrainOptions):
         made.check_together()
     return made
@@ -259,10 +234,10 @@ def picked(options: type[_Options], *holders: object) -> _Options:
     return checked(options, {name: getattr(one, name) for one in holders for name in names if hasattr(one, name)})
 
 
-def _checked_value(name: str, value: Any, about: OptionSpec) -> Any:
+def _checked_value(name: str, value: Any, about: Option) -> Any:
     if about.type == Names:
         names = (value,) if isinstance(value, str) else tuple(map(str, value))
-        return tuple(_checked_value(name, one, about._replace(type=str)) for one in names)
+        return tuple(_checked_value(name, one, replace(about, type=str)) for one in names)
     if about.metavar == "COL":
         if not isinstance(value, str | Integral):
             raise DnbError(f"{option(name)} takes the name of a column, such as 'y', not its values.")
@@ -271,9 +246,8 @@ def _checked_value(name: str, value: Any, about: OptionSpec) -> Any:
         raise DnbError(f"{option(name)} cannot be {value!r}. {suggestion(str(value), about.choices)}")
     if about.limits:
         (least, most), is_whole = about.limits, about.type is int
-        if not (
-            isinstance(value, Integral if is_whole else Real) and isfinite(value) and least <= float(value) <= most
-        ):
+        is_number = isinstance(value, Integral if is_whole else Real) and isfinite(value)
+        if not (is_number and least <= value <= most):
             limits = f"of {least} or more" if most == inf else f"from {least} to {most}"
             raise DnbError(f"{option(name)} is a {'whole' if is_whole else 'finite'} number {limits}, not {value!r}.")
     if name == "separator":

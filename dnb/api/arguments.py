@@ -96,7 +96,7 @@ class CrossValidate(DecisionOptions, RoleOptions, WeightOptions, ModelOptions, J
     target: Annotated[str | None, Option("The column to predict, unless a model names it.", "COL")] = None
     _: KW_ONLY
     folds: Annotated[int, Option("The number of folds.", "N", limits=(2, 100))] = 5
-    structure: Annotated[Names, Option("The structures to compare. The default is auto.", choices=STRUCTURES)] = ()
+    structure: Annotated[Names, Option("The structures to compare (auto).", choices=STRUCTURES)] = ()
     model: Annotated[Any, Option("A model, or where to load one, whose options hold unless others are given.")] = None
 
 
@@ -174,5 +174,7 @@ def with_parameters_documented(docstring: str | None, arguments: Any) -> str:
     """A docstring with an `Args` section, made from the schema, in front of its `Returns` or `Attributes`."""
     about = schema(arguments)
     choices = {name: f" One of {listing(one.choices)}." if one.choices else "" for name, one in about.items()}
-    lines = "".join(f"    {name}: {about[name].help}{choices[name]}\n" for name in signature(arguments).parameters)
+    lines = "".join(
+        f"    {name}: {about[name].description}{choices[name]}\n" for name in signature(arguments).parameters
+    )
     return re.sub(r"(?m)^(?=Returns:|Attributes:)", lambda _: f"Args:\n{lines}\n", cleandoc(docstring or ""), count=1)

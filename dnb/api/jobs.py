@@ -1,5 +1,6 @@
 """The library's jobs. Examples use `walks`, a table of `sky`, `wind` and `walk`, and a `model` trained on it."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,13 @@ import pyarrow as pa
 
 from dnb.api import arguments
 from dnb.api.arguments import takes
-from dnb.api.evaluation import Evaluation
 from dnb.api.model import Model, load
 from dnb.dataset.source import one_row
 from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError, option
 from dnb.evaluation.cross_validate import cross_validate_models
-from dnb.evaluation.evaluate import evaluate_model
+from dnb.evaluation.evaluator import evaluate_model
+from dnb.evaluation.metrics import Figures
 from dnb.io.frames.lazy import FrameSource
 from dnb.io.frames.memory import as_table
 from dnb.io.ingest import ingest_into
@@ -24,6 +25,42 @@ from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import DecisionOptions, Location, TextOptions, TrainOptions, checked, given, picked, schema
 from dnb.scoring.score import lazy_scores, write_scores
+
+
+class Evaluation(Mapping[str, Any]):
+    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them.
+
+    Example:
+        >>> result = dnb.evaluate(model, walks)
+        >>> result.accuracy, result["baseline"]["accuracy"]
+        (1.0, 0.5)
+    """
+
+    def __init__(self, figures: Figures) -> None:
+        self._figures = figures
+
+    def __getitem__(self, name: str) -> Any:
+        return self._figures[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._figures:
+            raise AttributeError(name)
+        return self._figures[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._figures)
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={self[name]:.4f}" for name in ("accuracy", "log_loss", "auc") if self[name] is not None]
+        return f"Evaluation(rows={self['rows']}, {', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        from dnb.report import page
+
+        return page.evaluation_view(self._figures)
 
 
 @takes(arguments.Train)

@@ -23,9 +23,8 @@ from dnb.io.opening import open_to_predict
 from dnb.jit import Floats, Integers
 from dnb.model.decision import class_index
 from dnb.model.encoders.record import RecordEncoder
+from dnb.model.explanations.dependence import Explainer, NaiveComparison
 from dnb.model.explanations.describe import describe
-from dnb.model.explanations.explainer import Explainer
-from dnb.model.explanations.odds import NaiveComparison
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import DecisionOptions, Location, picked

@@ -7,6 +7,7 @@ import click
 
 import dnb
 from dnb.api import arguments
+from dnb.cli import summaries, terminal
 from dnb.cli.options import as_flag, as_json, flags_of
 from dnb.errors import DnbError
 from dnb.options import schema
@@ -39,7 +40,6 @@ def update(model: str, out: str, **options: Any) -> None:
 @flags_of(arguments.Score, required=["out"])
 def score(**options: Any) -> None:
     """Write a prediction for every row."""
-    from dnb.cli import summaries, terminal
 
     terminal.show(*summaries.scores(terminal.run_job(dnb.score, options)))
 
@@ -54,7 +54,6 @@ def evaluate(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     Without MODEL, or with --folds or --structure, it cross-validates. That trains anew for each fold, with MODEL's
     options if there is one, and any given here.
     """
-    from dnb.cli import summaries, terminal
 
     if len(paths) > 2 or (len(paths) == 1 and not options["target"]):
         raise DnbError("Give MODEL and DATA; or to cross-validate, DATA and --target. Quote a glob.")
@@ -79,10 +78,9 @@ def evaluate(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @flags_of(arguments.Explain)
 def explain(as_json: bool, **options: Any) -> None:
     """Show how one row's prediction adds up."""
-    from dnb.cli import explanation, terminal
 
     result = dnb.explain(**options)
-    return terminal.show_json(result) if as_json else terminal.show(*explanation.blocks(result))
+    return terminal.show_json(result) if as_json else terminal.show(*summaries.explanation(result))
 
 
 @click.command()
@@ -90,7 +88,6 @@ def explain(as_json: bool, **options: Any) -> None:
 @as_json
 def inspect(model: str, as_json: bool) -> None:
     """Show a model's classes, columns and edges."""
-    from dnb.cli import summaries, terminal
 
     description = dnb.load(model).inspect()
     return terminal.show_json(description) if as_json else terminal.show(*summaries.model(description, most=40))
@@ -111,7 +108,6 @@ def export(model: str, **options: Any) -> None:
 @flags_of(arguments.Ingest, but=["source", "dest"])
 def ingest(**options: Any) -> None:
     """Check SOURCE against one schema, and write its manifest, and any text files as Parquet, in the folder DEST."""
-    from dnb.cli import terminal
     from dnb.io.storage.locations import shown
 
     manifest = terminal.run_job(dnb.ingest, options)
@@ -121,7 +117,6 @@ def ingest(**options: Any) -> None:
 
 
 def _write_model(job: Callable[..., Any], out: str, options: dict[str, Any]) -> None:
-    from dnb.cli import summaries, terminal
     from dnb.io.models import check_model_destination
     from dnb.io.storage.locations import shown
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dnb.cli import terminal
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 @click.argument("path", default="dnb.toml")
 def init(path: str) -> None:
     """Write a commented pipeline config, by default dnb.toml."""
-    from dnb.cli import terminal
     from dnb.io.storage.locations import create_whole
     from dnb.pipeline.config import example_config
 
@@ -53,7 +53,6 @@ def schedule(config: str) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print every entry, as JSON.")
 def history(registry: str, as_json: bool) -> None:
     """Show a registry's versions, and why each was or was not published."""
-    from dnb.cli import tables, terminal
     from dnb.pipeline.registry import Registry
 
     entries = Registry.existing(registry).history()
@@ -63,7 +62,7 @@ def history(registry: str, as_json: bool) -> None:
     rows = [
         (entry.time[:16].replace("T", " "), entry.version, entry.action, entry.reason) for entry in reversed(entries)
     ]
-    table = tables.table(["time (UTC)", "version", "action", "reason"], rows, 30, labels=4)
+    table = terminal.table(["time (UTC)", "version", "action", "reason"], rows, 30, labels=4)
     return terminal.show(_state(entries[-1]), table)
 
 
@@ -72,7 +71,6 @@ def history(registry: str, as_json: bool) -> None:
 @click.option("--to", metavar="VERSION", help="By default, the version published before the current one.")
 def rollback(registry: str, to: str | None) -> None:
     """Make an earlier version current, and pin it until `dnb resume`."""
-    from dnb.cli import terminal
     from dnb.pipeline.registry import Registry
 
     terminal.show(Registry.existing(registry).rollback(to).reason)
@@ -82,7 +80,6 @@ def rollback(registry: str, to: str | None) -> None:
 @click.argument("registry")
 def resume(registry: str) -> None:
     """Let candidates be published again after a rollback."""
-    from dnb.cli import terminal
     from dnb.pipeline.registry import Registry
 
     terminal.show(Registry.existing(registry).resume().reason)
@@ -99,7 +96,6 @@ def demo(folder: str) -> None:
 
 def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
     """One night, through Prefect if it has a server."""
-    from dnb.cli import terminal
     from dnb.pipeline.config import load_config
     from dnb.pipeline.night import Night
     from dnb.pipeline.run import run_alone
@@ -116,7 +112,6 @@ def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
 
 def show_outcome(outcome: "Outcome") -> None:
     """Print how a run ended, and fail if it is broken."""
-    from dnb.cli import terminal
     from dnb.pipeline.outcome import Status
 
     terminal.show(*outcome.notes)

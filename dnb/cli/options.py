@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dnb.options import Names, OptionSpec, schema
+from dnb.options import Names, Option, schema
 
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -55,7 +55,7 @@ def _flags(name: str) -> str:
     return _FLAGS.get(name, "--" + name.replace("_", "-"))
 
 
-def _option(name: str, about: OptionSpec, required: bool) -> _Decorator:
+def _option(name: str, about: Option, required: bool) -> _Decorator:
     settings: dict[str, Any] = (
         {"metavar": about.metavar, "required": True} if required else {"metavar": about.metavar, "default": None}
     )
@@ -63,5 +63,5 @@ def _option(name: str, about: OptionSpec, required: bool) -> _Decorator:
         settings["type"] = click.Choice(about.choices) if about.choices else about.type
     settings |= {"is_flag": True} if about.type is bool else {"multiple": about.type == Names} | _TUPLES.get(name, {})
     default = f"  [default: {about.default}]" if about.default and about.default is not MISSING else ""
-    text = about.help + " Repeatable." * settings.get("multiple", False) + default
+    text = about.description + " Repeatable." * settings.get("multiple", False) + default
     return click.option(_flags(name), *["--cv"] * (name == "folds"), name, help=text, **settings)

@@ -1,15 +1,18 @@
 """What each command says when it is done."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from math import exp
 from statistics import pstdev
 from typing import Any
 
-from dnb.cli.tables import Block, table
-from dnb.evaluation.metrics import METRIC_TITLES
-from dnb.scoring.score import ScoreSummary
+import dnb
+from dnb.cli.terminal import Block, table
+from dnb.dataset.names import text_of
+from dnb.evaluation import METRIC_TITLES
 
 _MOST_CLASSES = 12
 _THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+_MOST_LINES = 12
 
 
 def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
@@ -40,7 +43,7 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
         yield table(["parent", "child", "CMI (nats)", "effect"], rows, most, labels=2)
 
 
-def scores(summary: ScoreSummary) -> Iterator[Block]:
+def scores(summary: "dnb.ScoreSummary") -> Iterator[Block]:
     """How the predictions fell, and where they are."""
     rows = [
         (label, summary.probability_columns[label], f"{count:,}", f"{count / summary.rows:.2%}")
@@ -147,3 +150,43 @@ def _unseen(unseen: Mapping[str, int], rows: int) -> Iterator[str]:
     ]
     if shares:
         yield f"Rows with a value that training never saw, which counts as no evidence: {', '.join(shares[:8])}."
+
+
+def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
+    """One row's explanation: naive Bayes's sum, the dependence factor's, and their total. Small lines are shown as one."""
+    plus, minus = text_of(result["plus"]), text_of(result["minus"])
+    chance = result["probabilities"][text_of(result["prediction"])]
+    yield f"Row {result['row']:,} is predicted {result['prediction']!r}, with probability {chance:.4f}."
+    yield f"Figures are log-odds of {plus!r} against {minus!r}: those above 0 speak for {plus!r}."
+
+    def of_kind(kind: str) -> list[Mapping[str, Any]]:
+        return sorted(
+            (line for line in result["lines"] if line["kind"] == kind), key=lambda line: -abs(line["log_odds"])
+        )
+
+    naive = [("prior", "", of_kind("prior")[0]["log_odds"])]
+    naive += _shortened([(line["column"], line["value"], line["log_odds"]) for line in of_kind("naive")])
+    yield table(["naive evidence", "value", "log-odds"], [*naive, ("log f_nb", "", result["log_f_nb"])], labels=2)
+
+    keys = ("given", "dd_plus", "dd_minus", "ddr", "weight", "log_odds")
+    factor = _shortened(
+        [(f"{line['column']}: {line['value']}", *(line[key] for key in keys)) for line in of_kind("dependence")]
+    )
+    if reweighting := of_kind("reweighting"):
+        factor.append(("reweighting of the naive evidence", *[""] * 5, sum(line["log_odds"] for line in reweighting)))
+    if factor:
+        headings = ["dependence", "given", f"dd {plus}", f"dd {minus}", "ddr", "weight", "log-odds"]
+        yield table(headings, [*factor, ("log DF", *[""] * 5, result["log_df"])], labels=2)
+    f_nb, df, f_b = (_odds(result[name]) for name in ("log_f_nb", "log_df", "log_f_b"))
+    yield f"log f_b = {result['log_f_b']:.4f}. As odds, f_nb {f_nb} × DF {df} = f_b {f_b}."
+
+
+def _shortened(lines: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    shown, rest = list(lines[:_MOST_LINES]), lines[_MOST_LINES:]
+    if rest:
+        shown.append((f"{len(rest):,} more", *[""] * (len(rest[0]) - 2), sum(line[-1] for line in rest)))
+    return shown
+
+
+def _odds(log_odds: float) -> str:
+    return f"{exp(log_odds):.4g}" if abs(log_odds) < 700 else f"e^{log_odds:.0f}"

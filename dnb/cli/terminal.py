@@ -2,17 +2,34 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
-from rich import progress
-from rich.console import Console
-from rich.table import Table
-
 from dnb.errors import printable
 from dnb.progress import Advance, Progress, log_progress
+
+Block = Any  # a line of text, or a table. Rich is imported when it is needed, so that `--help` stays quick.
+
+
+def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int = 100, labels: int = 1) -> Block:
+    """A table of up to `most` rows. The first `labels` columns hold names, and the rest figures."""
+    from rich.table import Table
+
+    grid = Table(box=None, padding=(0, 0, 0, 2))
+    for index, heading in enumerate(headings):
+        grid.add_column(printable(heading), justify="left" if index < labels else "right", overflow="fold")
+    for row in rows[:most]:
+        grid.add_row(*(printable(str(cell) if at < labels else figure(cell)) for at, cell in enumerate(row)))
+    if len(rows) > most:
+        grid.add_row(f"and {len(rows) - most:,} more")
+    return grid
+
+
+def figure(value: object) -> str:
+    """A number as a table shows it."""
+    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
 def run_job(job: Callable[..., Any], options: Mapping[str, Any]) -> Any:
@@ -28,16 +45,15 @@ def watcher() -> Progress:
     return _bar if sys.stderr.isatty() else log_progress
 
 
-def show(*blocks: str | Table) -> None:
+def show(*blocks: Block) -> None:
     """Print lines and tables. Nothing in them is read as markup."""
+    from rich.console import Console
+
     console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200)
     for before, block in pairwise(["", *blocks]):
-        if isinstance(before, Table) or isinstance(block, Table):
+        if not (isinstance(before, str) and isinstance(block, str)):
             console.line()
-        if isinstance(block, Table):
-            console.print(block)
-        else:
-            console.print(printable(block), soft_wrap=True)
+        console.print(printable(block) if isinstance(block, str) else block, soft_wrap=isinstance(block, str))
 
 
 def show_json(values: Mapping[str, Any]) -> None:
@@ -47,6 +63,8 @@ def show_json(values: Mapping[str, Any]) -> None:
 
 @contextmanager
 def _bar(title: str, rows: int | None) -> Iterator[Advance]:
+    from rich import console, progress
+
     columns = (
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),
@@ -54,6 +72,6 @@ def _bar(title: str, rows: int | None) -> Iterator[Advance]:
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=rows)
         yield lambda more: bar.advance(task, more)

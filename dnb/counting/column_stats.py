@@ -1,6 +1,6 @@
 """The first pass of training: the classes, and class counts for every column on its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -13,7 +13,7 @@ from dnb.counting.labels import ClassCounts, Outcomes, Target, relabelled
 from dnb.counting.values import Candidates, ValueCounts
 from dnb.dataset.batch import Batch
 from dnb.dataset.inputs import Input
-from dnb.dataset.reduction import Reduction, accumulating
+from dnb.dataset.reduction import Reduction, unchanged
 from dnb.errors import DnbError, option
 from dnb.jit import Floats
 
@@ -57,7 +57,14 @@ class ColumnStats:
 
 def count_columns(target: Target, counters: Counters) -> Reduction[ColumnStats, ColumnStats]:
     """The pass that counts each input with its counter."""
-    return accumulating(partial(ColumnStatsCounter, target, counters), partial(_combined, target, counters))
+
+    def fold(batches: Iterable[Batch]) -> ColumnStats:
+        counter = ColumnStatsCounter(target, counters)
+        for batch in batches:
+            counter.add(batch)
+        return counter.result()
+
+    return Reduction(fold, partial(_combined, target, counters), unchanged)
 
 
 class ColumnStatsCounter:

@@ -5,19 +5,18 @@ joint code; each pair of packs is counted in a table that fits the CPU's cache, 
 tables of the views' own pairs are summed out of it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations_with_replacement
 from math import isqrt
 
 import numpy as np
 
-from dnb.counting.codes import CodedRows, Coder
-from dnb.dataset.batch import Batch
-from dnb.dataset.reduction import Reduction, Result
+from dnb.counting.views import CodedRows
 from dnb.jit import Floats, Integers, kernel
 
+MAX_EDGE_VALUES = 256  # CMI grows with the number of values, so an ID would become the hub of every tree.
 TILE_COUNTS = 1 << 23  # in one partial: 64 MiB
 _BUFFER_CODES = 1 << 25
 _BUFFER_ROWS = 1 << 20
@@ -72,27 +71,6 @@ def plan_tiles(views: Sequence[int], sizes: Sequence[int], class_count: int) -> 
         if len(members) > 1:
             tiles.append(Tile(np.array(members), np.array([sizes[member] for member in members]), len(left)))
     return tiles
-
-
-def count_pairs(
-    coder: Coder, tile: Tile, class_count: int, finalise: Callable[[Floats], Result]
-) -> Reduction[Floats, Result]:
-    """The pass that gives `finalise` a tile's counts (class, cell), over the rows where both views are known."""
-    return Reduction(partial(_fold, coder, tile, class_count), _add, finalise)
-
-
-def _fold(coder: Coder, tile: Tile, class_count: int, batches: Iterable[Batch]) -> Floats:
-    counter = PairCounter(tile, class_count)
-    for batch in batches:
-        counter.add(coder(batch))
-    return counter.result()
-
-
-def _add(parts: Sequence[Floats]) -> Floats:
-    total = parts[0].copy()
-    for part in parts[1:]:
-        total += part
-    return total
 
 
 class PairCounter:

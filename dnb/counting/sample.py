@@ -1,13 +1,13 @@
 """A reproducible sample: each row is in or out by a hash of where it stands, at a rate set by its class."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.codes import Codes
 from dnb.counting.labels import Outcomes, Target
+from dnb.counting.views import Codes
 from dnb.counting.words import Bag
 from dnb.dataset.batch import Batch, Cells
 from dnb.dataset.reduction import Reduction, chained
@@ -39,26 +39,15 @@ def draw_sample(
     target: Target, classes: pa.Array, rates: Floats, encode: Encode, mark: Mark | None
 ) -> Reduction[list[Sample], Sample]:
     """The pass that draws the sample."""
-    return Reduction(_Sampler(target, classes, rates, encode, mark).fold, chained, _in_order)
 
-
-@dataclass(frozen=True, eq=False)
-class _Sampler:
-    target: Target
-    classes: pa.Array
-    rates: Floats
-    encode: Encode
-    mark: Mark | None
-
-    def fold(self, batches: Iterable[Batch]) -> list[Sample]:
-        return [self._draw(batch) for batch in batches]
-
-    def _draw(self, batch: Batch) -> Sample:
-        rows = self.target.label_again(batch, self.classes)
-        drawn = np.flatnonzero(rows.draws(batch, purpose="sample") < self.rates.take(rows.outcomes.labels))
+    def draw(batch: Batch) -> Sample:
+        rows = target.label_again(batch, classes)
+        drawn = np.flatnonzero(rows.draws(batch, purpose="sample") < rates.take(rows.outcomes.labels))
         cells = {name: column.take(drawn) for name, column in rows.columns.items()}
-        marks = np.zeros(len(drawn)) if self.mark is None else self.mark(cells)
-        return Sample(batch.position, self.encode(cells, len(drawn)), rows.outcomes[drawn], marks)
+        marks = np.zeros(len(drawn)) if mark is None else mark(cells)
+        return Sample(batch.position, encode(cells, len(drawn)), rows.outcomes[drawn], marks)
+
+    return Reduction(lambda batches: list(map(draw, batches)), chained, _in_order)
 
 
 def _in_order(parts: list[Sample]) -> Sample:

@@ -6,9 +6,9 @@ from math import prod
 
 import numpy as np
 
-from dnb.counting.codes import CodedRows
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.labels import add_counts, add_rows, over_classes
+from dnb.counting.views import CodedRows
 from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers, kernel
 

@@ -4,13 +4,15 @@ A column of size K has the codes 0 to K - 1, K for a missing cell and K + 1 for 
 A view of size S has the codes 0 to S - 1, and S for *unknown*: a cell that gives no evidence.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dnb.counting.hashing import KeyIndex
+from dnb.counting.labels import Outcomes
+from dnb.counting.words import Bag
 from dnb.jit import Integers
 
 Axes = tuple[int, ...]
@@ -60,3 +62,26 @@ class View:
 def code_type(views: Sequence[View]) -> type[np.integer[Any]]:
     """The narrowest type that kernels take for the codes of all these views."""
     return np.uint16 if all(view.size < 1 << 16 for view in views) else np.uint32
+
+
+class CodedRows(NamedTuple):
+    """Rows as they are counted: the codes (view, row) of some views, and the outcomes."""
+
+    codes: Integers
+    outcomes: Outcomes
+
+
+class Codes(NamedTuple):
+    """Rows as a model scores them: each column's own codes (column, row), and by column each text's words."""
+
+    matrix: Integers
+    bags: Mapping[int, Bag]
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return int(self.matrix.shape[1])
+
+    def take(self, rows: slice | Integers) -> "Codes":
+        """The codes of some of the rows."""
+        return Codes(np.ascontiguousarray(self.matrix[:, rows]), {at: bag.take(rows) for at, bag in self.bags.items()})

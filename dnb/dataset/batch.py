@@ -1,14 +1,16 @@
 """Some rows on their way through a pass, and where each of them came from."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+_Item = TypeVar("_Item")
 
 Cells = Mapping[str, pa.Array]
 """Some rows, as an array for each column's name."""
@@ -85,3 +87,18 @@ class Batch:
         return Batch(
             {name: cells[rows] for name, cells in self.columns.items()}, ranges, self.position + start, selected
         )
+
+
+def runs_of(items: Iterable[_Item], size: Callable[[_Item], float], limit: float) -> Iterator[list[_Item]]:
+    """Consecutive items in runs whose sizes add up to at most `limit`. A larger item makes a run of its own."""
+    run, total = list[_Item](), 0.0
+    for item in items:
+        if run and total + size(item) > limit:
+            yield run
+            run, total = [], 0.0
+        run.append(item)
+        if (total := total + size(item)) >= limit:  # Waiting for the next item would hold both in memory.
+            yield run
+            run, total = [], 0.0
+    if run:
+        yield run

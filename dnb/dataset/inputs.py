@@ -1,14 +1,16 @@
 """An input is what one feature reads: a column, or a part of the dates in one, and how that was read in training."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Cells
-from dnb.dataset.names import unused_name
+from dnb.dataset.names import folded, unused_name
 from dnb.options import TextOptions
 
 PART_VALUES = {
@@ -16,6 +18,7 @@ PART_VALUES = {
     "month": pa.array(["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]),
 }
 PARTS = (*PART_VALUES, "hour", "seconds")
+FORMATS_KEY = b"dnb.text_formats"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -59,3 +62,22 @@ def date_parts(column: str, type_: pa.DataType, taken: Collection[str]) -> list[
     else:
         parts = PARTS[: 2 + pa.types.is_timestamp(type_)]
     return [Input(unused_name(f"{column}.{part}", taken), column, part) for part in parts]
+
+
+def formats_to_json(of_file: TextFormat, of_columns: Mapping[str, Mapping[str, Any]]) -> str:
+    """The record of one file: what its columns share, and by folded name what is each one's own."""
+    return json.dumps({"file": asdict(of_file), "columns": of_columns})
+
+
+class TextFormats:
+    """The records of several files. A setting counts only if all the files that show it agree."""
+
+    def __init__(self, records: Iterable[str | None]) -> None:
+        self._records = [json.loads(record) for record in set(records) if record]
+
+    def of(self, column: str) -> TextFormat | None:
+        """How a column was read, or None if no file was text."""
+        formats = [record["file"] | record["columns"].get(folded(column), {}) for record in self._records]
+        shown = {one.name: {found.get(one.name) for found in formats} - {None} for one in fields(TextFormat)}
+        agreed = {name: values.pop() for name, values in shown.items() if len(values) == 1}
+        return TextFormat(**agreed) if formats else None

@@ -1,6 +1,8 @@
-"""The contract between a pass over the data and the engine that runs it."""
+"""Passes over the data, the scans that they read, and the contract of the engines that run them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -8,6 +10,7 @@ from operator import itemgetter
 from typing import Any, Generic, Protocol, TypeVar
 
 from dnb.dataset.batch import Batch
+from dnb.progress import Progress
 
 Partial = TypeVar("Partial")
 Result = TypeVar("Result")
@@ -48,68 +51,63 @@ class Accumulator(Protocol[_Accumulated]):
         """The partial of the rows so far."""
 
 
-def accumulating(
-    start: Callable[[], Accumulator[Partial]], combine: Callable[[Sequence[Partial]], Partial]
-) -> Reduction[Partial, Partial]:
-    """The pass that folds each piece into a new accumulator."""
-    return Reduction(partial(_accumulated, start), combine, unchanged)
+def accumulating_each(
+    starts: Mapping[Any, Callable[[], Accumulator[Partial]]],
+    combine: Callable[[Sequence[Partial]], Partial],
+    select: Callable[[Batch], Mapping[Any, Batch]] | None = None,
+) -> Reduction[dict[Any, Partial], dict[Any, Partial]]:
+    """One pass that feeds several accumulators, by key: each with every batch, or with its own from `select`."""
 
+    def fold(batches: Iterable[Batch]) -> dict[Any, Partial]:
+        accumulators = {key: start() for key, start in starts.items()}
+        for batch in batches:
+            own = select(batch) if select else {}
+            for key, accumulator in accumulators.items():
+                accumulator.add(own.get(key, batch))
+        return {key: accumulator.result() for key, accumulator in accumulators.items()}
 
-def _accumulated(start: Callable[[], Accumulator[Partial]], batches: Iterable[Batch]) -> Partial:
-    accumulator = start()
-    for batch in batches:
-        accumulator.add(batch)
-    return accumulator.result()
+    return Reduction(fold, partial(_combined_by_key, combine), unchanged)
 
 
 def by_partition(
     reduction: Reduction[Partial, Result], partition_of: Mapping[str, str]
 ) -> Reduction[dict[str, Partial], dict[str, Result]]:
     """The same pass, with a result for each partition that has any rows. `partition_of` goes by file name."""
-    apart = _ByPartition(reduction, partition_of)
-    return Reduction(apart.fold, apart.combine, apart.finalise)
+    combine = partial(_combined_by_key, reduction.combine)
+
+    def fold(batches: Iterable[Batch]) -> dict[str, Partial]:
+        runs = groupby((part for batch in batches for part in batch.split_by(partition_of.__getitem__)), itemgetter(0))
+        return combine([{name: reduction.fold(batch for _, batch in run)} for name, run in runs])
+
+    return Reduction(fold, combine, lambda parts: {name: reduction.finalise(part) for name, part in parts.items()})
 
 
-@dataclass(frozen=True)
-class _ByPartition(Generic[Partial, Result]):
-    reduction: Reduction[Partial, Result]
-    partition_of: Mapping[str, str]
-
-    def fold(self, batches: Iterable[Batch]) -> dict[str, Partial]:
-        parts = (part for batch in batches for part in batch.split_by(self.partition_of.__getitem__))
-        runs = groupby(parts, itemgetter(0))
-        return self.combine([{name: self.reduction.fold(batch for _, batch in run)} for name, run in runs])
-
-    def combine(self, partials: Sequence[dict[str, Partial]]) -> dict[str, Partial]:
-        parts: dict[str, list[Partial]] = {}
-        for name, part in (item for one in partials for item in one.items()):
-            parts.setdefault(name, []).append(part)
-        return {name: some[0] if len(some) == 1 else self.reduction.combine(some) for name, some in parts.items()}
-
-    def finalise(self, partial: dict[str, Partial]) -> dict[str, Result]:
-        return {name: self.reduction.finalise(part) for name, part in partial.items()}
+def _combined_by_key(
+    combine: Callable[[Sequence[Partial]], Partial], partials: Sequence[dict[Any, Partial]]
+) -> dict[Any, Partial]:
+    """The `combine` of a reduction whose partials are dicts of another's."""
+    parts: dict[Any, list[Partial]] = {}
+    for key, part in (item for one in partials for item in one.items()):
+        parts.setdefault(key, []).append(part)
+    return {key: some[0] if len(some) == 1 else combine(some) for key, some in parts.items()}
 
 
-class Piece(Protocol):
-    """The rows that one task reads."""
+class Scan(Protocol):
+    """Some columns of a source's rows. A piece, which is what one task reads, is a scan too."""
 
     @property
     def rows(self) -> int:
         """The number of rows."""
 
-    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
-        """Read the rows in order. `use_threads` says that there are spare cores to decode on."""
-
-
-class Scan(Protocol):
-    """Some columns of a source."""
-
     @property
     def in_memory(self) -> bool:
         """Whether the rows live in this process, where counting costs less than sending them away."""
 
-    def split(self, threads: int) -> Sequence[Piece]:
+    def split(self, threads: int) -> Sequence["Scan"]:
         """Cut the rows, in order, into one or more pieces that will keep `threads` threads busy."""
+
+    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
+        """Read the rows in order. `use_threads` says that there are spare cores to decode on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,3 +118,22 @@ class FrameScan:
     rows: int
     batches: Callable[[Iterable[Any], int], Iterator[Batch]]  # from a partition's tables, and its number
     sums: dict[str, int]  # what earlier passes found in each column, which this one must find again
+
+
+class Engine(ABC):
+    """Runs passes. `title` names a pass to whoever watches its progress."""
+
+    progress: Progress
+    driver_threads = 1  # how many threads the work between passes may use
+
+    @abstractmethod
+    def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
+        """Fold every piece, and merge the partials in a tree."""
+
+    def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
+        """Apply `function` to disjoint streams of batches that cover the scan."""
+        return self.reduce(scan, Reduction(lambda batches: [function(batches)], chained, list[Result]), title)
+
+    def working(self, title: str) -> AbstractContextManager[object]:
+        """Show that the driver is at work between passes."""
+        return self.progress(title, None)

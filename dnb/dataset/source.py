@@ -1,10 +1,11 @@
 """What jobs ask of any source of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,12 +13,12 @@ from dnb.dataset.batch import Batch, Cells
 from dnb.dataset.inputs import Input, TextFormat
 from dnb.dataset.names import matching
 from dnb.dataset.reduction import FrameScan, Scan
-from dnb.dataset.scans import mapped
 from dnb.errors import DnbError, suggestion
 
 _BATCH_CELLS = 1 << 24
 _PIECE_CELLS = 1 << 28  # about a second of work
 _PIECE_ROWS = 1 << 23
+Change = Callable[[Batch], Batch]
 
 
 class Source(ABC):
@@ -132,3 +133,28 @@ def one_row(source: Source, position: int, columns: Iterable[str]) -> Cells:
                 return {name: cells.slice(position - batch.position, 1) for name, cells in batch.columns.items()}
         first += piece.rows
     raise DnbError(f"There is no row {position:,} in {source.name}, whose {source.rows:,} rows count from 0.")
+
+
+def mapped(scan: Scan | FrameScan, change: Change) -> Scan | FrameScan:
+    """The scan, with `change` applied to each batch on the workers."""
+    if isinstance(scan, FrameScan):
+        return replace(scan, batches=partial(_changed, scan.batches, change))
+    return _MappedScan(scan, change, scan.rows, scan.in_memory)
+
+
+def _changed(read: Callable[..., Iterator[Batch]], change: Change, *where: Any, **how: Any) -> Iterator[Batch]:
+    yield from map(change, read(*where, **how))
+
+
+@dataclass(frozen=True)
+class _MappedScan:
+    scan: Scan
+    change: Change
+    rows: int
+    in_memory: bool
+
+    def split(self, threads: int) -> list[Scan]:
+        return [replace(self, scan=piece, rows=piece.rows) for piece in self.scan.split(threads)]
+
+    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
+        return _changed(self.scan.batches, self.change, use_threads=use_threads)

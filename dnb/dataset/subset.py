@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import FrameScan, Scan
-from dnb.dataset.scans import mapped
-from dnb.dataset.source import Source
+from dnb.dataset.source import Source, mapped
 
 
 class Selector(Protocol):

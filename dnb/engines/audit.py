@@ -1,8 +1,6 @@
 """Passes over a lazy DataFrame, which is computed anew for each, and so must be seen to give the same rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +20,20 @@ _ODD = np.uint64(0x100000001B3)
 
 def audited(reduction: Reduction[Partial, Result]) -> Reduction[tuple[Partial, Sums], tuple[Result, Sums]]:
     """The same pass, which also gives the number of rows and sums of hashes, which no order of rows changes."""
-    auditor = _Auditor(reduction)
-    return Reduction(auditor.fold, auditor.combine, auditor.finalise)
+
+    def fold(batches: Iterable[Batch]) -> tuple[Partial, Sums]:
+        sums = {_ROWS: 0}
+
+        def summed(batch: Batch) -> Batch:
+            sums.update(_added([sums, _sums(batch)]))
+            return batch
+
+        return reduction.fold(map(summed, batches)), sums
+
+    def combine(parts: Sequence[tuple[Partial, Sums]]) -> tuple[Partial, Sums]:
+        return reduction.combine([part for part, _ in parts]), _added([sums for _, sums in parts])
+
+    return Reduction(fold, combine, lambda part: (reduction.finalise(part[0]), part[1]))
 
 
 def audit_result(scan: FrameScan, outcome: tuple[Result, Sums]) -> Result:
@@ -37,27 +47,6 @@ def audit_result(scan: FrameScan, outcome: tuple[Result, Sums]) -> Result:
                 "Persist it, or write it to Parquet, and give dnb that."
             )
     return result
-
-
-@dataclass(frozen=True)
-class _Auditor(Generic[Partial, Result]):
-    reduction: Reduction[Partial, Result]
-
-    def fold(self, batches: Iterable[Batch]) -> tuple[Partial, Sums]:
-        parts: list[Sums] = [{_ROWS: 0}]
-
-        def summed() -> Iterator[Batch]:
-            for batch in batches:
-                parts[0] = _added([parts[0], _sums(batch)])
-                yield batch
-
-        return self.reduction.fold(summed()), parts[0]
-
-    def combine(self, parts: Sequence[tuple[Partial, Sums]]) -> tuple[Partial, Sums]:
-        return self.reduction.combine([part for part, _ in parts]), _added([sums for _, sums in parts])
-
-    def finalise(self, partial: tuple[Partial, Sums]) -> tuple[Result, Sums]:
-        return self.reduction.finalise(partial[0]), partial[1]
 
 
 def _sums(batch: Batch) -> Sums:

@@ -7,8 +7,7 @@ from typing import Any, Self
 import narwhals.dependencies as nw
 from dask.system import CPU_COUNT
 
-from dnb.dataset.engine import Engine
-from dnb.dataset.reduction import FrameScan, Partial, Reduction, Result, Scan
+from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines.dask.clusters import connect, from_factory
 from dnb.engines.dask.engine import DaskEngine, active_client
 from dnb.engines.local import LocalEngine

@@ -4,8 +4,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
-from dnb.dataset.engine import Engine
-from dnb.dataset.reduction import FrameScan, Partial, Reduction, Result, Scan
+from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines.dask.clusters import local_cluster
 from dnb.engines.dask.engine import DaskEngine
 from dnb.progress import Progress

@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any, cast
 
 from dnb.dataset.batch import Batch
-from dnb.dataset.reduction import Partial, Piece, Reduction, Result
+from dnb.dataset.reduction import Partial, Reduction, Result, Scan
 from dnb.retries import TASK_RETRIES
 
 _MOST_THREADS = 16
 _THREAD_ROWS = 1 << 13  # the fewest that repay a thread
 
 
-def threads_for(pieces: Sequence[Piece], threads: int) -> list[int]:
+def threads_for(pieces: Sequence[Scan], threads: int) -> list[int]:
     """How many threads each piece is worth.
 
     A row group cannot be entered midway, so one that is more than a thread's share of the work is read
@@ -25,7 +25,7 @@ def threads_for(pieces: Sequence[Piece], threads: int) -> list[int]:
     return [max(min(round(threads * one.rows / total), one.rows // _THREAD_ROWS, _MOST_THREADS), 1) for one in pieces]
 
 
-def fold_piece(reduction: Reduction[Partial, Any], piece: Piece, threads: int) -> Partial:
+def fold_piece(reduction: Reduction[Partial, Any], piece: Scan, threads: int) -> Partial:
     """Fold a piece on some threads. If the storage fails for a while, start the piece again."""
     return TASK_RETRIES.call(partial(_fold, reduction, piece, threads))
 
@@ -37,7 +37,7 @@ def fold_partition(
     return reduction.fold(read([table], number))
 
 
-def _fold(reduction: Reduction[Partial, Any], piece: Piece, threads: int) -> Partial:
+def _fold(reduction: Reduction[Partial, Any], piece: Scan, threads: int) -> Partial:
     with closing(cast(Any, piece.batches(use_threads=threads > 1))) as batches:
         if threads == 1:
             return reduction.fold(batches)

@@ -7,20 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.codes import Codes
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Outcomes
+from dnb.counting.views import Codes
 from dnb.evaluation.drift import shares_of, total_variation
 from dnb.evaluation.sums import row_losses
 from dnb.jit import Floats, fast_kernel
+from dnb.model.explanations.dependence import NaiveComparison
 from dnb.model.explanations.describe import table_cmi
-from dnb.model.explanations.odds import NaiveComparison
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.posteriors import posteriors
+from dnb.model.prediction.predictor import posteriors
 from dnb.model.terms import Term
 
-MOST_ROWS = 1 << 17
-
+_MOST_ROWS = 1 << 17
 _MOST_DRIFT_VALUES = 256
 _POINTS = 500
 _VALUES_AT_ONCE = 1 << 21
@@ -57,13 +56,16 @@ class DependenceSums:
 class DependenceAnalysis:
     """Compares a model with naive Bayes on the same counts. It holds only what a worker needs for that."""
 
-    def __init__(self, model: FittedModel) -> None:
+    def __init__(self, model: FittedModel, rows: int) -> None:
+        self._share = _MOST_ROWS / rows
         self._comparison, self._watched = NaiveComparison(model), [model.views[at] for at in _watched(model)]
         self._interactions = len(interactions := _interactions(model))
         self._by_interaction = model.scorer([[one for term in terms for one in term.lookups] for terms in interactions])
 
     def sums(self, codes: Codes, log_odds: Floats, outcomes: Outcomes, draws: Floats) -> DependenceSums:
-        """Add up some rows, given the predictor's `log_odds` of them. Their `draws` choose the few to plot."""
+        """Add up some rows, given the predictor's `log_odds` of them. Their `draws` choose those to use."""
+        drawn = np.flatnonzero(draws < self._share)
+        codes, log_odds, outcomes, draws = codes.take(drawn), log_odds[drawn], outcomes[drawn], draws[drawn]
         comparison, labels, classless = self._comparison, outcomes.labels, outcomes.without_classes()
         weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
         between, log_f_nb, log_f_b = comparison.odds(codes, log_odds)

@@ -12,15 +12,6 @@ from dnb.jit import Floats
 Figures = dict[str, Any]
 """Metrics by name, as JSON holds them."""
 
-METRIC_TITLES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "log_loss": "log loss",
-    "brier": "Brier score",
-    "auc": "ROC AUC",
-    "average_precision": "average precision",
-    "calibration_error": "calibration error",
-}
 
 _RECALLS = np.linspace(0, 1, 101)
 _THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)

@@ -12,8 +12,7 @@ from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Target
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Batch
-from dnb.dataset.engine import Engine
-from dnb.dataset.reduction import Reduction, unchanged
+from dnb.dataset.reduction import Engine, Reduction, unchanged
 from dnb.dataset.source import Source
 from dnb.jit import Floats, Integers
 
@@ -86,19 +85,15 @@ class Parts:
 
 def labelled_times(source: Source, target: Target, time: str, engine: Engine) -> Histogram:
     """A histogram of the labelled rows' times."""
-    reduction = Reduction(_Times(target, time).fold, _TIMES.merge, unchanged)
-    return engine.reduce(source.scan([time, *target.columns]), reduction, "Reading times")
 
-
-@dataclass(frozen=True)
-class _Times:
-    target: Target
-    time: str
-
-    def fold(self, batches: Iterable[Batch]) -> Histogram:
+    def fold(batches: Iterable[Batch]) -> Histogram:
         parts = [Histogram.empty(1)]
         for batch in batches:
-            rows = self.target.label(batch, pa.array([], pa.string()))
-            times = pa.array(epoch_seconds(rows.columns[self.time], self.time))
+            rows = target.label(batch, pa.array([], pa.string()))
+            times = pa.array(epoch_seconds(rows.columns[time], time))
             parts = _TIMES.add(parts, times, rows.outcomes.without_classes())
         return _TIMES.merge(parts)
+
+    return engine.reduce(
+        source.scan([time, *target.columns]), Reduction(fold, _TIMES.merge, unchanged), "Reading times"
+    )

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from dnb.dataset.batch import Batch
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.digests import digest
 from dnb.io.storage.hive import partition_of
-from dnb.io.storage.listing import PinnedFile, list_files
+from dnb.io.storage.listing import PinnedFile, digest, list_files
 from dnb.io.storage.locations import check_outside
 from dnb.io.storage.staging import StagedFolder
 from dnb.io.text.convert import are_text_files, text_source

@@ -12,8 +12,8 @@ from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Target
 from dnb.counting.values import Candidates, ValueCounter, ValueCounts
 from dnb.counting.words import WordCounter, looks_like_prose
-from dnb.dataset.engine import Engine
 from dnb.dataset.inputs import Input
+from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.errors import option, spelled
 from dnb.jit import Floats

@@ -7,16 +7,15 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.codes import CodedRows
 from dnb.counting.counts import Counts
 from dnb.counting.labels import ClassCounts, LabelledRows, Target
-from dnb.counting.pairs import PairCounter, Tile
+from dnb.counting.pairs import MAX_EDGE_VALUES, PairCounter, Tile
 from dnb.counting.tables import ContingencyTable, TableCounter, check_size
-from dnb.counting.views import Axes, View
+from dnb.counting.views import Axes, CodedRows, View
 from dnb.dataset.arrays import cast_like, indexed, same_kind, union
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Reduction, unchanged
-from dnb.learn.graphs import MAX_EDGE_VALUES
+from dnb.jit import Integers
 from dnb.model.encoders.encoder import Encoder, ViewEncoder, with_vocabularies
 from dnb.model.fitted import FittedModel
 
@@ -59,11 +58,13 @@ class CountsPass:
         parts, counter = list[Counts](), _Counter(self, self.classes, self.empty.vocabularies)
         for batch in batches:
             rows = self.target.label(batch, counter.classes.labels, learn=True)
-            if not counter.add(rows):
+            codes, fits = counter.encode(rows)
+            if not fits:
                 parts = [self.merge(parts)] if len(parts) >= _PARTS_PER_MERGE else parts
                 parts += [counter.result()] if counter.is_used else []
                 counter = _Counter(self, rows.classes, counter.vocabularies_with(rows))
-                counter.add(rows)
+                codes, _ = counter.encode(rows)
+            counter.add(rows, codes)
         return self.merge([*parts, counter.result()]) if parts else counter.result()
 
 
@@ -88,23 +89,24 @@ class _Counter:
         places = [] if is_every_pair else self._axes
         self._tables = [TableCounter(np.searchsorted(used, axes).tolist(), sizes, len(classes)) for axes in places]
 
-    def add(self, rows: LabelledRows) -> bool:
-        """Count more rows, unless they have a class or a value that there is no code for."""
-        unseen, outcomes = dict[str, int](), rows.outcomes
-        codes = self._encoder.encode(rows.columns, len(outcomes.labels), unseen if self._vocabularies else None)
-        if len(rows.classes) > len(self.classes.labels) or any(unseen.values()):
-            return False
-        self.classes, self.is_used = self.classes.plus(rows), True
+    def encode(self, rows: LabelledRows) -> tuple[Integers, bool]:
+        """The codes of some rows, and whether all of their classes and values have one."""
+        unseen = dict[str, int]()
+        codes = self._encoder.encode(rows.columns, len(rows.outcomes.labels), unseen if self._vocabularies else None)
+        return codes, len(rows.classes) == len(self.classes.labels) and not any(unseen.values())
+
+    def add(self, rows: LabelledRows, codes: Integers) -> None:
+        """Count more rows, given their codes."""
+        self.classes, self.is_used, outcomes = self.classes.plus(rows), True, rows.outcomes
         for (at, counts), own in zip(self._columns.items(), codes[self._used :], strict=True):
             if self._encoders[at].is_text:  # A word outside the vocabulary has the last code, and is not counted.
                 bag = self._encoders[at].bag(rows.columns)
                 counts[:-1] += outcomes[bag.owners()].count(bag.codes, len(counts))[:-1]
             else:
-                counts += outcomes.count(own, len(counts))
+                counts += outcomes.count(own, len(counts) + 1)[:-1]
         for counter in [self._pairs] if self._pairs else self._tables:
             counter.add(CodedRows(codes[: self._used], outcomes))
         check_size(sum(table.occupied for table in self._tables) * len(rows.classes))
-        return True
 
     def vocabularies_with(self, rows: LabelledRows) -> dict[int, pa.Array]:
         """The vocabularies, with the values of some rows added."""

@@ -7,17 +7,18 @@ import numpy as np
 
 from dnb.counting.counts import Counts
 from dnb.counting.information import conditional_mutual_information, mutual_information
-from dnb.counting.pairs import Tile
+from dnb.counting.pairs import MAX_EDGE_VALUES, Tile
 from dnb.counting.tables import ContingencyTable
 from dnb.counting.views import Axes
 from dnb.dataset.names import matching
 from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers
-from dnb.learn.graphs import MAX_EDGE_VALUES, away_from, k_dependence, spanning_forest
 from dnb.learn.passes import Passes
 from dnb.model.counted.families import Families
 from dnb.model.encoders.encoder import Encoder
 from dnb.options import DEFAULT_ALPHA, DEFAULT_K, TrainOptions
+
+_DECIMALS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,3 +103,46 @@ def cmi_matrix(summaries: Sequence[PairSummary], size: int) -> Floats:
 def alpha_of(options: TrainOptions) -> float:
     """The amount that is added to every count."""
     return DEFAULT_ALPHA if options.alpha is None else float(options.alpha)
+
+
+def spanning_forest(pairs: Integers, cmi: Floats) -> list[int]:
+    """Which of the pairs (lower feature first) form the maximum spanning forest, by Kruskal's method."""
+    leader = list(range(int(pairs.max(initial=0)) + 1))
+
+    def find(feature: int) -> int:
+        while leader[feature] != feature:
+            leader[feature] = leader[leader[feature]]
+            feature = leader[feature]
+        return feature
+
+    chosen, most = [], len(np.unique(pairs)) - 1
+    for pair in np.lexsort((pairs[:, 1], pairs[:, 0], -cmi.round(_DECIMALS))):
+        first, second = map(find, pairs[pair].tolist())
+        if first != second:
+            leader[second] = first
+            chosen.append(int(pair))
+            if len(chosen) == most:
+                break
+    return chosen
+
+
+def away_from(root: int, tree: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """A tree's edges as (parent, child), breadth first from `root`."""
+    neighbours: dict[int, list[int]] = {root: []}
+    for first, second in tree:
+        neighbours.setdefault(first, []).append(second)
+        neighbours.setdefault(second, []).append(first)
+    edges = [(root, child) for child in sorted(neighbours[root])]
+    for parent, node in edges:  # The list grows as it is walked.
+        edges.extend((node, child) for child in sorted(neighbours[node]) if child != parent)
+    return edges
+
+
+def k_dependence(relevance: dict[int, float], cmi: Floats, k: int) -> dict[int, list[int]]:
+    """Sahami's parents for each feature: the `k` of highest CMI among those more relevant to the class."""
+    order = np.array(sorted(relevance, key=lambda feature: (-round(relevance[feature], _DECIMALS), feature)))
+    parents = {}
+    for rank, child in enumerate(order[1:].tolist(), start=1):
+        earlier = order[:rank]
+        parents[child] = earlier[np.lexsort((earlier, -cmi[child, earlier].round(_DECIMALS)))[:k]].tolist()
+    return parents

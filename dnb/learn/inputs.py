@@ -1,18 +1,21 @@
-"""Which columns, and parts of dates, a model learns from, and how each one is counted."""
+"""What a model learns from: the target and its classes, and the columns and parts of dates that are features."""
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
+
 from dnb.counting.column_stats import ColumnCounter, Counters
 from dnb.counting.histogram import HistogramCounter
-from dnb.counting.labels import Target
+from dnb.counting.labels import ClassCounts, Target
 from dnb.counting.values import ValueCounter
 from dnb.counting.words import WordCounter
+from dnb.dataset.arrays import numbers
 from dnb.dataset.inputs import PART_VALUES, Input, date_parts
 from dnb.dataset.names import folded
 from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import DnbError, option
-from dnb.learn.target import check_target
+from dnb.model.decision import class_index
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 
 MAX_COLUMNS = 10_000
@@ -91,3 +94,45 @@ def _counter(way: str, max_values: int) -> ColumnCounter:
     if way == "numeric":
         return HistogramCounter(HISTOGRAM_BUCKETS)
     return (WordCounter if way == "text" else ValueCounter)(max_values)
+
+
+def check_target(source: Source, target: Target) -> None:
+    """Raise unless the source has rows, and columns that can serve as its labels and weights."""
+    source.require([target.name], "the target")
+    source.require(target.columns[1:], option("sample_weight"))
+    if not source.rows:
+        raise source.no_rows()
+    if kind_of(source.type_of(target.name)) in (Kind.NESTED, Kind.STRING_LIST):
+        raise DnbError(f"The target {target.name!r} holds nested values. Give each row one plain label.")
+    if target.weight is not None and (kind := kind_of(source.type_of(target.weight))) is not Kind.NUMBER:
+        raise DnbError(f"The weight {target.weight!r} holds {kind.value}. Name a column of numbers.")
+
+
+def check_classes(counts: ClassCounts, options: TrainOptions, where: str) -> None:
+    """Raise unless the labels are two or more classes."""
+    name, classes = options.target, counts.labels
+    if not counts.rows:
+        weight = " and a weight above 0" if options.sample_weight else ""
+        raise DnbError(f"No row of {where} has a label in {name!r}{weight}. Check {option('target')}.")
+    if len(classes) == 1:
+        raise DnbError(f"The target {name!r} has only one class, {classes[0].as_py()!r}. Train on rows of two or more.")
+    if kind_of(classes.type) is Kind.NUMBER and name not in options.categorical:
+        values, mostly_unique = numbers(classes), len(classes) > max(2, counts.rows / 2)
+        if (values != values.round()).any():
+            continuous = len(classes) > 20 or mostly_unique
+        else:
+            continuous = (len(classes) > 20 and mostly_unique) or (
+                len(classes) > 100 and float(np.ptp(values)) > 2 * len(values)
+            )
+        if continuous:
+            raise DnbError(
+                f"The target {name!r} looks continuous: {len(classes):,} distinct numbers in {counts.rows:,} rows. "
+                f"dnb predicts classes: group the values, or if each is a class, add {option('categorical', name)}."
+            )
+
+
+def positive_class(counts: ClassCounts, wanted: object) -> int | None:
+    """The position of the class named; or else of the rarer of two, and on a tie the later."""
+    if wanted is None:
+        return int(counts.weights[1] <= counts.weights[0]) if len(counts.labels) == 2 else None
+    return class_index(counts.labels, wanted, "positive")

@@ -1,26 +1,23 @@
 """The passes of training that follow the column statistics."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
+import numpy as np
 import pyarrow as pa
 
-from dnb.counting.codes import CodedRows
 from dnb.counting.counts import Counts
-from dnb.counting.labels import ClassCounts, Target
-from dnb.counting.pairs import Tile, count_pairs, plan_tiles
-from dnb.counting.views import Axes, View
+from dnb.counting.labels import Target
+from dnb.counting.pairs import PairCounter, Tile, plan_tiles
+from dnb.counting.views import Axes, CodedRows
 from dnb.dataset.batch import Batch
-from dnb.dataset.engine import Engine
-from dnb.dataset.inputs import Input
-from dnb.dataset.reduction import Result
+from dnb.dataset.reduction import Engine, Reduction, Result
 from dnb.dataset.source import Source
 from dnb.errors import DnbError, option
 from dnb.jit import Floats
-from dnb.learn.columns import CodedColumn
 from dnb.learn.counter import CountsPass
-from dnb.model.encoders.encoder import Encoder, ViewEncoder, open_vocabularies
+from dnb.model.encoders.encoder import Encoder, ViewEncoder
 
 MAX_PAIR_COUNTS = 1 << 34  # some two thousand tiles
 
@@ -35,21 +32,6 @@ class Passes:
     encoders: Sequence[Encoder]
     counts: Counts
 
-    @classmethod
-    def of(
-        cls,
-        source: Source,
-        engine: Engine,
-        target: Target,
-        classes: ClassCounts,
-        columns: Mapping[Input, CodedColumn],
-        views: Sequence[View],
-    ) -> "Passes":
-        """Start from some coded columns, and views of them."""
-        encoders = [Encoder(input_, column.coding) for input_, column in columns.items()]
-        own = {at: column.counts for at, column in enumerate(columns.values())}
-        return cls(source, engine, target, encoders, Counts(classes, open_vocabularies(encoders), own, views))
-
     def pairs(self, views: Sequence[int], summarise: Callable[[Tile, Floats], Result]) -> Iterator[Result]:
         """Count all pairs, a tile at a time. The counts stay on the workers, where they are summarised."""
         classes, sizes = self.counts.classes.labels, self.counts.sizes
@@ -61,8 +43,8 @@ class Passes:
         tiles = plan_tiles(views, sizes, len(classes))
         for number, tile in enumerate(tiles, start=1):
             encoder = ViewEncoder(self.encoders, [self.counts.views[view] for view in tile.views])
-            coder = partial(_coded, self.target, classes, encoder)
-            reduction = count_pairs(coder, tile, len(classes), partial(summarise, tile))
+            fold = partial(_count_tile, self.target, classes, encoder, tile)
+            reduction = Reduction(fold, partial(reduce, np.add), partial(summarise, tile))
             title = "Counting pairs" + (f" ({number} of {len(tiles)})" if len(tiles) > 1 else "")
             yield self.engine.reduce(self.source.scan([*encoder.columns, *self.target.columns]), reduction, title)
 
@@ -78,6 +60,10 @@ class Passes:
         return replace(self.counts, tables=counted.tables)
 
 
-def _coded(target: Target, classes: pa.Array, encoder: ViewEncoder, batch: Batch) -> CodedRows:
-    rows = target.label_again(batch, classes)
-    return CodedRows(encoder.encode(rows.columns, len(rows.outcomes.labels)), rows.outcomes)
+def _count_tile(
+    target: Target, classes: pa.Array, encoder: ViewEncoder, tile: Tile, batches: Iterable[Batch]
+) -> Floats:
+    counter = PairCounter(tile, len(classes))
+    for rows in (target.label_again(batch, classes) for batch in batches):
+        counter.add(CodedRows(encoder.encode(rows.columns, len(rows.outcomes.labels)), rows.outcomes))
+    return counter.result()

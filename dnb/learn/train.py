@@ -1,28 +1,29 @@
 """Training: from a source to a model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from dnb.counting.column_stats import ColumnStats
+from dnb.counting.counts import Counts
 from dnb.counting.histogram import Histogram
 from dnb.counting.labels import Target
 from dnb.counting.views import View
-from dnb.dataset.engine import Engine
 from dnb.dataset.inputs import Input
+from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.errors import option, spelled
 from dnb.learn.auto.views import columns_and_views
 from dnb.learn.columns import CodedColumn, column_stats, summarise_columns
 from dnb.learn.cuts import supervised_cuts
 from dnb.learn.edges import PairSummary, alpha_of, k_dependent, linkable, tree_augmented
-from dnb.learn.inputs import check_some_left, choose_counters
+from dnb.learn.inputs import check_classes, check_some_left, choose_counters, positive_class
 from dnb.learn.passes import Passes
-from dnb.learn.target import check_classes, positive_class
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
+from dnb.model.encoders.encoder import Encoder, open_vocabularies
 from dnb.model.explanations.describe import leaking_features
-from dnb.model.facts import TrainingFacts
-from dnb.model.fitted import FittedModel, Smoothing
+from dnb.model.fitted import FittedModel, Smoothing, TrainingFacts
 from dnb.options import TrainOptions
 from dnb.progress import logger
 
@@ -53,7 +54,7 @@ class Trainer:
 
         target = Target(options.target, options.sample_weight)
         roles = (name for name in (*target.columns, options.time, options.key) if name is not None)
-        self._passes = partial(Passes.of, source, engine, target, self._stats.classes)
+        self._source, self._engine = source, engine
         self._facts = TrainingFacts(
             options.structure,
             target,
@@ -69,21 +70,25 @@ class Trainer:
         """The model of `options.structure`."""
         decision = self._decision.changed(options, self._stats.classes.labels)
         facts = replace(self._facts, structure=options.structure, options=options.recorded())
+        passes = self._fine if options.structure == "auto" else self._plain
         smoothing: Smoothing
         if options.structure == "auto":
             from dnb.learn.auto.fit import fit_auto  # It needs SciPy, which is slow to import.
 
-            passes = self._passes(*columns_and_views(self._columns, self._stats.classes.row_weight))
             counts, smoothing = fit_auto(passes, self._stats.class_rows, facts)
-            return FittedModel.from_counts(passes.encoders, counts, smoothing, decision, facts)
-        passes = self._plain
-        if options.structure == "tan":
+        elif options.structure == "tan":
             counts, smoothing = tree_augmented(passes.encoders, passes.counts, self._pairs, options)
         elif options.structure == "kdb" and options.k != 0:
             counts, smoothing = k_dependent(passes, self._pairs, options)
         else:
             counts, smoothing = passes.counts, Families(alpha_of(options))
         return FittedModel.from_counts(passes.encoders, counts, smoothing, decision, facts)
+
+    def _passes(self, columns: Mapping[Input, CodedColumn], views: Sequence[View]) -> Passes:
+        encoders = [Encoder(input_, column.coding) for input_, column in columns.items()]
+        own = {at: column.counts for at, column in enumerate(columns.values())}
+        counts = Counts(self._stats.classes, open_vocabularies(encoders), own, views)
+        return Passes(self._source, self._engine, self._facts.target, encoders, counts)
 
     @cached_property
     def _plain(self) -> Passes:
@@ -92,6 +97,10 @@ class Trainer:
             for input_, seen in self._columns.items()
         }
         return self._passes(columns, [View.plain(at, one.coding.size) for at, one in enumerate(columns.values())])
+
+    @property
+    def _fine(self) -> Passes:
+        return self._passes(*columns_and_views(self._columns, self._stats.classes.row_weight))
 
     @cached_property
     def _pairs(self) -> list[PairSummary]:

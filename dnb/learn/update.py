@@ -6,10 +6,10 @@ import numpy as np
 
 from dnb.counting.counts import Counts
 from dnb.dataset.arrays import positions_in
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.learn.counter import CountsPass
-from dnb.learn.target import check_target
+from dnb.learn.inputs import check_target
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.fitted import FittedModel, Smoothing
 

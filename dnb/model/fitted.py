@@ -1,22 +1,22 @@
 """The fitted model, as data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
 from dnb.counting.counts import Counts
-from dnb.counting.labels import over_classes
+from dnb.counting.labels import Target, over_classes
 from dnb.counting.views import View
+from dnb.dataset.inputs import Input
 from dnb.errors import DnbError, option
 from dnb.jit import Floats
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
 from dnb.model.encoders.encoder import Encoder, RowEncoder, with_vocabularies
-from dnb.model.facts import TrainingFacts
 from dnb.model.prediction.predictor import Predictor
 from dnb.model.prediction.scorer import Scorer
 from dnb.model.terms import Lookup, Term
@@ -27,6 +27,21 @@ Smoothing = Families | WeightedChains
 
 _LEAST_ROWS = 50
 _UNSEEN_SHARE, _USUAL_UNSEEN_RATE = 0.9, 0.3
+
+
+@dataclass(frozen=True)
+class TrainingFacts:
+    """What training was asked to do, and what it met. No prediction depends on any of it."""
+
+    structure: str
+    target: Target
+    time: str | None = None
+    key: str | None = None
+    inputs: Sequence[Input] = ()  # how the target, the weight, the time and the key were read
+    options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
+    absent: Mapping[str, int] = field(default_factory=dict)  # by column: the rows in the files that lack it
+    left_out: Mapping[str, str] = field(default_factory=dict)  # by column: why
+    data: str | None = None  # a hash of the files' names and sizes
 
 
 @dataclass(frozen=True, eq=False)

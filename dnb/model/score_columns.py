@@ -16,7 +16,7 @@ from dnb.jit import Integers
 from dnb.model.explanations.reasons import Reasons
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.posteriors import top_two
+from dnb.model.prediction.predictor import top_two
 
 _SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Self
 
-from dnb.dataset.engine import Engine
 from dnb.dataset.periods import Period
+from dnb.dataset.reduction import Engine
 from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError
 from dnb.io.models import load_model
-from dnb.io.storage.digests import digest
 from dnb.io.storage.folder import Folder, to_json
+from dnb.io.storage.listing import digest
 from dnb.io.storage.locations import accessing, check_bucket, check_outside
 from dnb.model.file.archive import model_to_bytes
 from dnb.model.file.document import version_of
@@ -24,8 +24,7 @@ from dnb.pipeline.ingest.ingester import Ingested, Ingester
 from dnb.pipeline.outcome import Outcome, Status
 from dnb.pipeline.plan import Plan, plan_night
 from dnb.pipeline.promotion.current import CurrentModel
-from dnb.pipeline.promotion.gate import run_gate
-from dnb.pipeline.promotion.verdict import Verdict
+from dnb.pipeline.promotion.gate import Verdict, run_gate
 from dnb.pipeline.registry import Entry, Registry, Version
 from dnb.pipeline.serving.batch import Scored, score_new
 from dnb.pipeline.store import CANDIDATES, MANIFEST, claim

@@ -12,7 +12,7 @@ from dnb.dataset.batch import Batch
 from dnb.dataset.periods import DAY, During, Period, day_of
 from dnb.errors import DnbError
 from dnb.evaluation.splits import ByHash, ByTime, Split
-from dnb.io.storage.digests import digest
+from dnb.io.storage.listing import digest
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.ingester import Ingested, Partition
 

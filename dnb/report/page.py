@@ -7,7 +7,8 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from dnb.evaluation.metrics import METRIC_TITLES, Figures
+from dnb.evaluation import METRIC_TITLES
+from dnb.evaluation.metrics import Figures
 from dnb.io.storage.locations import check_replaceable, write_whole
 from dnb.model.explanations.describe import describe
 from dnb.model.fitted import FittedModel

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.dataset.batch import Answer, Batch
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.io.frames.lazy import FrameSource
 from dnb.model.fitted import FittedModel

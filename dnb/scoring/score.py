@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dnb.dataset.arrays import decoded
 from dnb.dataset.batch import Batch
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.errors import DnbError, option
 from dnb.io.frames.lazy import FrameSource

@@ -8,7 +8,7 @@ from dnb.errors import printable
 from dnb.pipeline.ingest.ingester import Ingested
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import Outcome
-from dnb.pipeline.promotion.verdict import Verdict
+from dnb.pipeline.promotion.gate import Verdict
 
 _METRICS = ("log_loss", "auc", "average_precision", "accuracy", "balanced_accuracy", "brier", "calibration_error")
 _NEWEST_PARTITIONS = 30

@@ -10,7 +10,7 @@ from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from dnb.errors import DnbError
-from dnb.io.storage.digests import digest
+from dnb.io.storage.listing import digest
 from dnb.io.storage.locations import portable, shown
 from dnb.pipeline.config import load_config
 from dnb.pipeline.outcome import Outcome

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dnb
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from dnb.progress import log_progress
 from tests.support import STRUCTURES, added, assert_close, assert_same_model, chain, column_of, proba, write_split
 

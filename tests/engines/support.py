@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dnb
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from tests.support import added, assert_same_model, chain
 
 TABLE = added(chain(1200, classes=3, missing=0.05), number=np.random.default_rng(0).normal(size=1200))

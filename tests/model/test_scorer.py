@@ -5,8 +5,7 @@ from math import prod
 import numpy as np
 import pytest
 
-from dnb.counting.codes import Codes
-from dnb.counting.views import View
+from dnb.counting.views import Codes, View
 from dnb.model.prediction.scorer import Scorer
 from dnb.model.terms import Lookup
 from tests.support import assert_close

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import dnb
-from dnb.pipeline.promotion.verdict import _difference
+from dnb.pipeline.promotion.gate import _difference
 from tests.pipeline.support import Pipeline, assert_ended, day, rows, with_ids
 from tests.support import added
 

@@ -16,8 +16,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dnb.builds import build_reporter, check_builds
-from dnb.dataset.engine import Engine
-from dnb.dataset.reduction import FrameScan, Partial, Piece, Reduction, Result, Scan
+from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines import tasks
 from dnb.engines.audit import audit_result, audited
 from dnb.engines.timeout import WorkerTimeout
@@ -111,7 +110,7 @@ class _Graph:
         self.root = add("finish", tasks.finish, *map(TaskRef, level))
 
     @classmethod
-    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Piece], threads: int, copied: bool) -> "_Graph":
+    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Scan], threads: int, copied: bool) -> "_Graph":
         shares = tasks.threads_for(pieces, threads)
         return cls(
             reduction,

@@ -10,8 +10,7 @@ from typing import Any, cast
 
 from dask.system import CPU_COUNT
 
-from dnb.dataset.engine import Engine
-from dnb.dataset.reduction import FrameScan, Partial, Reduction, Result, Scan
+from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines import tasks
 from dnb.engines.audit import audit_result, audited
 from dnb.engines.dask.engine import DaskEngine

@@ -1,7 +1,7 @@
 """A Dask or Spark DataFrame as a source. Its rows stay where they are, and are computed again for each pass."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -10,7 +10,7 @@ import narwhals.dependencies as nw
 import pyarrow as pa
 
 from dnb.builds import guarded
-from dnb.dataset.batch import Answer, Batch, FileRows
+from dnb.dataset.batch import Answer, Batch, FileRows, runs_of
 from dnb.dataset.reduction import FrameScan
 from dnb.dataset.source import Source, batch_rows, check_unique
 from dnb.dataset.strings import encoded
@@ -90,11 +90,12 @@ class DaskFrame(FrameSource):
 
     def __init__(self, frame: Any) -> None:
         from dask.dataframe.dispatch import make_meta
+        from dask.utils import M
 
         super().__init__(frame)
         self._own_names = dict(zip(self.columns, frame.columns, strict=True))
         is_open = any(dtype.name in ("object", "category") for dtype in frame.dtypes)
-        head = frame.partitions[0].map_partitions(_first_rows).compute() if is_open else make_meta(frame)
+        head = frame.partitions[0].map_partitions(M.head, _ROWS_FOR_TYPES).compute() if is_open else make_meta(frame)
         self._head = MemorySource(head)
         self.categoricals = self._head.categoricals
 
@@ -123,33 +124,21 @@ def frame_source(data: Any) -> FrameSource | None:
     return DaskFrame(frame) if nw.is_dask_dataframe(frame) else None
 
 
-def _first_rows(partition: Any) -> Any:
-    return partition.head(_ROWS_FOR_TYPES)
-
-
 def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: int) -> Iterator[Batch]:
-    """A partition's batches, from its pandas table or from Arrow batches, which come too small and are joined."""
+    """A partition's batches, from a list of its tables or from Spark's stream of Arrow batches."""
     done, file = 0, f"partition-{number}"
-    for table in _joined(tables, list(types)):
+    for table in tables if isinstance(tables, list) else _joined(tables, types):
         for batch in MemorySource(table)._scan(types).batches(use_threads=False):
             columns = {name: _in_type(name, cells, types[name]) for name, cells in batch.columns.items()}
             yield Batch(columns, [FileRows(file, done, batch.rows)], (number << _PARTITION_BITS) + done)
             done += batch.rows
 
 
-def _joined(tables: Iterable[Any], names: list[str]) -> Iterator[Any]:
-    """Spark's batches as larger tables with these column names. Any other table passes as it is."""
-    rows, waiting = batch_rows(len(names)), list[pa.RecordBatch]()
-    for table in tables:
-        if not isinstance(table, pa.RecordBatch):
-            yield table
-            continue
-        if waiting and sum(map(len, waiting)) + len(table) > rows:
-            yield pa.Table.from_batches(waiting)
-            waiting = []
-        waiting.append(table.rename_columns(names))
-    if waiting:
-        yield pa.Table.from_batches(waiting)
+def _joined(batches: Iterable[pa.RecordBatch], names: Collection[str]) -> Iterator[pa.Table]:
+    """Spark's batches, which come too small, as larger tables with these column names."""
+    return (
+        pa.Table.from_batches(run).rename_columns(list(names)) for run in runs_of(batches, len, batch_rows(len(names)))
+    )
 
 
 def _in_type(name: str, cells: pa.Array, wanted: pa.DataType) -> pa.Array:
@@ -172,7 +161,7 @@ class _Answering:
     schema: pa.Schema
 
     def for_spark(self, keep: list[str], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for table in _joined(batches, list(dict.fromkeys([*self.types, *keep]))):
+        for table in _joined(batches, dict.fromkeys([*self.types, *keep])):
             columns = [*table.select(keep).columns, *self._answers(table).columns]
             yield from pa.table(columns, [*keep, *self.schema.names]).to_batches()
 

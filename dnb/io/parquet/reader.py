@@ -1,6 +1,6 @@
 """Reading one Parquet file."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from json import JSONDecodeError
@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from dnb.dataset.batch import Batch, FileRows
+from dnb.dataset.batch import Batch, FileRows, runs_of
+from dnb.dataset.inputs import FORMATS_KEY
 from dnb.dataset.source import batch_rows, check_unique
 from dnb.dataset.types import EMPTY_MARK, conform, pandas_categoricals, plain
 from dnb.errors import BadFileError, DnbError
 from dnb.io.storage.listing import PinnedFile
 from dnb.io.storage.pinned import opened
-from dnb.io.text.formats import FORMATS_KEY
 
 _PREFETCH_BYTES = 1 << 27
 _DICTIONARY_BYTES = 1 << 21
@@ -111,7 +111,9 @@ def _stored_batches(
     plain_reader = pq.ParquetFile(handle, pre_buffer=_is_remote(handle), page_checksum_verification=True)
     stored = [name for name in plain_reader.schema_arrow.names if aliases.get(name, name) in wanted]
     names = {aliases.get(name, name): name for name in stored}
-    for run, rows in _runs(plain_reader.metadata, groups, size):
+    sizes = {group: plain_reader.metadata.row_group(group).num_rows for group in groups}
+    for run in runs_of(filter(sizes.get, groups), sizes.__getitem__, size):
+        rows = sum(sizes[group] for group in run)
         tiny = rows < _LEAST_DICTIONARY_ROWS * len(run)
         reader = plain_reader if tiny else _reader_for(handle, plain_reader.metadata, run, stored)
         if rows <= size:
@@ -141,22 +143,6 @@ def _reader_for(handle: Any, metadata: pq.FileMetaData, run: list[int], names: l
 
 def _is_remote(handle: Any) -> bool:
     return not isinstance(handle, pa.NativeFile)
-
-
-def _runs(metadata: pq.FileMetaData, groups: Iterable[int], size: int) -> Iterator[tuple[list[int], int]]:
-    """Row groups with any rows, small ones together up to `size` rows; and how many rows that makes."""
-    run: list[int] = []
-    rows = 0
-    for group in groups:
-        more = metadata.row_group(group).num_rows
-        if run and rows + more > size:
-            yield run, rows
-            run, rows = [], 0
-        if more:
-            run.append(group)
-            rows += more
-    if run:
-        yield run, rows
 
 
 def _joined(column: pa.ChunkedArray) -> pa.Array:

@@ -1,12 +1,13 @@
 """Cutting a source's Parquet files into pieces, and reading a piece as batches of an even size."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
-from dnb.dataset.batch import Batch
+from dnb.dataset.batch import Batch, runs_of
 from dnb.dataset.source import batch_rows, piece_count
 from dnb.dataset.types import concatenated
 from dnb.io.parquet.reader import RowGroups, read_batches
@@ -51,8 +52,9 @@ class FileScan:
         return [replace(self, spans=spans) for spans in pieces.values()] or [self]
 
     def batches(self, *, use_threads: bool) -> Iterator[Batch]:
-        """Read the rows in order."""
-        return _joined(self._file_batches(use_threads), batch_rows(len(self.types)))
+        """Read the rows in order, with each run of small batches as one."""
+        fullness = partial(_fullness, batch_rows(len(self.types)))
+        yield from map(_as_one, runs_of(self._file_batches(use_threads), fullness, 1))
 
     def _file_batches(self, use_threads: bool) -> Iterator[Batch]:
         filesystem, _ = locate(self.url)
@@ -71,21 +73,12 @@ class FileScan:
         return size <= min(AHEAD_BYTES, _SPARE_BYTES + 2 * size * self.share * span.share)
 
 
-def _joined(batches: Iterable[Batch], most_rows: int) -> Iterator[Batch]:
-    """The batches, with each run of small ones as one."""
-    waiting, rows, size = list[Batch](), 0, 0
-    for batch in batches:
-        if waiting and (batch.rows >= _SMALL_ROWS or rows + batch.rows > most_rows or size > _JOINED_BYTES):
-            yield _as_one(waiting)
-            waiting, rows, size = [], 0, 0
-        if batch.rows >= _SMALL_ROWS:
-            yield batch
-        else:
-            waiting.append(batch)
-            rows += batch.rows
-            size += sum(cells.get_total_buffer_size() for cells in batch.columns.values())
-    if waiting:
-        yield _as_one(waiting)
+def _fullness(most_rows: int, batch: Batch) -> float:
+    """The share of a joined batch that this one would take, by rows or by bytes."""
+    if batch.rows >= _SMALL_ROWS:
+        return 1
+    size: int = sum(cells.get_total_buffer_size() for cells in batch.columns.values())
+    return max(batch.rows / most_rows, size / _JOINED_BYTES)
 
 
 def _as_one(batches: list[Batch]) -> Batch:

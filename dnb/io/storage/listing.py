@@ -1,10 +1,11 @@
 """Finding a source's files, and pinning them so that every pass reads the same ones."""
 
+import hashlib
 import os
 import posixpath
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -14,6 +15,7 @@ from fsspec import AbstractFileSystem
 
 from dnb.dataset.periods import Period
 from dnb.errors import DnbError
+from dnb.io.storage.folder import to_json
 from dnb.io.storage.hive import partition_span
 from dnb.io.storage.locations import accessing, at_once, is_hidden, is_local, locate, portable, shown, stamp
 from dnb.options import Location
@@ -171,3 +173,13 @@ def _pinned(path: str, name: str, info: Mapping[str, Any]) -> PinnedFile:
 
 def _relative(path: str, root: str) -> str:
     return path.removeprefix(root).lstrip("/")
+
+
+def digest(*parts: object) -> str:
+    """A short hash of some plain values."""
+    return hashlib.sha256(to_json(parts)).hexdigest()[:20]
+
+
+def stamp_of(files: Iterable[PinnedFile]) -> str:
+    """A hash that changes when any of the files does."""
+    return digest([(file.path, file.stamp) for file in files])

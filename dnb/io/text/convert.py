@@ -3,10 +3,11 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from lzma import LZMAError
 from pathlib import Path
 from zipfile import BadZipFile
@@ -14,13 +15,14 @@ from zipfile import BadZipFile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dnb.dataset.batch import runs_of
+from dnb.dataset.inputs import FORMATS_KEY
 from dnb.errors import BadFileError, DnbError
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import accessing, locate, stamp
 from dnb.io.text.delimited import DelimitedReader
-from dnb.io.text.formats import FORMATS_KEY
 from dnb.io.text.json_lines import JsonReader
 from dnb.io.text.reader import StartAgainError, TextReader
 from dnb.io.text.settings import TextSettings
@@ -86,18 +88,8 @@ def _write(reader: TextReader, file: PinnedFile, path: Path, compression: str) -
         ThreadPoolExecutor(1) as behind,  # One group is written while the next is parsed.
     ):
         writing = behind.submit(lambda: None)
-        for group in _row_groups(first, tables):
+        for run in runs_of(chain([first], tables), pa.Table.get_total_buffer_size, _GROUP_BYTES):
             writing.result()
-            writing = behind.submit(lambda rows: writer.write_table(rows.unify_dictionaries()), group)
+            writing = behind.submit(lambda rows: writer.write_table(rows.unify_dictionaries()), pa.concat_tables(run))
         writing.result()
         writer.add_key_value_metadata({FORMATS_KEY: reader.formats()})
-
-
-def _row_groups(first: pa.Table, rest: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    waiting = [first]
-    for table in rest:
-        if sum(one.get_total_buffer_size() for one in waiting) > _GROUP_BYTES:
-            yield pa.concat_tables(waiting)
-            waiting = []
-        waiting.append(table)
-    yield pa.concat_tables(waiting)

@@ -7,12 +7,11 @@ from dataclasses import asdict, replace
 import pyarrow as pa
 from fsspec import AbstractFileSystem
 
-from dnb.dataset.inputs import TextFormat
+from dnb.dataset.inputs import TextFormat, formats_to_json
 from dnb.dataset.names import folded
 from dnb.errors import DnbError, option
 from dnb.io.storage.listing import PinnedFile
 from dnb.io.text import values
-from dnb.io.text.formats import formats_to_json
 from dnb.io.text.settings import TextSettings
 from dnb.io.text.streams import sample_text
 from dnb.io.text.values import Form

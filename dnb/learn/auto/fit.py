@@ -10,28 +10,25 @@ from itertools import combinations
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from dnb.counting.codes import CodedRows
 from dnb.counting.counts import Counts
 from dnb.counting.hashing import Hashes, mixed, value_hashes
 from dnb.counting.information import gain_over_naive, mutual_information
-from dnb.counting.pairs import Tile
+from dnb.counting.pairs import MAX_EDGE_VALUES, Tile
 from dnb.counting.sample import Sample, draw_sample, rates_for
 from dnb.counting.tables import ContingencyTable, TableCounter
-from dnb.counting.views import Axes
+from dnb.counting.views import Axes, CodedRows
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Cells
-from dnb.dataset.engine import Engine
+from dnb.dataset.reduction import Engine
 from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers
 from dnb.learn.auto import folds
-from dnb.learn.auto.held_out import HeldOut, SampleCodes
-from dnb.learn.auto.held_out_words import WORD_ALPHA, held_out_words
+from dnb.learn.auto.held_out import WORD_ALPHA, HeldOut, SampleCodes, held_out_words
 from dnb.learn.auto.search import TRIALS, Search
-from dnb.learn.graphs import MAX_EDGE_VALUES
 from dnb.learn.passes import Passes
 from dnb.model.counted.chains import Chain, Level, WeightedChains, alone, axes_of, longest
 from dnb.model.encoders.encoder import RowEncoder
-from dnb.model.facts import TrainingFacts
+from dnb.model.fitted import TrainingFacts
 
 SAMPLE_ROWS = 1 << 18
 _SAMPLE_CELLS = 1 << 24

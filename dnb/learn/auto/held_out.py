@@ -15,11 +15,13 @@ import numpy as np
 from dnb.counting.hashing import KeyIndex
 from dnb.counting.labels import Outcomes, add_rows
 from dnb.counting.views import View
+from dnb.counting.words import Bag
 from dnb.dataset.arrays import one_of_each
 from dnb.jit import Floats, Integers
 from dnb.model.counted.chains import Chain, alone, base_shares, pseudo_rows, shrunk_shares
 
 _CACHED_BYTES = 1 << 29
+WORD_ALPHA = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,3 +116,23 @@ class HeldOut:
         shares = shrunk_shares(others, base, level.strength * self.pseudo_rows)
         term = np.log((shares / base).T, dtype=np.float32)
         return Table(slots, cells, shares.astype(np.float32), term[1:] - term[:1])
+
+
+def held_out_words(bag: Bag, counts: Floats, outcomes: Outcomes, folds: Integers | None) -> np.ndarray:
+    """The log-odds (class, row) against the first class, from counts (word, class) over all the rows."""
+    rows, size = len(outcomes.labels), len(counts)
+    known = bag.codes < size
+    owners, words = bag.owners()[known], bag.codes[known].astype(np.int64)
+    strata = owners if folds is None else folds[owners].astype(np.int64)
+    index = KeyIndex()
+    slots = index.add(strata * size + words)
+    stratum, word = np.divmod(index.keys, size)
+
+    own = outcomes[owners].count(slots, len(word))
+    others = np.maximum(counts[word] - own, 0)
+    lengths = counts.sum(axis=0) - outcomes[owners].count(strata, rows + 16)[stratum]
+    factors = np.log((others + WORD_ALPHA) / (np.maximum(lengths, 0) + WORD_ALPHA * size))
+    factors = (factors[:, 1:] - factors[:, :1]) * (
+        others.sum(axis=1, keepdims=True) > 1e-9
+    )  # A word of its own is unseen.
+    return np.array([np.bincount(owners, column[slots], rows) for column in factors.T], np.float32)

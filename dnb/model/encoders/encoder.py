@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.codes import Codes
 from dnb.counting.labels import translate
-from dnb.counting.views import View, code_type
+from dnb.counting.views import Codes, View, code_type
 from dnb.counting.words import Bag
 from dnb.dataset.arrays import same_kind
 from dnb.dataset.batch import Cells

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dnb.counting.codes import Codes
-from dnb.counting.views import code_type
+from dnb.counting.views import Codes, code_type
 from dnb.model.encoders.codings import Bins, Vocabulary
 from dnb.model.encoders.encoder import Encoder, whole_views
 

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dnb.counting.codes import Codes
 from dnb.counting.information import mutual_information
 from dnb.counting.tables import ContingencyTable
-from dnb.counting.views import View, code_type
+from dnb.counting.views import Codes, View, code_type
 from dnb.jit import Floats
 from dnb.model.counted.families import Families
 from dnb.model.encoders.codings import Bins, WordVocabulary

@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.codes import Codes
+from dnb.counting.views import Codes
 from dnb.counting.words import Bag
 from dnb.jit import Floats, Integers, kernel
 from dnb.model.encoders.encoder import whole_views

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.counts_file import counts_to_bytes
+from dnb.counting.counts import counts_to_bytes
 from dnb.errors import DnbError
 from dnb.model.file.checks import check_model
 from dnb.model.file.document import (

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.counts_file import counts_from_bytes
+from dnb.counting.counts import counts_from_bytes
 from dnb.counting.labels import Target
 from dnb.counting.views import View
 from dnb.dataset.inputs import Input, TextFormat
@@ -21,8 +21,7 @@ from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
 from dnb.model.encoders.codings import Bins, Coding, Vocabulary, WordVocabulary
 from dnb.model.encoders.encoder import Encoder
-from dnb.model.facts import TrainingFacts
-from dnb.model.fitted import FittedModel, Smoothing
+from dnb.model.fitted import FittedModel, Smoothing, TrainingFacts
 from dnb.model.terms import Lookup, Term
 
 FORMAT_VERSION = 2

@@ -16,10 +16,9 @@ from dnb.counting.views import Axes, View
 from dnb.dataset.inputs import Input, TextFormat
 from dnb.model.decision import Decision
 from dnb.model.encoders.encoder import Encoder, open_vocabularies
-from dnb.model.facts import TrainingFacts
 from dnb.model.file.checks import check_counts
 from dnb.model.file.document import read_array, read_coding, read_smoothing
-from dnb.model.fitted import FittedModel
+from dnb.model.fitted import FittedModel, TrainingFacts
 
 
 def from_format_1(document: Mapping[str, Any], members: Mapping[str, bytes]) -> FittedModel:

@@ -4,8 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from dnb.counting.codes import Codes
-from dnb.counting.views import View
+from dnb.counting.views import Codes, View
 from dnb.jit import Floats, Integers, kernel
 from dnb.model.prediction.program import Program, run_program
 from dnb.model.terms import Lookup, joined

@@ -7,15 +7,13 @@ changing or dropping a partition leaves all but one path of the tree as it was, 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dnb.counting.counts import Counts
-from dnb.counting.counts_file import counts_from_bytes, counts_to_bytes
-from dnb.dataset.engine import Engine
-from dnb.dataset.reduction import by_partition
+from dnb.counting.counts import Counts, counts_from_bytes, counts_to_bytes
+from dnb.dataset.reduction import Engine, by_partition
 from dnb.dataset.subset import Selector, Subset
 from dnb.errors import TransientError
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.digests import digest
 from dnb.io.storage.folder import Folder
+from dnb.io.storage.listing import digest
 from dnb.learn.counter import CountsPass
 from dnb.pipeline.ingest.ingester import Partition
 from dnb.progress import logger

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dnb.counting.counts import Counts, codes_in
+from dnb.counting.pairs import MAX_EDGE_VALUES
 from dnb.dataset.arrays import positions_in
 from dnb.dataset.periods import Period
 from dnb.evaluation.drift import shares_of, total_variation
-from dnb.io.storage.digests import digest
-from dnb.learn.graphs import MAX_EDGE_VALUES
+from dnb.io.storage.listing import digest
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.fitted import FittedModel
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions

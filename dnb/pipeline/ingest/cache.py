@@ -9,10 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.io.parquet.reader import Footer
-from dnb.io.storage.digests import stamp_of
 from dnb.io.storage.folder import Folder, to_json
-from dnb.io.storage.listing import PinnedFile
-from dnb.pipeline.ingest.schemas import serialised
+from dnb.io.storage.listing import PinnedFile, stamp_of
+from dnb.pipeline.ingest.selection import serialised
 from dnb.pipeline.store import INGEST_CACHE
 from dnb.pipeline.validation.profiles import Profile
 

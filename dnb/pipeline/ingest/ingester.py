@@ -11,22 +11,20 @@ from functools import cached_property, partial
 from math import inf
 from typing import Any
 
-from dnb.dataset.engine import Engine
 from dnb.dataset.names import folded
 from dnb.dataset.periods import DAY, Period
+from dnb.dataset.reduction import Engine
 from dnb.errors import BadFileError, DnbError
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import FileSource, read_footers
-from dnb.io.storage.digests import digest, stamp_of
 from dnb.io.storage.folder import Folder
-from dnb.io.storage.listing import Listing, PinnedFile
+from dnb.io.storage.listing import Listing, PinnedFile, digest, stamp_of
 from dnb.io.text.convert import are_text_files
 from dnb.options import TrainOptions
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.cache import IngestCache
 from dnb.pipeline.ingest.copies import Copies
-from dnb.pipeline.ingest.schemas import conflicts, is_used, required
-from dnb.pipeline.ingest.selection import files_by_partition, usable_files
+from dnb.pipeline.ingest.selection import conflicts, files_by_partition, is_used, required, usable_files
 from dnb.pipeline.store import COPIES
 from dnb.pipeline.validation.profiles import Profile, is_dated, profile_partitions
 

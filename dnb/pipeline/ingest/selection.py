@@ -1,14 +1,21 @@
-"""Which of a source's files a night takes, and how they fall into partitions."""
+"""Which of a source's files and columns a night takes, and which files conflict with the others."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+import pyarrow as pa
+
+from dnb.dataset.names import folded
 from dnb.dataset.periods import Period
-from dnb.errors import DnbError
+from dnb.dataset.types import AgreedSchema
+from dnb.errors import BadFileError, DnbError
+from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.source import aliases_of
 from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import Listing, PinnedFile, list_files
 from dnb.io.storage.locations import shown
+from dnb.options import TrainOptions
 from dnb.pipeline.config import Ingest
 
 
@@ -40,3 +47,43 @@ def matches(name: str, patterns: Iterable[str]) -> bool:
         f"{name}/".startswith(f"{pattern}/") or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
         for pattern in (pattern.rstrip("/") for pattern in patterns)
     )
+
+
+def conflicts(
+    known: Mapping[PinnedFile, Footer], new: Mapping[PinnedFile, Footer], matters: Callable[[str], bool]
+) -> Iterator[tuple[PinnedFile, BadFileError]]:
+    """The files whose types conflict with those of files that were fit before, or else of most rows."""
+    footers, alike = {**known, **new}, dict[bytes, list[PinnedFile]]()
+    for file, footer in footers.items():
+        alike.setdefault(serialised(footer.schema), []).append(file)
+
+    def precedence(files: list[PinnedFile]) -> tuple[bool, int]:
+        return files[0] in known, sum(footers[file].rows for file in files)
+
+    agreed = AgreedSchema()
+    aliases = aliases_of([footers[files[0]].schema.names for files in alike.values()])
+    for files in sorted(alike.values(), key=precedence, reverse=True):
+        schema = footers[files[0]].schema
+        fields = [field.with_name(aliases.get(field.name, field.name)) for field in schema if matters(field.name)]
+        for file in files:
+            try:
+                agreed.add(fields, file.name)
+                break  # The others have the same types.
+            except BadFileError as error:
+                yield file, error
+
+
+def serialised(schema: pa.Schema) -> bytes:
+    """A schema's names and types, as bytes."""
+    return bytes(schema.remove_metadata().serialize())
+
+
+def required(options: TrainOptions) -> set[str]:
+    """The columns that the options name, with their case folded."""
+    roles = "target", "time", "key", "sample_weight", "feature", "categorical", "numeric", "text"
+    return {folded(name) for role in roles for name in options.named(role)}
+
+
+def is_used(options: TrainOptions, column: str) -> bool:
+    """Whether training reads a column."""
+    return folded(column) in required(options) or not (options.feature or folded(column) in map(folded, options.ignore))

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
-from dnb.dataset.engine import Engine
 from dnb.dataset.periods import Period
+from dnb.dataset.reduction import Engine
 from dnb.errors import BadFileError, DnbError, TransientError
 from dnb.io.opening import source_of
 from dnb.io.scores import inputs_of, remove_scores
-from dnb.io.storage.digests import digest
 from dnb.io.storage.folder import Folder
-from dnb.io.storage.listing import Listing
+from dnb.io.storage.listing import Listing, digest
 from dnb.io.storage.locations import check_outside
 from dnb.io.text.settings import TextSettings
 from dnb.model.fitted import FittedModel

@@ -16,16 +16,14 @@ from dnb.counting.values import ValueCounter, ValueCounts
 from dnb.counting.words import WordCounter
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Batch
-from dnb.dataset.engine import Engine
 from dnb.dataset.inputs import Input
 from dnb.dataset.names import text_of
 from dnb.dataset.periods import DAY
-from dnb.dataset.reduction import Reduction, by_partition
+from dnb.dataset.reduction import Engine, Reduction, by_partition
 from dnb.dataset.types import Kind, kind_of
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.digests import digest
 from dnb.io.storage.folder import to_json
-from dnb.io.storage.listing import PinnedFile
+from dnb.io.storage.listing import PinnedFile, digest
 from dnb.learn.inputs import choose_counters
 from dnb.options import TrainOptions
 
@@ -33,6 +31,8 @@ DECILES = np.linspace(0, 1, 11)
 
 ColumnProfile = dict[str, Any]
 """`null`; and `top` for its commonest values, or `deciles` and `scale` for numbers and texts' lengths."""
+
+_Partial = tuple[ColumnStats, Histogram]  # The histogram is of times, by (labelled, not).
 
 _TOP_VALUES = 24
 _TIMES = HistogramCounter(1 << 14)
@@ -90,47 +90,30 @@ def profile_partitions(
     }
     texts = [input_.column for input_ in small if isinstance(counters[input_], WordCounter)]
     target, time = Target(options.target), options.time
-    profiler = _Profiler(count_columns(target, small), target, time, is_dated(source, time), texts)
+    counting, in_days = count_columns(target, small), is_dated(source, time)
+
+    def fold(batches: Iterable[Batch]) -> _Partial:
+        periods = [Histogram.empty(2)]
+
+        def timed(batch: Batch) -> Batch:
+            if time is not None:
+                times = epoch_seconds(batch.columns[time], time)
+                unlabelled = batch.columns[target.name].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+                rounded = pa.array(np.floor(times / DAY) * DAY if in_days else times)
+                periods[:] = _TIMES.add(periods, rounded, Outcomes(unlabelled.astype(np.uint16), None, 2))
+            return replace(batch, columns={**batch.columns, **{name: _lengths(batch.columns[name]) for name in texts}})
+
+        return counting.fold(map(timed, batches)), _TIMES.merge(periods)
+
+    def combine(parts: Sequence[_Partial]) -> _Partial:
+        return counting.combine([stats for stats, _ in parts]), _TIMES.merge([periods for _, periods in parts])
+
     partition_names = {file.name: name for name, files in partitions.items() for file in files}
-    reduction = by_partition(Reduction(profiler.fold, profiler.combine, _profile), partition_names)
+    reduction = by_partition(Reduction(fold, combine, _profile), partition_names)
     scan = source.only(partition_names).scan(
         [*(input_.column for input_ in small), target.name, *([time] if time else [])]
     )
     return {name: Profile() for name in partitions} | engine.reduce(scan, reduction, "Profiling new files")
-
-
-@dataclass(frozen=True, eq=False)
-class _Partial:
-    stats: ColumnStats
-    periods: Histogram  # by (labelled, not)
-
-
-@dataclass(frozen=True, eq=False)
-class _Profiler:
-    stats: Reduction[ColumnStats, ColumnStats]
-    target: Target
-    time: str | None
-    in_days: bool
-    texts: Sequence[str]
-
-    def fold(self, batches: Iterable[Batch]) -> _Partial:
-        periods = [Histogram.empty(2)]
-
-        def timed(batch: Batch) -> Batch:
-            if self.time is not None:
-                times = epoch_seconds(batch.columns[self.time], self.time)
-                unlabelled = batch.columns[self.target.name].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-                rounded = pa.array(np.floor(times / DAY) * DAY if self.in_days else times)
-                periods[:] = _TIMES.add(periods, rounded, Outcomes(unlabelled.astype(np.uint16), None, 2))
-            lengths = {name: _lengths(batch.columns[name]) for name in self.texts}
-            return replace(batch, columns={**batch.columns, **lengths})
-
-        return _Partial(self.stats.fold(map(timed, batches)), _TIMES.merge(periods))
-
-    def combine(self, parts: Sequence[_Partial]) -> _Partial:
-        return _Partial(
-            self.stats.combine([part.stats for part in parts]), _TIMES.merge([part.periods for part in parts])
-        )
 
 
 def _lengths(cells: pa.Array) -> pa.Array:
@@ -141,7 +124,7 @@ def _lengths(cells: pa.Array) -> pa.Array:
 
 
 def _profile(found: _Partial) -> Profile:
-    stats, periods = found.stats, found.periods
+    stats, periods = found
     tables = [summary.counts for summary in stats.columns.values() if isinstance(summary, ValueCounts | Histogram)]
     counts = np.concatenate([stats.class_rows, *(np.sort(table[table > 0]) for table in tables)]).astype(np.int64)
     # Counts that differ widely can be neither all even, nor another partition's, by chance.
