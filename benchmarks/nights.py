@@ -16,8 +16,7 @@ from benchmarks.workloads import Workloads
 from dnb.cli.demo import flights
 from dnb.engines.dask.engine import DaskEngine
 from dnb.pipeline.config import Config
-from dnb.pipeline.night import Night
-from dnb.pipeline.outcome import Outcome, Status
+from dnb.pipeline.night import Night, Outcome, Status
 from dnb.pipeline.registry import Registry
 from dnb.pipeline.run import run_steps
 

@@ -16,10 +16,10 @@ from dnb.api.jobs import train
 from dnb.api.model import Model
 from dnb.counting.labels import Target
 from dnb.dataset.arrays import one_of_each
-from dnb.dataset.names import unused_name
 from dnb.errors import DnbError, as_keyword, listing, spelling_options
 from dnb.io.frames.memory import MemorySource
 from dnb.model.decision import class_index
+from dnb.names import unused_name
 from dnb.options import ModelOptions, Names, Prior, RoleOptions, RuleOptions, Structure, given, schema
 
 

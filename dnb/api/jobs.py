@@ -1,6 +1,5 @@
 """The library's jobs. Examples use `walks`, a table of `sky`, `wind` and `walk`, and a `model` trained on it."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,6 @@ from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError, option
 from dnb.evaluation.cross_validate import cross_validate_models
 from dnb.evaluation.evaluator import evaluate_model
-from dnb.evaluation.metrics import Figures
 from dnb.io.frames.lazy import FrameSource
 from dnb.io.frames.memory import as_table
 from dnb.io.ingest import ingest_into
@@ -27,7 +25,7 @@ from dnb.options import DecisionOptions, Location, TextOptions, TrainOptions, ch
 from dnb.scoring.score import lazy_scores, write_scores
 
 
-class Evaluation(Mapping[str, Any]):
+class Evaluation(dict[str, Any]):
     """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them.
 
     Example:
@@ -36,22 +34,10 @@ class Evaluation(Mapping[str, Any]):
         (1.0, 0.5)
     """
 
-    def __init__(self, figures: Figures) -> None:
-        self._figures = figures
-
-    def __getitem__(self, name: str) -> Any:
-        return self._figures[name]
-
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._figures:
+        if name not in self:
             raise AttributeError(name)
-        return self._figures[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._figures)
-
-    def __len__(self) -> int:
-        return len(self._figures)
+        return self[name]
 
     def __repr__(self) -> str:
         shown = [f"{name}={self[name]:.4f}" for name in ("accuracy", "log_loss", "auc") if self[name] is not None]
@@ -60,7 +46,7 @@ class Evaluation(Mapping[str, Any]):
     def _repr_html_(self) -> str:
         from dnb.report import page
 
-        return page.evaluation_view(self._figures)
+        return page.evaluation_view(self)
 
 
 @takes(arguments.Train)
@@ -141,21 +127,15 @@ def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
         >>> results["tan"].accuracy
         1.0
     """
-    about, inherited = schema(TrainOptions), {} if job.model is None else dict(_fitted(job.model).facts.options)
-    if job.threshold is not None or job.costs is not None:
+    about, inherited = schema(TrainOptions), {} if job.model is None else dict(_loaded(job.model).fitted.facts.options)
+    own = {name: value for name, value in given(job).items() if name in about}
+    if own.keys() & {"threshold", "costs"}:
         inherited |= {"threshold": None, "costs": None}
-    values = {"target": None, **inherited} | {name: value for name, value in given(job).items() if name in about}
-    structures = list(dict.fromkeys(job.structure or [inherited.get("structure", "auto")]))
-    # An option that was given, and that no structure takes, is kept in order to be refused.
-    stray = {name for name in given(job).keys() & about.keys() if set(about[name].structures).isdisjoint(structures)}
-    candidates = [
-        checked(
-            TrainOptions,
-            {name: values[name] for name in values if name in stray or one in about[name].structures}
-            | {"structure": one},
-        )
-        for one in structures
-    ]
+    structures, candidates = dict.fromkeys(job.structure or [inherited.get("structure", "auto")]), []
+    strays = {name: own[name] for name in own if structures.keys().isdisjoint(about[name].structures)}  # to be refused
+    for structure in structures:
+        fitting = {name: value for name, value in (inherited | own).items() if structure in about[name].structures}
+        candidates.append(checked(TrainOptions, {"target": None, **fitting, **strays, "structure": structure}))
     source = open_to_train(job.data, candidates[0], job)
     with ChosenEngine(job.engine, job.cluster) as engine:
         results = cross_validate_models(source, candidates, job.folds, engine)
@@ -174,7 +154,7 @@ def explain(job: arguments.Explain) -> dict[str, Any]:
         >>> found["prediction"], [line["kind"] for line in found["lines"]]
         ('yes', ['prior', 'naive', 'naive'])
     """
-    model = job.model if isinstance(job.model, Model) else load(job.model)
+    model = _loaded(job.model)
     source = open_to_predict(as_table(job.data), model.fitted, job)
     source.require(model.fitted.column_types, "the model")
     cells = pa.table(one_row(source, job.row, model.fitted.column_types))
@@ -205,13 +185,13 @@ def ingest(job: arguments.Ingest) -> dict[str, Any]:
         return ingest_into(job.source, job.dest, settings, engine)
 
 
-def _fitted(model: Model | Location) -> FittedModel:
-    return (model if isinstance(model, Model) else load(model)).fitted
+def _loaded(model: Model | Location) -> Model:
+    return model if isinstance(model, Model) else load(model)
 
 
 def _for_one_job(model: Model | Location, options: DecisionOptions) -> FittedModel:
     """The model with a job's decision options, under the version that finds the model itself."""
-    fitted = _fitted(model)
+    fitted = _loaded(model).fitted
     if not given(picked(DecisionOptions, options)):
         return fitted
     return replace(fitted.deciding(options), saved_version=version_of(fitted))

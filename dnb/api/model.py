@@ -22,7 +22,7 @@ from dnb.io.models import save_model
 from dnb.io.opening import open_to_predict
 from dnb.jit import Floats, Integers
 from dnb.model.decision import class_index
-from dnb.model.encoders.record import RecordEncoder
+from dnb.model.encoders.encoder import RecordEncoder
 from dnb.model.explanations.dependence import Explainer, NaiveComparison
 from dnb.model.explanations.describe import describe
 from dnb.model.file.document import version_of

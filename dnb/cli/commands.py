@@ -67,7 +67,7 @@ def evaluate(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     if "report" in typed:
         raise DnbError("--report is of one model, so it does not go with cross-validation.")
     typed.pop("allow_unseen", None)
-    results = {structure: dict(one) for structure, one in terminal.run_job(dnb.cross_validate, typed).items()}
+    results = terminal.run_job(dnb.cross_validate, typed)
     return terminal.show_json(results) if as_json else terminal.show(*summaries.comparison(results))
 
 

@@ -12,7 +12,7 @@ from dnb.cli import terminal
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
-    from dnb.pipeline.outcome import Outcome
+    from dnb.pipeline.night import Outcome
     from dnb.pipeline.registry import Entry
 
 
@@ -112,7 +112,7 @@ def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
 
 def show_outcome(outcome: "Outcome") -> None:
     """Print how a run ended, and fail if it is broken."""
-    from dnb.pipeline.outcome import Status
+    from dnb.pipeline.night import Status
 
     terminal.show(*outcome.notes)
     if outcome.status is Status.BROKEN:

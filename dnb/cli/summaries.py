@@ -7,8 +7,8 @@ from typing import Any
 
 import dnb
 from dnb.cli.terminal import Block, table
-from dnb.dataset.names import text_of
 from dnb.evaluation import METRIC_TITLES
+from dnb.names import text_of
 
 _MOST_CLASSES = 12
 _THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)

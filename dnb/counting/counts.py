@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from math import prod
 
 import numpy as np
@@ -80,47 +80,39 @@ class Counts:
 
     def merge(self, target: Target, parts: Sequence["Counts"]) -> "Counts":
         """Add up some parts, in the views and tables of these counts. Values and classes with no count are dropped."""
-        labels = target.joined([self.classes.labels[:0], *(part._occurring_labels() for part in parts)])
-        vocabularies = {
-            column: union([values[:0], *(part._occurring_values(column) for part in parts)])[0].sort()
-            for column, values in self.vocabularies.items()
-        }
-        views = self.views_over(vocabularies)
-        moves = [{at: codes_in(values, part.vocabularies[at]) for at, values in vocabularies.items()} for part in parts]
-
-        columns = {}
-        for column, own in self.columns.items():
-            size = len(vocabularies[column]) + 1 if column in vocabularies else len(own)
-            total = np.zeros((size + 1, len(labels)))  # The last row is for the values that are dropped.
-            for part, move in zip(parts, moves, strict=True):
-                counts = relabelled(part.columns[column], part.classes.labels, labels)
-                total[move.get(column, slice(size))] += counts
-            columns[column] = total[:-1]
-
-        used = {at for axes in self.tables for at in axes}
-        recodes = [
-            {at: _recode(part.views[at], views[at], move) for at in used}
-            for part, move in zip(parts, moves, strict=True)
-        ]
-        tables = {}
+        met = (part.classes.labels.filter(part.classes.weights > 0) for part in parts)
+        labels, vocabularies = target.joined([self.classes.labels[:0], *met]), {}
+        for at in self.vocabularies:
+            met = (part.vocabularies[at].filter(over_classes(part.columns[at][:-1]) > 0) for part in parts)
+            vocabularies[at] = union(list(met))[0].sort()
+        views, classes = self.views_over(vocabularies), ClassCounts.merged([part.classes for part in parts], labels)
+        parts, tables = [part._recoded(labels, vocabularies, views) for part in parts], {}
         for axes in self.tables:
-            shape = tuple(views[at].size + 1 for at in axes)
-            cells = [
-                part.tables[axes].renumbered([recode[at] for at in axes], shape)
-                for part, recode in zip(parts, recodes, strict=True)
-            ]
-            rows = [relabelled(part.tables[axes].counts, part.classes.labels, labels) for part in parts]
-            tables[axes] = ContingencyTable.summed(shape, np.concatenate(cells), np.concatenate(rows))
+            cells, counts = zip(*((part.tables[axes].cells, part.tables[axes].counts) for part in parts), strict=True)
+            tables[axes] = ContingencyTable.summed(
+                parts[0].tables[axes].shape, np.concatenate(cells), np.vstack(counts)
+            )
         check_size(sum(table.counts.size for table in tables.values()))
-        return Counts(
-            ClassCounts.merged([part.classes for part in parts], labels), vocabularies, columns, views, tables
-        )
+        columns = {at: reduce(np.add, (part.columns[at] for part in parts)) for at in self.columns}
+        return Counts(classes, vocabularies, columns, views, tables)
 
-    def _occurring_labels(self) -> pa.Array:
-        return self.classes.labels.filter(self.classes.weights > 0)
-
-    def _occurring_values(self, column: int) -> pa.Array:
-        return self.vocabularies[column].filter(over_classes(self.columns[column][:-1]) > 0)
+    def _recoded(self, labels: pa.Array, vocabularies: Mapping[int, pa.Array], views: Sequence[View]) -> "Counts":
+        """The same counts by other codes, which leave the cells of a table in no order."""
+        moves = {at: codes_in(values, self.vocabularies[at]) for at, values in vocabularies.items()}
+        columns = {at: relabelled(counts, self.classes.labels, labels) for at, counts in self.columns.items()}
+        for at, move in moves.items():
+            moved = np.zeros((len(vocabularies[at]) + 2, len(labels)))  # The last row is for values that are dropped.
+            moved[move] = columns[at]
+            columns[at] = moved[:-1]
+        used, tables = {at for axes in self.tables for at in axes}, {}
+        recodes = {at: _recode(self.views[at], views[at], moves) for at in used}
+        for axes, table in self.tables.items():
+            shape, counts = (
+                tuple(views[at].size + 1 for at in axes),
+                relabelled(table.counts, self.classes.labels, labels),
+            )
+            tables[axes] = ContingencyTable(shape, table.renumbered([recodes[at] for at in axes], shape), counts)
+        return Counts(self.classes, vocabularies, columns, views, tables)
 
 
 def codes_in(known: pa.Array, values: pa.Array) -> Integers:

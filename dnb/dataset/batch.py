@@ -1,7 +1,7 @@
 """Some rows on their way through a pass, and where each of them came from."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple, TypeVar
@@ -60,6 +60,10 @@ class Batch:
         """Each row's number within its file."""
         ranges = [np.arange(first, first + rows) for _, first, rows in self.ranges]
         return ranges[0] if len(ranges) == 1 else np.concatenate(ranges)
+
+    def selecting(self, mask: NDArray[np.bool_]) -> "Batch":
+        """The batch, with no more than these of its rows selected."""
+        return replace(self, selected=mask if self.selected is None else mask & self.selected)
 
     def split_by(self, kind_of: Callable[[str], str]) -> Iterator[tuple[str, "Batch"]]:
         """Cut the batch wherever the next file is of another kind."""

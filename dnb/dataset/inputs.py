@@ -1,16 +1,15 @@
 """An input is what one feature reads: a column, or a part of the dates in one, and how that was read in training."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 import pyarrow as pa
 
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Cells
-from dnb.dataset.names import folded, unused_name
+from dnb.names import folded, unused_name
 from dnb.options import TextOptions
 
 PART_VALUES = {
@@ -64,13 +63,8 @@ def date_parts(column: str, type_: pa.DataType, taken: Collection[str]) -> list[
     return [Input(unused_name(f"{column}.{part}", taken), column, part) for part in parts]
 
 
-def formats_to_json(of_file: TextFormat, of_columns: Mapping[str, Mapping[str, Any]]) -> str:
-    """The record of one file: what its columns share, and by folded name what is each one's own."""
-    return json.dumps({"file": asdict(of_file), "columns": of_columns})
-
-
 class TextFormats:
-    """The records of several files. A setting counts only if all the files that show it agree."""
+    """How some files were read, from the JSON that their Parquet copies carry. A setting counts if they agree on it."""
 
     def __init__(self, records: Iterable[str | None]) -> None:
         self._records = [json.loads(record) for record in set(records) if record]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Batch
+from dnb.dataset.source import Selector
 from dnb.errors import DnbError, option
 from dnb.options import Moment
 
@@ -38,24 +39,14 @@ class Period:
         """Whether the period has any of the times from `first` to `last`."""
         return first < self.end and last >= self.start
 
+    def rows(self, time: str, *, untimed: bool = False) -> Selector:
+        """Selects the period's rows by the column `time`, and with `untimed` also those that have no time."""
 
-@dataclass(frozen=True)
-class During:
-    """Selects the rows of a period, by the column `time`. Those with no time are selected if `untimed`."""
+        def mask(batch: Batch) -> NDArray[np.bool_]:
+            times = epoch_seconds(batch.columns[time], time)
+            return np.asarray((times >= self.start) & (times < self.end) | (np.isnan(times) & untimed))
 
-    time: str
-    period: Period
-    untimed: bool = False
-
-    @property
-    def columns(self) -> list[str]:
-        """What it reads."""
-        return [self.time]
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        """A mask over the batch."""
-        times = epoch_seconds(batch.columns[self.time], self.time)
-        return np.asarray((times >= self.period.start) & (times < self.period.end) | (np.isnan(times) & self.untimed))
+        return Selector([time], mask)
 
 
 def seconds(moment: Moment) -> float:

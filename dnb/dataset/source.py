@@ -1,19 +1,21 @@
-"""What jobs ask of any source of rows."""
+"""What jobs ask of any source of rows, and sources that are some rows of another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dnb.dataset.batch import Batch, Cells
 from dnb.dataset.inputs import Input, TextFormat
-from dnb.dataset.names import matching
 from dnb.dataset.reduction import FrameScan, Scan
 from dnb.errors import DnbError, suggestion
+from dnb.names import matching
 
 _BATCH_CELLS = 1 << 24
 _PIECE_CELLS = 1 << 28  # about a second of work
@@ -55,7 +57,11 @@ class Source(ABC):
         """Some of the columns, under the names asked for, ready for an engine."""
         spellings = {name: self.spelling(name) for name in columns}
         scan = self._scan(dict.fromkeys(spellings.values()))
-        return scan if list(spellings) == list(spellings.values()) else mapped(scan, partial(_renamed, spellings))
+        if list(spellings) == list(spellings.values()):
+            return scan
+        return mapped(
+            scan, lambda batch: replace(batch, columns={to: batch.columns[of] for to, of in spellings.items()})
+        )
 
     @abstractmethod
     def _type_of(self, column: str) -> pa.DataType: ...
@@ -96,10 +102,6 @@ class Source(ABC):
     def no_rows(self) -> DnbError:
         """The error of a job that finds no rows here."""
         return DnbError(f"There are no rows in {self.name}. Check the path, and the job that writes it.")
-
-
-def _renamed(spellings: Mapping[str, str], batch: Batch) -> Batch:
-    return replace(batch, columns={name: batch.columns[stored] for name, stored in spellings.items()})
 
 
 def batch_rows(columns: int) -> int:
@@ -158,3 +160,45 @@ class _MappedScan:
 
     def batches(self, *, use_threads: bool) -> Iterator[Batch]:
         return _changed(self.scan.batches, self.change, use_threads=use_threads)
+
+
+@dataclass(frozen=True)
+class Selector:
+    """Chooses rows: `mask` says which of a batch's, from `columns`. Combine selectors with `&` and `~`."""
+
+    columns: Sequence[str]
+    mask: Callable[[Batch], NDArray[np.bool_]]
+
+    def __and__(self, other: "Selector") -> "Selector":
+        return Selector([*self.columns, *other.columns], lambda batch: self.mask(batch) & other.mask(batch))
+
+    def __invert__(self) -> "Selector":
+        return Selector(self.columns, lambda batch: ~self.mask(batch))
+
+
+class Subset(Source):
+    """Some rows of a source. Batches mark them as `selected`, so they keep their places, and `rows` counts all."""
+
+    def __init__(self, source: Source, selector: Selector, name: str) -> None:
+        self._source, self._selector = source, selector
+        self.name, self.rows, self.columns, self.categoricals = name, source.rows, source.columns, source.categoricals
+
+    @property
+    def base(self) -> Source:
+        """The source that this one is a subset of."""
+        return self._source.base
+
+    def absent(self, columns: Iterable[str]) -> dict[str, int]:
+        """For each column that parts of the whole source lack, how many rows read it as null."""
+        return self._source.absent(columns)
+
+    def _scan(self, columns: Iterable[str]) -> Scan | FrameScan:
+        scan, mask = self._source.scan([*columns, *self._selector.columns]), self._selector.mask
+        return mapped(scan, lambda batch: batch.selecting(mask(batch)))
+
+    def _type_of(self, column: str) -> pa.DataType:
+        return self._source.type_of(column)
+
+    @cached_property
+    def _readable(self) -> Collection[str]:
+        return self._source._readable

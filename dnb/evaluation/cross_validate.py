@@ -10,12 +10,11 @@ from dnb.counting.column_stats import ColumnStatsCounter, count_columns
 from dnb.counting.labels import Target
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine, accumulating_each
-from dnb.dataset.source import Source
-from dnb.dataset.subset import Subset, selecting
+from dnb.dataset.source import Source, Subset
 from dnb.errors import DnbError, option
 from dnb.evaluation.evaluator import Evaluator, Measurements, figures_of
 from dnb.evaluation.metrics import Figures
-from dnb.evaluation.splits import ByHash, ByTime, Parts, Split, labelled_times
+from dnb.evaluation.splits import Split, labelled_times
 from dnb.learn.cuts import even_cuts
 from dnb.learn.inputs import check_classes, choose_counters, positive_class
 from dnb.learn.train import Trainer
@@ -49,7 +48,7 @@ def cross_validate_models(
     evaluator = Evaluator(source, target, whole.labels, positive := positive_class(whole, options.positive))
 
     def trained(held_out: int) -> dict[tuple[int, str], FittedModel]:
-        used = range(held_out) if isinstance(split, ByTime) else set(range(split.count)) - {held_out}
+        used = range(held_out) if options.time else set(range(split.count)) - {held_out}
         stats = combine([parts[part] for part in used])
         if len(stats.classes.labels) < 2:
             raise DnbError(
@@ -59,11 +58,11 @@ def cross_validate_models(
         has_positive = positive is not None and len(stats.classes.labels) == len(whole.labels)
         named = whole.labels[positive].as_py() if has_positive else None
         lenient = replace(options, positive=named, categorical=(*options.categorical, options.target))
-        trainer = Trainer(Subset(source, Parts(split, used), source.name), lenient, engine, stats)
+        trainer = Trainer(Subset(source, split.rows_in(used), source.name), lenient, engine, stats)
         return {(held_out, candidate.structure): trainer.train(candidate) for candidate in candidates}
 
     measured: dict[tuple[int, str], Measurements] = {}
-    for first in range(isinstance(split, ByTime), split.count, _FOLDS_AT_ONCE):
+    for first in range(bool(options.time), split.count, _FOLDS_AT_ONCE):
         models = {
             key: one
             for fold in range(split.count)[first : first + _FOLDS_AT_ONCE]
@@ -90,15 +89,17 @@ def cross_validate_models(
 def _split(source: Source, options: TrainOptions, folds: int, engine: Engine) -> tuple[Split, str]:
     if options.time is None:
         by = "at random" if options.key is None else f"by {options.key!r}"
-        return ByHash(folds, options.key), f"{folds} folds, split {by},"
+        return Split.by_hash(folds, options.key), f"{folds} folds, split {by},"
     times = labelled_times(source, Target(options.target), options.time, engine)
     starts = times.low[even_cuts(times, folds + 1)]
     if not len(starts):
         raise DnbError(f"Column {options.time!r} has too few values to hold some out. Leave out {option('time')}.")
-    return ByTime(options.time, starts), f"{len(starts)} periods of {options.time!r}, each predicted from those before,"
+    return Split.by_time(
+        options.time, starts
+    ), f"{len(starts)} periods of {options.time!r}, each predicted from those before,"
 
 
 def _folds(split: Split, keys: Iterable[tuple[int, str]], batch: Batch) -> dict[tuple[int, str], Batch]:
     """For each key that starts with a fold, the batch with just that fold's rows selected."""
     parts = split.part_of(batch)
-    return {key: selecting(batch, parts == key[0]) for key in keys}
+    return {key: batch.selecting(parts == key[0]) for key in keys}

@@ -1,11 +1,10 @@
 """Ways to split rows into parts that stay the same from pass to pass, and from night to night."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from dnb.counting.hashing import row_hashes, value_hashes
 from dnb.counting.histogram import Histogram, HistogramCounter
@@ -13,74 +12,46 @@ from dnb.counting.labels import Target
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine, Reduction, unchanged
-from dnb.dataset.source import Source
+from dnb.dataset.source import Selector, Source
 from dnb.jit import Floats, Integers
 
 _TIMES = HistogramCounter(1 << 14)
 
 
 @dataclass(frozen=True)
-class ByHash:
-    """A split by a hash of the `key` column or, for a row without one, of its file and place. Never of its content."""
+class Split:
+    """Puts each row in one of `count` parts. `part_of` gives those of a batch, from `columns`."""
 
     count: int
-    key: str | None
+    columns: Sequence[str]
+    part_of: Callable[[Batch], Integers]
 
-    @property
-    def columns(self) -> list[str]:
-        """The columns that the split depends on."""
-        return [] if self.key is None else [self.key]
+    @classmethod
+    def by_hash(cls, count: int, key: str | None) -> "Split":
+        """Split by a hash of the `key` column or, for a row without one, of its file and place."""
 
-    def part_of(self, batch: Batch) -> Integers:
-        """Each row's part."""
-        hashes = row_hashes(batch, purpose="split")
-        if self.key is not None:
-            of_keys = value_hashes(batch.columns[self.key])
-            hashes = np.where(of_keys == 0, hashes, of_keys)
-        return (hashes % np.uint64(self.count)).astype(np.int64)
+        def part_of(batch: Batch) -> Integers:
+            hashes = row_hashes(batch, purpose="split")
+            if key is not None:
+                hashes = np.where((of_keys := value_hashes(batch.columns[key])) == 0, hashes, of_keys)
+            return (hashes % np.uint64(count)).astype(np.int64)
 
+        return cls(count, [] if key is None else [key], part_of)
 
-@dataclass(frozen=True, eq=False)
-class ByTime:
-    """A split into periods, each but the first beginning at one of `starts`. A row without a time is in the first."""
+    @classmethod
+    def by_time(cls, time: str, starts: Floats) -> "Split":
+        """Split into periods, each but the first beginning at one of `starts`. A row without a time is in the first."""
 
-    time: str
-    starts: Floats
+        def part_of(batch: Batch) -> Integers:
+            times = epoch_seconds(batch.columns[time], time)
+            return np.searchsorted(starts, np.where(np.isnan(times), -np.inf, times), "right")
 
-    @property
-    def count(self) -> int:
-        """How many periods there are."""
-        return len(self.starts) + 1
+        return cls(len(starts) + 1, [time], part_of)
 
-    @property
-    def columns(self) -> list[str]:
-        """The columns that the split depends on."""
-        return [self.time]
-
-    def part_of(self, batch: Batch) -> Integers:
-        """Each row's period."""
-        times = epoch_seconds(batch.columns[self.time], self.time)
-        return np.searchsorted(self.starts, np.where(np.isnan(times), -np.inf, times), "right")
-
-
-Split = ByHash | ByTime
-
-
-@dataclass(frozen=True)
-class Parts:
-    """Selects the rows of some parts."""
-
-    split: Split
-    parts: Collection[int]
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """The columns that the split depends on."""
-        return self.split.columns
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        """A mask over the batch."""
-        return np.isin(np.arange(self.split.count), list(self.parts))[self.split.part_of(batch)]
+    def rows_in(self, parts: Collection[int]) -> Selector:
+        """Selects the rows of some parts."""
+        chosen = np.isin(np.arange(self.count), list(parts))
+        return Selector(self.columns, lambda batch: chosen[self.part_of(batch)])
 
 
 def labelled_times(source: Source, target: Target, time: str, engine: Engine) -> Histogram:

@@ -4,9 +4,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from dnb.dataset.periods import During, Period
-from dnb.dataset.source import Source
-from dnb.dataset.subset import Subset
+from dnb.dataset.periods import Period
+from dnb.dataset.source import Source, Subset
 from dnb.errors import DnbError, option
 from dnb.io.frames.lazy import frame_source
 from dnb.io.frames.memory import MemorySource
@@ -37,7 +36,7 @@ def open_source(
     else:
         source = frame_source(data) or MemorySource(data)
     if period and time is not None and source.has(time):
-        return Subset(source, During(time, period), source.name.removesuffix(during) + during)
+        return Subset(source, period.rows(time), source.name.removesuffix(during) + during)
     if period and not (isinstance(source, FileSource) and source.date_column):
         raise DnbError(
             f"{option('since')} and {option('until')} need dates: partition the data by date, or train with {option('time')}."

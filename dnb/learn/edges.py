@@ -10,12 +10,12 @@ from dnb.counting.information import conditional_mutual_information, mutual_info
 from dnb.counting.pairs import MAX_EDGE_VALUES, Tile
 from dnb.counting.tables import ContingencyTable
 from dnb.counting.views import Axes
-from dnb.dataset.names import matching
 from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers
 from dnb.learn.passes import Passes
 from dnb.model.counted.families import Families
 from dnb.model.encoders.encoder import Encoder
+from dnb.names import matching
 from dnb.options import DEFAULT_ALPHA, DEFAULT_K, TrainOptions
 
 _DECIMALS = 12

@@ -11,11 +11,11 @@ from dnb.counting.values import ValueCounter
 from dnb.counting.words import WordCounter
 from dnb.dataset.arrays import numbers
 from dnb.dataset.inputs import PART_VALUES, Input, date_parts
-from dnb.dataset.names import folded
 from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import DnbError, option
 from dnb.model.decision import class_index
+from dnb.names import folded
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 
 MAX_COLUMNS = 10_000

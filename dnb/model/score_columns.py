@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from dnb.dataset.arrays import decoded
 from dnb.dataset.batch import Cells
-from dnb.dataset.names import text_of
 from dnb.errors import DnbError
 from dnb.jit import Integers
 from dnb.model.explanations.reasons import Reasons
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.model.prediction.predictor import top_two
+from dnb.names import text_of
 
 _SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
 

@@ -1,10 +1,11 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from enum import StrEnum
 from math import inf
-from typing import Self
+from typing import Any, Self
 
 from dnb.dataset.periods import Period
 from dnb.dataset.reduction import Engine
@@ -21,11 +22,10 @@ from dnb.options import Moment
 from dnb.pipeline.config import Config
 from dnb.pipeline.incremental.training import train_from_scratch, train_night
 from dnb.pipeline.ingest.ingester import Ingested, Ingester
-from dnb.pipeline.outcome import Outcome, Status
 from dnb.pipeline.plan import Plan, plan_night
 from dnb.pipeline.promotion.current import CurrentModel
 from dnb.pipeline.promotion.gate import Verdict, run_gate
-from dnb.pipeline.registry import Entry, Registry, Version
+from dnb.pipeline.registry import KEPT, PUBLISHED, Entry, Registry, Version
 from dnb.pipeline.serving.batch import Scored, score_new
 from dnb.pipeline.store import CANDIDATES, MANIFEST, claim
 from dnb.pipeline.validation.checks import Drift, check_partitions
@@ -33,6 +33,26 @@ from dnb.pipeline.validation.health import check_data_age, check_model_age, data
 from dnb.progress import Progress, log_progress
 from dnb.report.page import report
 from dnb.version import __version__
+
+
+class Status(StrEnum):
+    """How a run ended. Only the last is a failure."""
+
+    PUBLISHED = PUBLISHED
+    NOTHING_NEW = "nothing new"
+    KEPT = KEPT
+    BROKEN = "broken"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended, and why."""
+
+    status: Status
+    reason: str
+    version: int | None = None  # the candidate's
+    metrics: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 class Night:

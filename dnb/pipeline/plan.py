@@ -6,12 +6,11 @@ from functools import cached_property
 from math import inf
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dnb.dataset.batch import Batch
-from dnb.dataset.periods import DAY, During, Period, day_of
+from dnb.dataset.periods import DAY, Period, day_of
+from dnb.dataset.source import Selector
 from dnb.errors import DnbError
-from dnb.evaluation.splits import ByHash, ByTime, Split
+from dnb.evaluation.splits import Split
 from dnb.io.storage.listing import digest
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.ingester import Ingested, Partition
@@ -24,7 +23,7 @@ _MOST_PERIODS = 5000  # A numeric time with more values is a clock, and is cut i
 
 @dataclass(frozen=True)
 class Holdout:
-    """Selects the rows that a model was not trained on: those from `start` on, or a `share` by hash."""
+    """The rows that a model was not trained on: those from `start` on, or a `share` by hash."""
 
     time: str | None = None
     start: float = inf
@@ -37,35 +36,14 @@ class Holdout:
         return self.time is None and self.key is None
 
     @property
-    def columns(self) -> list[str]:
-        """The columns that the choice depends on."""
-        return [name for name in (self.time, self.key) if name]
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        """A mask over the batch. A row with no time, or no key, is never held out."""
+    def rows(self) -> Selector:
+        """Selects the holdout. A row with no time, or no key, is never in it."""
         if self.time is not None:
-            return During(self.time, Period(self.start))(batch)
-        held = ByHash(_HASH_PARTS, self.key).part_of(batch) < round(self.share * _HASH_PARTS)
-        if self.key is not None:
-            held &= ~batch.columns[self.key].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-        return held
-
-
-@dataclass(frozen=True)
-class TrainingRows:
-    """Selects the rows to train on."""
-
-    holdout: Holdout
-    during: During | None
-
-    @property
-    def columns(self) -> list[str]:
-        """The columns that the choice depends on."""
-        return [*self.holdout.columns, *(self.during.columns if self.during else [])]
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        """A mask over the batch."""
-        return ~self.holdout(batch) & (True if self.during is None else self.during(batch))
+            return Period(self.start).rows(self.time)
+        held = Split.by_hash(_HASH_PARTS, key := self.key).rows_in(range(round(self.share * _HASH_PARTS)))
+        if key is None:
+            return held
+        return held & Selector([key], lambda batch: ~np.asarray(batch.columns[key].is_null(nan_is_null=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +53,14 @@ class Plan:
     trained: list[Partition]
     judged: list[Partition]
     holdout: Holdout
-    during: During | None  # the window, up to where labels are not yet ripe
+    usable: Period  # the window, up to where labels are not yet ripe
+    time: str | None
     parts: Split  # of the holdout, between which to measure noise
     description: str
+
+    def usable_of(self, rows: Selector) -> Selector:
+        """Narrow a choice of rows to those of the usable period, and those with no time."""
+        return rows & self.usable.rows(self.time, untimed=True) if self.time and self.usable else rows
 
     def name_of(self, partition: Partition) -> str:
         """A hash of a partition's training rows. It stays the same while no boundary moves through the partition."""
@@ -90,8 +73,7 @@ class Plan:
 
     def _cuts(self, partition: Partition) -> list[float] | None:
         """Where a partition's training rows start and end, if within it; None if only those with no time are left."""
-        period = self.during.period if self.during else Period()
-        start, end = period.start, min(period.end, self.holdout.start)
+        start, end = self.usable.start, min(self.usable.end, self.holdout.start)
         first, last = partition.profile.span or (start, start)
         if partition.profile.span and (end <= first or start >= last + DAY):  # `last` may stand for a whole day.
             return None
@@ -103,7 +85,6 @@ def plan_night(ingested: Ingested, config: Config, now: float, until: float = in
     time = ingested.options.time
     partitions = [partition for partition in ingested.partitions if partition.profile.labelled]
     usable, periods = _usable_periods(ingested, config, now, until)
-    during = During(time, usable, untimed=True) if time and usable else None
     partitions = _within(partitions, usable, untimed=True)
     if not partitions:
         waiting = " that is older than `label_delay`" if config.label_delay else ""
@@ -114,15 +95,16 @@ def plan_night(ingested: Ingested, config: Config, now: float, until: float = in
         what = f"{holdout.share * 100:g}% of the " + (
             f"values of {config.key!r}" if config.key else "rows, by position"
         )
-        return Plan(partitions, partitions, holdout, during, ByHash(_NOISE_PARTS, config.key), what)
+        return Plan(partitions, partitions, holdout, usable, time, Split.by_hash(_NOISE_PARTS, config.key), what)
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
     name = day_of if ingested.in_days else "{:.15g}".format
     return Plan(
         _within(partitions, Period(usable.start, held[0]), untimed=True),
         _within(partitions, Period(held[0], usable.end), untimed=False),
         Holdout(time, held[0]),
-        during,
-        ByTime(time, np.array(held[1:])),
+        usable,
+        time,
+        Split.by_time(time, np.array(held[1:])),
         f"the newest {len(held)} labelled periods, {name(held[0])} to {name(held[-1])}",
     )
 

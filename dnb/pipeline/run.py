@@ -10,8 +10,7 @@ from typing import Any
 
 from dnb.errors import DnbError, TransientError, spelling_options
 from dnb.pipeline.config import as_key
-from dnb.pipeline.night import Night
-from dnb.pipeline.outcome import Outcome, Status
+from dnb.pipeline.night import Night, Outcome, Status
 
 Step = Callable[[Night], Any]
 

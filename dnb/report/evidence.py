@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from dnb.counting.views import View
-from dnb.dataset.names import text_of
 from dnb.jit import Floats
 from dnb.model.encoders.encoder import Encoder
 from dnb.model.explanations.naming import value_names
 from dnb.model.fitted import FittedModel
+from dnb.names import text_of
 
 _MOST_VALUES = 12
 

@@ -5,8 +5,8 @@ from html import escape
 from math import cos, pi, sin
 from typing import Any
 
-from dnb.dataset.names import text_of
 from dnb.evaluation.metrics import Figures
+from dnb.names import text_of
 
 Figure = dict[str, Any]
 

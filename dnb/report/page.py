@@ -31,29 +31,16 @@ def report(
     charts = {"performance": list(figures.performance(result, current))}
     charts["edges"] = [figures.edge_graph(described["edges"], described["columns"])] if described["edges"] else []
     charts["dependence"] = [figures.dependence(analysis["points"])] if analysis else []
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(
-            model=described,
-            result=result,
-            current=current,
-            verdict=verdict or _verdict(result),
-            drift=drift,
-            evidence=evidence(model),
-            charts=charts,
-            plotly=Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")),
-        )
-    )
+    plotly = Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"))
+    shown = {"model": described, "result": result, "current": current, "verdict": verdict or _verdict(result)}
+    page = _templates().get_template("report.html")
+    return page.render(shown, drift=drift, evidence=evidence(model), charts=charts, plotly=plotly)
 
 
 def model_view(description: Figures) -> str:
     """A model's description as HTML, for a notebook."""
-    return (
-        _templates()
-        .from_string('{% import "parts.html" as parts %}{{ parts.model(model, 10) }}')
-        .render(model=description)
-    )
+    view = '{% import "parts.html" as parts %}{{ parts.model(model, 10) }}'
+    return _templates().from_string(view).render(model=description)
 
 
 def evaluation_view(result: Figures) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from dnb.io.storage.hive import partition_values
 from dnb.io.storage.listing import MARKER
 from dnb.io.storage.locations import check_outside, shown
 from dnb.io.storage.staging import StagedFolder
+from dnb.jit import Integers
 from dnb.model.fitted import FittedModel
 from dnb.model.score_columns import ScoreColumns, check_names, probability_columns, text_column
 from dnb.options import Location, ScoreOptions
@@ -46,13 +48,12 @@ def write_scores(
     out: Location,
     options: ScoreOptions,
     engine: Engine,
-    *,
-    overwrite: bool = False,
-    as_partition: str | None = None,
+    overwrite: bool,
+    part: str | None = None,
 ) -> ScoreSummary:
     """Write a prediction for every row, in the source's hive partitions.
 
-    With `as_partition`, which names the input, `out` is itself the partition's folder.
+    With `part`, which names the input, `out` is itself the partition's folder.
     """
     scores, keep = ScoreColumns(model, options.reasons), _kept(model, source, options)
     files = source.base if isinstance(source.base, FileSource) else None
@@ -76,24 +77,24 @@ def write_scores(
         raise DnbError(f"{shown(out)} already holds scores. Add {option('overwrite', True)}, or choose another folder.")
 
     with folder.staging() as staging:
-        writer = _Writer(scores, kept, ScoreFiles(staging, schema, partitioned=as_partition is None))
-        written = engine.map(source.scan(columns), writer.write, "Scoring")
+        write = partial(_write, scores, kept, ScoreFiles(staging, schema, partitioned=part is None))
+        written, predicted, unseen = zip(*engine.map(source.scan(columns), write, "Scoring"), strict=True)
         summary = ScoreSummary(
             out=shown(out),
-            rows=int(sum(part.predicted.sum() for part in written)),
+            rows=int(np.sum(predicted)),
             model_version=scores.version,
-            predicted=dict(zip(labels, np.sum([part.predicted for part in written], axis=0).tolist(), strict=True)),
+            predicted=dict(zip(labels, np.sum(predicted, axis=0).tolist(), strict=True)),
             probability_columns=dict(zip(labels, probability_columns(labels), strict=True)),
             absent=source.absent(columns),
-            unseen=dict(sum((Counter(part.unseen) for part in written), Counter())),
+            unseen=dict(sum(unseen, Counter[str]())),
         )
         if not summary.rows:  # Only now is it known how many rows a range of dates selects.
             raise source.no_rows()
         if not options.allow_unseen:
             model.check_unseen(summary.unseen, summary.rows)
-        staged = {name: place for part in written for name, place in part.files.items()}
+        staged = {name: place for some in written for name, place in some.items()}
         rule = {name: value for name, value in asdict(model.decision).items() if name != "positive"}
-        marker = {"rows": summary.rows, "model_version": scores.version, "decision": rule, "input": as_partition}
+        marker = {"rows": summary.rows, "model_version": scores.version, "decision": rule, "input": part}
         folder.commit(staged, marker | {"files": list(staged.values())})
     return summary
 
@@ -114,34 +115,22 @@ def _kept(model: FittedModel, source: Source, options: ScoreOptions) -> list[str
     return list(dict.fromkeys([*key, *options.keep]))
 
 
-@dataclass(frozen=True, eq=False)
-class _Written:
-    files: dict[str, str]
-    predicted: np.ndarray
-    unseen: dict[str, int]
+def _write(
+    scores: ScoreColumns, kept: Sequence[str], files: ScoreFiles, batches: Iterable[Batch]
+) -> tuple[dict[str, str], Integers, Counter[str]]:
+    """Score some batches into staged files. Gives where those belong, the rows of each class, and the unseen cells."""
+    predicted, unseen = np.zeros(len(scores.predictor.classes), np.int64), Counter[str]()
 
+    def table(batch: Batch) -> pa.Table:
+        cells, places, origins = batch.columns, batch.file_rows(), batch.spread(range(len(batch.ranges)), np.int32)
+        if batch.selected is not None:
+            origins, places, mask = origins[batch.selected], places[batch.selected], pa.array(batch.selected)
+            cells = {name: column.filter(mask) for name, column in cells.items()}
+        own, decided = scores.columns(cells, len(places), unseen)
+        predicted[:] += np.bincount(decided, minlength=len(predicted))
+        copies = (decoded(cells[name]).cast(files.schema.field(name).type) for name in kept)
+        columns = [text_column([one.file for one in batch.ranges], origins), pa.array(places), *copies, *own]
+        return pa.table(columns, pa.schema(map(pa.Field.with_type, files.schema, (column.type for column in columns))))
 
-@dataclass(frozen=True, eq=False)
-class _Writer:
-    scores: ScoreColumns
-    kept: Sequence[str]
-    files: ScoreFiles
-
-    def write(self, batches: Iterable[Batch]) -> _Written:
-        schema = self.files.schema
-        predicted, unseen = np.zeros(len(self.scores.predictor.classes), np.int64), dict[str, int]()
-
-        def table(batch: Batch) -> pa.Table:
-            cells, places = batch.columns, batch.file_rows()
-            files = batch.spread(range(len(batch.ranges)), np.int32)
-            if batch.selected is not None:
-                files, places, mask = files[batch.selected], places[batch.selected], pa.array(batch.selected)
-                cells = {name: column.filter(mask) for name, column in cells.items()}
-            scores, decided = self.scores.columns(cells, len(places), unseen)
-            predicted[:] += np.bincount(decided, minlength=len(predicted))
-            kept = (decoded(cells[name]).cast(schema.field(name).type) for name in self.kept)
-            columns = [text_column([one.file for one in batch.ranges], files), pa.array(places), *kept, *scores]
-            return pa.table(columns, pa.schema(map(pa.Field.with_type, schema, (column.type for column in columns))))
-
-        parts = (part for batch in batches for part in batch.in_parts(self.scores.predictor.most_rows))
-        return _Written(self.files.write(parts, table), predicted, unseen)
+    parts = (part for batch in batches for part in batch.in_parts(scores.predictor.most_rows))
+    return files.write(parts, table), predicted, unseen

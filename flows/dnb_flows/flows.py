@@ -11,8 +11,7 @@ from prefect.utilities.timeout import timeout
 
 from dnb.errors import DnbError, TransientError
 from dnb.pipeline.config import load_config
-from dnb.pipeline.night import Night
-from dnb.pipeline.outcome import Outcome, Status
+from dnb.pipeline.night import Night, Outcome, Status
 from dnb.pipeline.run import Step, attempt, out_of_time, run_steps
 from dnb_flows import artifacts
 

@@ -21,14 +21,14 @@ import pathlib, signal, sys, time
 import dnb.dataset.source, dnb.engines.dask.clusters, dnb.scoring.score
 from dnb.cli import main
 
-def stall(batches, started=pathlib.Path("started").resolve()):
+def stall(*_, started=pathlib.Path("started").resolve()):
     started.touch()
     time.sleep(600)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits none.
 dnb.engines.dask.clusters.CPU_COUNT = 9  # which takes worker processes
 dnb.dataset.source.batch_rows, dnb.dataset.source._PIECE_ROWS = lambda columns: 1, 600  # so that the job counts as large
-dnb.scoring.score._Writer.write = staticmethod(stall)
+dnb.scoring.score._write = stall
 main()
 """
 

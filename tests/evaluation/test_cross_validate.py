@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 
 import dnb
 from dnb.dataset.batch import Batch, FileRows
-from dnb.evaluation.splits import ByHash
+from dnb.evaluation.splits import Split
 from tests.support import added, assert_close, assert_refused, chain, invoke, proba, run, write
 
 TABLE = chain(rows=900, classes=3, missing=0.05)
@@ -25,7 +25,7 @@ def test_it_equals_training_on_each_fold_apart_in_fewer_passes(caplog):
     results = dnb.cross_validate(TABLE, "y", folds=3, structure=["nb", "tan", "kdb"], k=1)
     passes = [message.split(":")[0] for message in caplog.messages]
     assert [passes.count(title) for title in ("Counting values", "Counting pairs", "Evaluating")] == [1, 3, 1]
-    fold = ByHash(3, None).part_of(Batch({}, [FileRows("", 0, len(TABLE))]))
+    fold = Split.by_hash(3, None).part_of(Batch({}, [FileRows("", 0, len(TABLE))]))
     for structure, options in {"nb": {}, "tan": {}, "kdb": {"k": 1}}.items():
         expected = pooled_loss(TABLE, [(fold != one, fold == one) for one in range(3)], structure=structure, **options)
         assert_close(results[structure].log_loss, expected)

@@ -11,8 +11,7 @@ from dnb.engines.choice import ChosenEngine
 from dnb.io.storage.folder import Folder
 from dnb.model.file.document import version_of
 from dnb.pipeline.config import Config, load_config
-from dnb.pipeline.night import Night
-from dnb.pipeline.outcome import Status
+from dnb.pipeline.night import Night, Status
 from dnb.pipeline.run import run_alone
 from tests.flows.servers import DRIVER, PATIENCE, Project, parquet
 from tests.support import chain

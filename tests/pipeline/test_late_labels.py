@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from dnb.pipeline.outcome import Status
+from dnb.pipeline.night import Status
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, watch_files
 from tests.support import added, run, snapshot
 

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 from benchmarks.nights import FAULTS, FIRST_DAY, Feed
-from dnb.pipeline.outcome import Status
+from dnb.pipeline.night import Status
 
 
 def test_the_first_nights_of_the_flights(tmp_path):

@@ -3,7 +3,7 @@
 import sys
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
@@ -50,16 +50,17 @@ class DaskEngine(Engine):
             )
         client = None if scan.in_memory else self.client
         threads = CPU_COUNT if client is None else sum(_checked_workers(client).values()) or CPU_COUNT
-        pieces = scan.split(threads)
+        shares = tasks.threads_for(pieces := scan.split(threads), threads)
         if client is None and len(pieces) == 1:
             with self.progress(title, pieces[0].rows) as advance:
-                folded = tasks.fold_piece(reduction, pieces[0], tasks.threads_for(pieces, threads)[0])
+                folded = tasks.fold_piece(reduction, pieces[0], shares[0])
                 advance(pieces[0].rows)
                 return tasks.finish(reduction, folded)
         # Dask spreads only tasks that far outnumber its threads. A few go to the worker that holds what they share.
         few = client is not None and len(pieces) <= 2 * threads
         copied = few and len(cloudpickle.dumps(reduction)) <= _COPIED_BYTES
-        return cast(Result, self._run(_Graph.of_pieces(reduction, pieces, threads, copied), client, title))
+        leaves = [(tasks.fold_piece, *task, task[0].rows) for task in zip(pieces, shares, strict=True)]
+        return cast(Result, self._run(_Graph(reduction, leaves, {}, copied), client, title))
 
     def _run(self, graph: "_Graph", client: "Client | None", title: str) -> Any:
         with self.progress(title, sum(graph.leaf_rows.values())) as advance:
@@ -84,13 +85,7 @@ class _Graph:
     If `copied`, each task carries the reduction itself.
     """
 
-    def __init__(
-        self,
-        reduction: Reduction[Any, Any],
-        leaves: Sequence[tuple[Any, ...]],
-        before: Mapping[Any, Any],
-        copied: bool = False,
-    ) -> None:
+    def __init__(self, reduction: Reduction[Any, Any], leaves: Sequence[Any], before: Any, copied: bool) -> None:
         token = uuid.uuid4().hex
         shared = DataNode(f"dnb-pass-{token}", reduction)  # A worker gets one copy, however many tasks it runs.
         self.nodes = {**before, **({} if copied else {shared.key: shared})}
@@ -110,22 +105,12 @@ class _Graph:
         self.root = add("finish", tasks.finish, *map(TaskRef, level))
 
     @classmethod
-    def of_pieces(cls, reduction: Reduction[Any, Any], pieces: Sequence[Scan], threads: int, copied: bool) -> "_Graph":
-        shares = tasks.threads_for(pieces, threads)
-        return cls(
-            reduction,
-            [(tasks.fold_piece, *task, task[0].rows) for task in zip(pieces, shares, strict=True)],
-            {},
-            copied,
-        )
-
-    @classmethod
     def of_frame(cls, reduction: Reduction[Any, Any], scan: FrameScan) -> "_Graph":
         frame = scan.frame.optimize()
         keys = frame.__dask_keys__()
         rows = (scan.rows * (at + 1) // len(keys) - scan.rows * at // len(keys) for at in range(len(keys)))
         leaves = [(tasks.fold_partition, scan.batches, TaskRef(key), at, next(rows)) for at, key in enumerate(keys)]
-        return cls(reduction, leaves, dict(frame.__dask_graph__()))
+        return cls(reduction, leaves, dict(frame.__dask_graph__()), copied=False)
 
 
 def _on_threads(graph: _Graph, advance: Advance) -> Any:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
+import cloudpickle
 from dask.system import CPU_COUNT
 
 from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
@@ -50,7 +51,7 @@ class SparkEngine(Engine):
     def _over_files(self, scan: Scan, reduction: Reduction[Any, Any], title: str) -> Any:
         slots = _partitions(self.session.range(_MOST_SLOTS))  # Spark cuts a range into a partition for each core.
         pieces = scan.split(slots)
-        work = [pickle.dumps(task) for task in zip(pieces, tasks.threads_for(pieces, slots), strict=True)]
+        work = [cloudpickle.dumps(task) for task in zip(pieces, tasks.threads_for(pieces, slots), strict=True)]
         with self.progress(title, sum(piece.rows for piece in pieces)):
             numbers = self.session.range(0, len(work), 1, len(work))
             results = _merged(mapped(numbers, partial(spark_tasks.fold_pieces, reduction, work)), reduction, len(work))

@@ -11,7 +11,6 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.dataset.inputs import TextFormat, TextFormats
-from dnb.dataset.names import folded, unused_name
 from dnb.dataset.source import Source
 from dnb.dataset.types import AgreedSchema, plain
 from dnb.errors import BadFileError
@@ -20,6 +19,7 @@ from dnb.io.parquet.scan import FileScan
 from dnb.io.storage.hive import folder_values, partition_date, partition_type, partition_values
 from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import at_once, locate
+from dnb.names import folded, unused_name
 
 _PANDAS_ROW_NUMBER = re.compile(r"__(index_level_\d+|null_dask_index)__")
 

@@ -24,9 +24,8 @@ from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import accessing, locate, stamp
 from dnb.io.text.delimited import DelimitedReader
 from dnb.io.text.json_lines import JsonReader
-from dnb.io.text.reader import StartAgainError, TextReader
+from dnb.io.text.reader import StartAgainError, TextReader, kind_of_text
 from dnb.io.text.settings import TextSettings
-from dnb.io.text.streams import kind_of_text
 
 _GROUP_BYTES = 1 << 25
 

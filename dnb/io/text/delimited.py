@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from fsspec import AbstractFileSystem
 from pyarrow import csv
 
-from dnb.dataset.names import folded
 from dnb.dataset.source import check_unique
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import Kind, kind_of
@@ -20,10 +19,10 @@ from dnb.errors import BadFileError, DnbError, listing, option
 from dnb.io.storage.listing import PinnedFile
 from dnb.io.text import values
 from dnb.io.text.layout import Layout, find_layout
-from dnb.io.text.reader import StartAgainError, TextReader
+from dnb.io.text.reader import StartAgainError, TextReader, as_lines, open_bytes
 from dnb.io.text.settings import TextSettings
-from dnb.io.text.streams import as_lines, open_bytes
 from dnb.io.text.values import EMPTY, TEXT, Form, MisfitError
+from dnb.names import folded
 
 _BLOCK_BYTES = 1 << 23
 _ROWS_FOR_FORMS = 10_000

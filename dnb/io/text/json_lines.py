@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.json
 from fsspec import AbstractFileSystem
 
-from dnb.dataset.names import folded
 from dnb.dataset.types import AgreedSchema, Kind, kind_of
 from dnb.errors import BadFileError, option
 from dnb.io.storage.listing import PinnedFile
-from dnb.io.text.reader import StartAgainError, TextReader
+from dnb.io.text.reader import StartAgainError, TextReader, as_lines, open_bytes
 from dnb.io.text.settings import TextSettings
-from dnb.io.text.streams import as_lines, open_bytes
 from dnb.io.text.values import TEXT, MisfitError
+from dnb.names import folded
 
 _BLOCK_CHARACTERS = 1 << 23
 

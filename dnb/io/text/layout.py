@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dnb.dataset.inputs import TextFormat
-from dnb.dataset.names import folded
 from dnb.errors import BadFileError, DnbError, listing, option
 from dnb.io.text.settings import TextSettings
+from dnb.names import folded
 
 if TYPE_CHECKING:
     import duckdb

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from dnb.dataset.inputs import PARTS, TextFormat
-from dnb.dataset.names import folded
 from dnb.model.fitted import FittedModel
+from dnb.names import folded
 from dnb.options import TextOptions, TrainOptions, picked
 
 

@@ -99,14 +99,15 @@ def _threads(engine: Engine) -> Iterator[Executor]:
 
 def _sample(passes: Passes, rates: Floats, facts: TrainingFacts) -> Sample:
     marked = facts.time or facts.key
-    mark = None if marked is None else partial(_mark, marked, marked == facts.time)
+
+    def mark(cells: Cells) -> np.ndarray:
+        return epoch_seconds(cells[facts.time], facts.time) if facts.time else value_hashes(cells[str(facts.key)])
+
     columns = [*(one.input.column for one in passes.encoders), *passes.target.columns, *([marked] if marked else [])]
-    sampling = draw_sample(passes.target, passes.counts.classes.labels, rates, RowEncoder(passes.encoders), mark)
+    sampling = draw_sample(
+        passes.target, passes.counts.classes.labels, rates, RowEncoder(passes.encoders), mark if marked else None
+    )
     return passes.engine.reduce(passes.source.scan(columns), sampling, "Sampling")
-
-
-def _mark(column: str, is_time: bool, cells: Cells) -> np.ndarray:
-    return epoch_seconds(cells[column], column) if is_time else value_hashes(cells[column])
 
 
 def _usable_views(

@@ -1,7 +1,9 @@
-"""Encoders, and applying them to a batch of raw columns."""
+"""Encoders, and applying them to a batch of raw columns or to a single record."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,8 @@ from dnb.dataset.batch import Cells
 from dnb.dataset.inputs import Input
 from dnb.jit import Integers
 from dnb.model.encoders.codings import Bins, Coding, Vocabulary, WordVocabulary
+
+_NUMBERS = (int, float, np.integer, np.floating)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,3 +114,39 @@ def open_vocabularies(encoders: Sequence[Encoder]) -> dict[int, pa.Array]:
     """By position, the values of each encoder in which a new one gets a new code. Bins, words and pools are closed."""
     codings = enumerate(encoder.coding for encoder in encoders)
     return {at: coding.values for at, coding in codings if isinstance(coding, Vocabulary) and not coding.pooled}
+
+
+class RecordEncoder:
+    """Codes a dict of plain values without Arrow, whose overhead would be most of the work."""
+
+    def __init__(self, encoders: Sequence[Encoder]) -> None:
+        self._columns: list[tuple[str, Any, int, int]] = []  # name; cuts or codes by value; missing; unlisted
+        for encoder in encoders:
+            coding, table = encoder.coding, None
+            unlisted = coding.size - 1 if isinstance(coding, Vocabulary) and coding.pooled else coding.size + 1
+            if isinstance(coding, Vocabulary):
+                table = {value: code for code, value in enumerate(coding.values.to_pylist())}
+            self._columns.append(
+                (encoder.name, coding.cuts.tolist() if isinstance(coding, Bins) else table, coding.size, unlisted)
+            )
+        self._needs_arrow = any(encoder.is_text or encoder.input.part for encoder in encoders)
+        self._dtype = code_type(whole_views(encoders))
+
+    def encode(self, record: Mapping[str, Any]) -> Codes | None:
+        """The record's codes; None if it needs `RowEncoder`, as a text, a date or a mistake does."""
+        if self._needs_arrow:
+            return None
+        codes = []
+        for name, table, missing, unlisted in self._columns:
+            value = record.get(name, self)
+            if value is None or (isinstance(value, float) and value != value):
+                codes.append(missing)
+            elif type(table) is list and isinstance(value, _NUMBERS) and value == value:
+                codes.append(bisect_right(table, float(value)))
+            elif type(table) is dict and isinstance(value, (str, *_NUMBERS)) and value in table:
+                codes.append(table[value])
+            elif type(table) is dict and type(value) is type(next(iter(table), None)) and type(value) in (str, int):
+                codes.append(unlisted)
+            else:
+                return None
+        return Codes(np.array(codes, self._dtype).reshape(-1, 1), {})

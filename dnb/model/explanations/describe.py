@@ -10,7 +10,7 @@ from dnb.counting.tables import ContingencyTable
 from dnb.counting.views import Codes, View, code_type
 from dnb.jit import Floats
 from dnb.model.counted.families import Families
-from dnb.model.encoders.codings import Bins, WordVocabulary
+from dnb.model.encoders.codings import Bins, Vocabulary
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.model.prediction.scorer import Scorer
@@ -103,15 +103,10 @@ def _effect(model: FittedModel, term: Term) -> float:
 
 def _column(model: FittedModel, at: int) -> dict[str, Any]:
     coding, counts = model.encoders[at].coding, model.counts.columns[at]
-    return {
-        "name": model.encoders[at].name,
-        **(
-            {"kind": "numeric", "cuts": coding.cuts.tolist()}
-            if isinstance(coding, Bins)
-            else {"kind": "text", "values": coding.size}
-            if isinstance(coding, WordVocabulary)
-            else {"kind": "categorical", "values": len(coding.values), "pooled": coding.pooled}
-        ),
-        "missing": float(counts[-1].sum() / counts.sum()),
-        "mutual_information": mutual_information(model.counts.of_view(at)[:-1]),
-    }
+    kind: dict[str, Any] = {"kind": "text", "values": coding.size}
+    if isinstance(coding, Bins):
+        kind = {"kind": "numeric", "cuts": coding.cuts.tolist()}
+    elif isinstance(coding, Vocabulary):
+        kind = {"kind": "categorical", "values": len(coding.values), "pooled": coding.pooled}
+    missing, information = float(counts[-1].sum() / counts.sum()), mutual_information(model.counts.of_view(at)[:-1])
+    return {"name": model.encoders[at].name, **kind, "missing": missing, "mutual_information": information}

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.views import View
-from dnb.dataset.names import text_of
 from dnb.model.encoders.codings import Bins, WordVocabulary
 from dnb.model.encoders.encoder import Encoder
+from dnb.names import text_of
 
 _RARE, _MISSING, _UNSEEN = "(rare)", "(missing)", "(unseen)"
 

@@ -23,6 +23,8 @@ from dnb.model.file.migration import from_format_1
 from dnb.model.fitted import FittedModel
 
 _DOCUMENT = "dnb-model.json"
+_BAD_BYTES = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+_BAD_FIELDS = LookupError, AttributeError, TypeError, ValueError
 
 
 def model_to_bytes(model: FittedModel) -> bytes:
@@ -65,15 +67,6 @@ def model_from_bytes(content: bytes, name: str) -> FittedModel:
         check_model(model)
     except DnbError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        LookupError,
-        AttributeError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _BAD_BYTES + _BAD_FIELDS as error:
         raise DnbError(f"The model {name} is corrupt ({error}). Copy it again, or retrain.") from error
     return model

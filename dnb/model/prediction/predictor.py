@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from dnb.counting.views import Codes
 from dnb.dataset.batch import Cells
-from dnb.dataset.names import text_of
 from dnb.jit import Floats, Integers, kernel
 from dnb.model.decision import Decider, Decision
 from dnb.model.encoders.encoder import RowEncoder
 from dnb.model.prediction.scorer import Scorer
+from dnb.names import text_of
 
 _SCORES_AT_ONCE = 1 << 21  # rows × classes
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from dnb.counting.counts import Counts, counts_from_bytes, counts_to_bytes
 from dnb.dataset.reduction import Engine, by_partition
-from dnb.dataset.subset import Selector, Subset
+from dnb.dataset.source import Selector, Subset
 from dnb.errors import TransientError
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.folder import Folder

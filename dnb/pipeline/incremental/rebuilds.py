@@ -8,7 +8,6 @@ import numpy as np
 from dnb.counting.counts import Counts, codes_in
 from dnb.counting.pairs import MAX_EDGE_VALUES
 from dnb.dataset.arrays import positions_in
-from dnb.dataset.periods import Period
 from dnb.evaluation.drift import shares_of, total_variation
 from dnb.io.storage.listing import digest
 from dnb.model.counted.chains import WeightedChains
@@ -45,7 +44,7 @@ class Signature:
         read = sorted({options.target, *columns, *source.partition_columns}.difference(options.ignore))
         types = [(name, source.type_of(name), name in source.categoricals) for name in read if source.has(name)]
         rows_chosen = config.train.window, config.label_delay, config.ingest.exclude
-        held_out = config.gate.periods, config.gate.holdout, options.time, plan.holdout.columns
+        held_out = config.gate.periods, config.gate.holdout, options.time, plan.holdout.rows.columns
         return cls(
             digest(__version__, config.train_options().recorded(), types, rows_chosen, held_out),
             sorted(columns),
@@ -69,7 +68,7 @@ class Signature:
 
 def rows_by_period(plan: Plan) -> dict[str, float]:
     """About how many labelled rows each period gives to training. It does not depend on how they lie in files."""
-    window, rows = plan.during.period if plan.during else Period(), dict[str, float]()
+    window, rows = plan.usable, dict[str, float]()
     for profile in (partition.profile for partition in plan.trained):
         for period in profile.periods:
             if window.start <= period < min(window.end, plan.holdout.start):

@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from dnb.dataset.inputs import TextFormats
-from dnb.dataset.names import folded
 from dnb.dataset.types import value_type
 from dnb.errors import BadFileError
 from dnb.io.parquet.reader import Footer
@@ -18,6 +17,7 @@ from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import Listing, PinnedFile, digest
 from dnb.io.text.convert import write_parquet
 from dnb.io.text.settings import TextSettings
+from dnb.names import folded
 from dnb.options import TrainOptions
 
 

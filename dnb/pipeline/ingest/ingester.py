@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from math import inf
 from typing import Any
 
-from dnb.dataset.names import folded
 from dnb.dataset.periods import DAY, Period
 from dnb.dataset.reduction import Engine
 from dnb.errors import BadFileError, DnbError
@@ -20,6 +19,7 @@ from dnb.io.parquet.source import FileSource, read_footers
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.listing import Listing, PinnedFile, digest, stamp_of
 from dnb.io.text.convert import are_text_files
+from dnb.names import folded
 from dnb.options import TrainOptions
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.cache import IngestCache

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
-from dnb.dataset.names import folded
 from dnb.dataset.periods import Period
 from dnb.dataset.types import AgreedSchema
 from dnb.errors import BadFileError, DnbError
@@ -15,6 +14,7 @@ from dnb.io.parquet.source import aliases_of
 from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import Listing, PinnedFile, list_files
 from dnb.io.storage.locations import shown
+from dnb.names import folded
 from dnb.options import TrainOptions
 from dnb.pipeline.config import Ingest
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dnb.dataset.batch import Batch
-from dnb.dataset.subset import Selector
+from dnb.dataset.source import Selector
 from dnb.errors import DnbError
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.hive import partition_of, partition_values
@@ -41,12 +41,22 @@ class CurrentModel:
 
         None if there are no such files, and the config has moved on to a holdout that does not have that fault.
         """
+        held = self.holdout.rows
         if not self.holdout.by_position:
-            return (list(files), self.holdout) if all(map(source.has, self.holdout.columns)) else None
+            return (list(files), held) if all(map(source.has, held.columns)) else None
         unchanged = frozenset(file.name for file in source.files if self._has_as_it_is(file))
-        lost = _Places.of(self.files.keys() - unchanged)
-        if told := [file for file in files if file.name in unchanged or not lost.may_have_gone_to(file.name)]:
-            return told, _NewOrHeldOut(unchanged, self.holdout)
+        # A rewrite leaves a row in its partition, unless it partitions by other columns.
+        lost = self.files.keys() - unchanged
+        partitions, partitionings = set(map(partition_of, lost)), {tuple(partition_values(name)) for name in lost}
+
+        def may_hold_lost_rows(name: str) -> bool:
+            return partition_of(name) in partitions or bool(partitionings - {tuple(partition_values(name))})
+
+        def new_or_held_out(batch: Batch) -> NDArray[np.bool_]:
+            return np.asarray(held.mask(batch) | batch.spread([one.file not in unchanged for one in batch.ranges]))
+
+        if told := [file for file in files if file.name in unchanged or not may_hold_lost_rows(file.name)]:
+            return told, Selector([], new_or_held_out)
         if tonight.by_position:
             raise DnbError(
                 "Every file has been rewritten since the current model was trained, so the rows that it saw cannot be "
@@ -57,28 +67,3 @@ class CurrentModel:
     def _has_as_it_is(self, file: PinnedFile) -> bool:
         then = self.files.get(file.name)
         return then is not None and (then["size"], then["stamp"]) == file.source_stamp
-
-
-@dataclass(frozen=True)
-class _Places:
-    """Where some files lay. A rewrite leaves a row in its partition, unless it partitions by other columns."""
-
-    partitions: frozenset[str]
-    partitionings: frozenset[tuple[str, ...]]
-
-    @classmethod
-    def of(cls, names: set[str]) -> "_Places":
-        return cls(frozenset(map(partition_of, names)), frozenset(tuple(partition_values(name)) for name in names))
-
-    def may_have_gone_to(self, name: str) -> bool:
-        return partition_of(name) in self.partitions or bool(self.partitionings - {tuple(partition_values(name))})
-
-
-@dataclass(frozen=True)
-class _NewOrHeldOut:
-    old_files: frozenset[str]
-    holdout: Holdout
-    columns = ()
-
-    def __call__(self, batch: Batch) -> NDArray[np.bool_]:
-        return np.asarray(self.holdout(batch) | batch.spread([one.file not in self.old_files for one in batch.ranges]))

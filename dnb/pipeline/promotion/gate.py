@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from dnb.dataset.arrays import positions_in
 from dnb.dataset.reduction import Engine
-from dnb.dataset.subset import AllOf, Selector, Subset
+from dnb.dataset.source import Selector, Subset
 from dnb.errors import DnbError
 from dnb.evaluation.dependence import dependence_figures
 from dnb.evaluation.evaluator import Evaluator, Measurements, figures_of
@@ -92,7 +92,7 @@ def run_gate(
     """Pass a candidate that beats the prior, meets the floors, and is no worse than the current one beyond noise."""
     files = [file for partition in plan.judged for file in partition.files]
     if current is None:
-        measured = _measure([candidate], _held_out(ingested.source, files, plan), plan, engine)
+        measured = _measure([candidate], _held_out(ingested.source, files, plan, plan.holdout.rows), plan, engine)
         if not measured:
             raise DnbError(f"There are too few labelled rows to hold out {plan.description}. Wait for more.")
         return verdict_on(measured, floors, None)
@@ -104,7 +104,9 @@ def run_gate(
         why = f"It was not compared with version {current.number}, whose training rows can no longer be told."
         return replace(alone, reason=f"{alone.reason} {why}")
     files, selector = untrained
-    measured = _measure([candidate, current.model], _held_out(ingested.source, files, plan, selector), plan, engine)
+    measured = _measure(
+        [candidate, current.model], _held_out(ingested.source, files, plan, plan.holdout.rows & selector), plan, engine
+    )
     if not measured:
         return Verdict(False, "There are no labelled rows that neither it nor the current model was trained on.")
     return verdict_on(measured, floors, current.number)
@@ -122,12 +124,11 @@ def _check_same_target(candidate: FittedModel, current: FittedModel) -> None:
         ) from error
 
 
-def _held_out(source: FileSource, files: list[PinnedFile], plan: Plan, *also: Selector) -> Subset:
+def _held_out(source: FileSource, files: list[PinnedFile], plan: Plan, rows: Selector) -> Subset:
     if plan.holdout.time is None:
-        rows = np.cumsum([source.footers[file].rows for file in reversed(files)])
-        files = files[-1 - int(np.searchsorted(rows, _MOST_ROWS)) :]
-    selectors: list[Selector] = [plan.holdout, *([plan.during] if plan.during else []), *also]
-    return Subset(source.only(file.name for file in files), AllOf(selectors), plan.description)
+        totals = np.cumsum([source.footers[file].rows for file in reversed(files)])
+        files = files[-1 - int(np.searchsorted(totals, _MOST_ROWS)) :]
+    return Subset(source.only(file.name for file in files), plan.usable_of(rows), plan.description)
 
 
 def _measure(

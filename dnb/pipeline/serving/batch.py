@@ -1,6 +1,6 @@
 """Batch scoring: each partition of the score source gets a folder of scores, made again only if its files change."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from dnb.dataset.periods import Period
 from dnb.dataset.reduction import Engine
@@ -8,7 +8,7 @@ from dnb.errors import BadFileError, DnbError, TransientError
 from dnb.io.opening import source_of
 from dnb.io.scores import inputs_of, remove_scores
 from dnb.io.storage.folder import Folder
-from dnb.io.storage.listing import Listing, digest
+from dnb.io.storage.listing import PinnedFile, digest
 from dnb.io.storage.locations import check_outside
 from dnb.io.text.settings import TextSettings
 from dnb.model.fitted import FittedModel
@@ -33,15 +33,32 @@ def score_new(model: FittedModel, config: Config, settings: Score, engine: Engin
     check_outside(settings.out, config.source, "The folder of scores")
     # `exclude` names files of the training source, and rows with bad labels still want scores.
     listing, _ = usable_files(settings.source, config.ingest.model_copy(update={"exclude": ()}), Period())
-    text = TextSettings.to_predict(model, config.ingest)
-    scorer = _PartitionScorer(model, settings, text, engine, skips_bad_files=config.ingest.bad_files == "set aside")
-    partitions = files_by_partition(listing.files)
-    inputs = inputs_of(Folder(settings.out), partitions)
+    text, options = TextSettings.to_predict(model, config.ingest), picked(ScoreOptions, settings)
+    out, partitions, set_aside = Folder(settings.out), files_by_partition(listing.files), list[str]()
+    inputs = inputs_of(out, partitions)
+
+    def refresh(name: str, files: list[PinnedFile]) -> int:
+        """Bring a partition's scores up to date, and say how many rows that took."""
+        while files:
+            if (made_from := digest([(file.name, file.stamp) for file in files])) == inputs.get(name):
+                return 0
+            try:
+                if not (source := source_of(replace(listing, files=files), text)).rows:
+                    break
+                return write_scores(model, source, out.url(name), options, engine, overwrite=True, part=made_from).rows
+            except BadFileError as error:
+                if config.ingest.bad_files == "stop":
+                    raise DnbError(f'{error.problem}. Replace it, or set bad_files = "set aside".') from error
+                set_aside.append(error.problem)
+                files = [file for file in files if file.name != error.file]
+        if inputs.get(name) is not None:  # The rows that these were the scores of are gone.
+            remove_scores(out, name)
+        return 0
 
     rows, problems = dict[str, int](), list[str]()
     for name, files in partitions.items():
         try:
-            if scored := scorer.refresh(name, replace(listing, files=files), inputs.get(name)):
+            if scored := refresh(name, files):
                 rows[name] = scored
         except TransientError:
             raise
@@ -49,35 +66,4 @@ def score_new(model: FittedModel, config: Config, settings: Score, engine: Engin
             problems.append(f"{name}: {error}")
     if problems:
         raise DnbError(f"Scored {len(rows):,} partitions, but not {len(problems):,}. The first is {problems[0]}")
-    return Scored(list(rows), sum(rows.values()), scorer.set_aside)
-
-
-@dataclass(frozen=True, eq=False)
-class _PartitionScorer:
-    model: FittedModel
-    settings: Score
-    text: TextSettings
-    engine: Engine
-    skips_bad_files: bool
-    set_aside: list[str] = field(default_factory=list)
-
-    def refresh(self, name: str, partition: Listing, scored: str | None) -> int:
-        """Bring a partition's scores up to date, given what they were made from, and say how many rows that took."""
-        while partition.files:
-            if (files := digest([(file.name, file.stamp) for file in partition.files])) == scored:
-                return 0
-            try:
-                if not (source := source_of(partition, self.text)).rows:
-                    break
-                out, options = Folder(self.settings.out).url(name), picked(ScoreOptions, self.settings)
-                return write_scores(
-                    self.model, source, out, options, self.engine, overwrite=True, as_partition=files
-                ).rows
-            except BadFileError as error:
-                if not self.skips_bad_files:
-                    raise DnbError(f'{error.problem}. Replace it, or set bad_files = "set aside".') from error
-                self.set_aside.append(error.problem)
-                partition = replace(partition, files=[file for file in partition.files if file.name != error.file])
-        if scored is not None:  # The rows that these were the scores of are gone.
-            remove_scores(Folder(self.settings.out), name)
-        return 0
+    return Scored(list(rows), sum(rows.values()), set_aside)

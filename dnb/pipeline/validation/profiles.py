@@ -17,7 +17,6 @@ from dnb.counting.words import WordCounter
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Batch
 from dnb.dataset.inputs import Input
-from dnb.dataset.names import text_of
 from dnb.dataset.periods import DAY
 from dnb.dataset.reduction import Engine, Reduction, by_partition
 from dnb.dataset.types import Kind, kind_of
@@ -25,6 +24,7 @@ from dnb.io.parquet.source import FileSource
 from dnb.io.storage.folder import to_json
 from dnb.io.storage.listing import PinnedFile, digest
 from dnb.learn.inputs import choose_counters
+from dnb.names import text_of
 from dnb.options import TrainOptions
 
 DECILES = np.linspace(0, 1, 11)
