@@ -11,14 +11,14 @@ if TYPE_CHECKING:
     from dnb.api.model import Model, load
     from dnb.engines.dask.clusters import local_cluster
     from dnb.estimator import BayesClassifier
-    from dnb.scoring.score import ScoreSummary
+    from dnb.scoring import ScoreSummary
 
 _MODULES = {
     **dict.fromkeys(["Evaluation", "cross_validate", "evaluate", "explain", "ingest", "score", "train"], "api.jobs"),
     **dict.fromkeys(["Model", "load"], "api.model"),
     "BayesClassifier": "estimator",
     "DnbError": "errors",
-    "ScoreSummary": "scoring.score",
+    "ScoreSummary": "scoring",
     "local_cluster": "engines.dask.clusters",
 }
 __all__ = sorted(_MODULES)

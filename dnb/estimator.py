@@ -50,7 +50,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Count more rows, and return the classifier. The first rows with two classes fix the bins, edges and weights."""
+        """Count more rows, and return the classifier. The first with two classes fix the bins, edges and weights."""
         y, first = _labels(y), not hasattr(self, "classes_")
         if first:
             self.classes_, self._waiting = np.unique(y.distinct if classes is None else classes), []
@@ -58,9 +58,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
             raise DnbError(f"`classes` is not the same as on the first call: {listing(self.classes_.tolist())}.")
         rows = self._rows(X, y, sample_weight, reset=first)
         if hasattr(self, "model_"):
-            self._keep(
-                Model(replace(self._counted, facts=replace(self._counted.facts, target=self._target))).update(rows)
-            )
+            weighted = replace(self._counted, facts=replace(self._counted.facts, target=self._target))
+            self._keep(Model(weighted).update(rows))
             return self
         self._waiting.append(rows)
         if len((rows := pa.concat_tables(self._waiting, promote_options="permissive"))[self._target.name].unique()) > 1:
@@ -69,7 +68,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """The probabilities (row, class) of X. They are an array whatever X is, since scikit-learn's scorers index them."""
+        """The probabilities (row, class) of X. They are always an array, since scikit-learn's scorers index them."""
         check_is_fitted(self, "model_")
         known = self.model_.predict_proba(self._table(X, reset=False))
         probabilities = np.zeros((len(known), len(self.classes_)))
@@ -94,9 +93,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return tags
 
     def _train(self, rows: pa.Table) -> Model:
-        options = {
-            name: value for name, value in given(self).items() if name not in ("threshold", "costs", "class_prior")
-        }
+        options = {name: one for name, one in given(self).items() if name not in ("threshold", "costs", "class_prior")}
         label, weight = self._target.columns
         for name, about in schema(BayesClassifier).items():
             if about.metavar == "COL" and name in options:

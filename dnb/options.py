@@ -52,18 +52,14 @@ Costs = Annotated[
     Mapping[Any, Mapping[Any, float]] | Sequence[Sequence[float]] | None,
     Option("Predict the class of least expected cost. A mistake that is not named costs 1."),
 ]
-Prior = Annotated[
-    Mapping[Any, float] | Sequence[float] | None, Option("Each class's share, in place of that in training.")
-]
+Prior = Annotated[Mapping[Any, float] | Sequence[float] | None, Option("Each class's share (as in training).")]
 
 
 @dataclass(kw_only=True, eq=False)
 class ModelOptions:
     """Which columns a model learns from, and how."""
 
-    k: Annotated[
-        int | None, Option(f"The most parents of a column ({DEFAULT_K}).", "N", limits=_K, structures=["kdb"])
-    ] = None
+    k: Annotated[int | None, Option("The most parents of a column (2).", "N", limits=_K, structures=["kdb"])] = None
     alpha: Annotated[
         float | None, Option("Added to every count (1).", "A", limits=(0, inf), structures=STRUCTURES[1:])
     ] = None
@@ -134,9 +130,7 @@ class PeriodOptions:
 class EngineOptions:
     """Where a job runs."""
 
-    engine: Annotated[
-        str | None, Option("What runs the job (Dask, but for Spark's data).", choices=["dask", "spark"])
-    ] = None
+    engine: Annotated[str | None, Option("What runs the job (as the data suggests).", choices=["dask", "spark"])] = None
     cluster: Annotated[Any, Option("A Dask or Spark address, client or session (this machine).", "ADDRESS")] = None
 
 

@@ -7,37 +7,16 @@ from functools import partial, wraps
 from inspect import cleandoc, signature
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar, get_args
 
+from dnb import options
 from dnb.errors import listing
-from dnb.options import (
-    STRUCTURES,
-    Costs,
-    DecisionOptions,
-    EngineOptions,
-    Location,
-    ModelOptions,
-    Names,
-    Option,
-    PeriodOptions,
-    Prior,
-    RoleOptions,
-    ScoreOptions,
-    TextOptions,
-    Threshold,
-    TrainOptions,
-    UnseenOptions,
-    WeightOptions,
-    checked,
-    schema,
-)
+from dnb.options import STRUCTURES, Costs, Location, Names, Option, Prior, Threshold, checked, schema
 
 _Parameters = ParamSpec("_Parameters")
 _Arguments = TypeVar("_Arguments")
 _Result = TypeVar("_Result")
 _Self = TypeVar("_Self")
 
-Data = Annotated[
-    Any, Option("A path, glob or URL of Parquet, CSV or JSON Lines; or a pandas, Polars, Arrow, Dask or Spark table.")
-]
+Data = Annotated[Any, Option("A path or URL of Parquet or text; or a pandas, Polars, Arrow, Dask or Spark table.")]
 ModelOrPath = Annotated[Any, Option("A `Model`, or where `dnb.load` finds one.")]
 Between = Annotated[
     Sequence[Any] | None,
@@ -46,7 +25,7 @@ Between = Annotated[
 
 
 @dataclass(eq=False)
-class Rows(TextOptions):
+class Rows(options.TextOptions):
     """The arguments of a method that reads rows."""
 
     data: Data
@@ -60,12 +39,12 @@ class Compare(Rows):
 
 
 @dataclass(eq=False)
-class Job(EngineOptions, PeriodOptions, Rows):
+class Job(options.EngineOptions, options.PeriodOptions, Rows):
     """The arguments of `Model.update`, and of every job that makes passes over rows."""
 
 
 @dataclass(eq=False)
-class Train(TrainOptions, Job):
+class Train(options.TrainOptions, Job):
     """The arguments of `train`."""
 
 
@@ -75,7 +54,7 @@ class _OfModel:
 
 
 @dataclass(eq=False)
-class Score(DecisionOptions, ScoreOptions, Job, _OfModel):
+class Score(options.DecisionOptions, options.ScoreOptions, Job, _OfModel):
     """The arguments of `score`."""
 
     out: Annotated[Location | None, Option("The folder to write Parquet into.", "DIR")] = None
@@ -83,14 +62,14 @@ class Score(DecisionOptions, ScoreOptions, Job, _OfModel):
 
 
 @dataclass(kw_only=True, eq=False)
-class Evaluate(DecisionOptions, UnseenOptions, WeightOptions, Job, _OfModel):
+class Evaluate(options.DecisionOptions, options.UnseenOptions, options.WeightOptions, Job, _OfModel):
     """The arguments of `evaluate`."""
 
     report: Annotated[Location | None, Option("Also write a report to this HTML file.", "FILE.html")] = None
 
 
 @dataclass(eq=False)
-class CrossValidate(DecisionOptions, RoleOptions, WeightOptions, ModelOptions, Job):
+class CrossValidate(options.DecisionOptions, options.RoleOptions, options.WeightOptions, options.ModelOptions, Job):
     """The arguments of `cross_validate`."""
 
     target: Annotated[str | None, Option("The column to predict, unless a model names it.", "COL")] = None
@@ -109,7 +88,7 @@ class Explain(Rows, _OfModel):
 
 
 @dataclass(eq=False)
-class Ingest(EngineOptions, TextOptions):
+class Ingest(options.EngineOptions, options.TextOptions):
     """The arguments of `ingest`."""
 
     source: Annotated[Location, Option("A path, glob or URL of Parquet, CSV or JSON Lines.")]
@@ -174,7 +153,5 @@ def with_parameters_documented(docstring: str | None, arguments: Any) -> str:
     """A docstring with an `Args` section, made from the schema, in front of its `Returns` or `Attributes`."""
     about = schema(arguments)
     choices = {name: f" One of {listing(one.choices)}." if one.choices else "" for name, one in about.items()}
-    lines = "".join(
-        f"    {name}: {about[name].description}{choices[name]}\n" for name in signature(arguments).parameters
-    )
+    lines = "".join(f"    {one}: {about[one].description}{choices[one]}\n" for one in signature(arguments).parameters)
     return re.sub(r"(?m)^(?=Returns:|Attributes:)", lambda _: f"Args:\n{lines}\n", cleandoc(docstring or ""), count=1)

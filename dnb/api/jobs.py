@@ -22,7 +22,7 @@ from dnb.learn.train import train_model
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import DecisionOptions, Location, TextOptions, TrainOptions, checked, given, picked, schema
-from dnb.scoring.score import lazy_scores, write_scores
+from dnb.scoring import lazy_scores, write_scores
 
 
 class Evaluation(dict[str, Any]):

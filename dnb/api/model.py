@@ -22,14 +22,14 @@ from dnb.io.models import save_model
 from dnb.io.opening import open_to_predict
 from dnb.jit import Floats, Integers
 from dnb.model.decision import class_index
-from dnb.model.encoders.encoder import RecordEncoder
+from dnb.model.encoders import RecordEncoder
 from dnb.model.explanations.dependence import Explainer, NaiveComparison
 from dnb.model.explanations.describe import describe
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import DecisionOptions, Location, picked
 from dnb.pipeline.registry import open_model
-from dnb.scoring.predict import collect, lazy_answers
+from dnb.scoring import collect, lazy_answers
 
 
 class Model:

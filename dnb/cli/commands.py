@@ -111,9 +111,8 @@ def ingest(**options: Any) -> None:
     from dnb.io.storage.locations import shown
 
     manifest = terminal.run_job(dnb.ingest, options)
-    terminal.show(
-        f"Checked {manifest['rows']:,} rows in {len(manifest['files']):,} files. Wrote {shown(options['dest'])}"
-    )
+    rows, files = manifest["rows"], len(manifest["files"])
+    terminal.show(f"Checked {rows:,} rows in {files:,} files. Wrote {shown(options['dest'])}")
 
 
 def _write_model(job: Callable[..., Any], out: str, options: dict[str, Any]) -> None:

@@ -59,9 +59,7 @@ def history(registry: str, as_json: bool) -> None:
     if as_json:
         listed = [_as_json(entry, entries[-1]) for entry in entries]
         return print(json.dumps(listed, indent=2, default=str))
-    rows = [
-        (entry.time[:16].replace("T", " "), entry.version, entry.action, entry.reason) for entry in reversed(entries)
-    ]
+    rows = [(one.time[:16].replace("T", " "), one.version, one.action, one.reason) for one in reversed(entries)]
     table = terminal.table(["time (UTC)", "version", "action", "reason"], rows, 30, labels=4)
     return terminal.show(_state(entries[-1]), table)
 
@@ -144,10 +142,8 @@ def _as_json(entry: "Entry", head: "Entry") -> dict[str, object]:
     shown = ("number", "time", "action", "version", "reason", "metrics", "current", "pinned")
     hashes = {version.number: version.model_version for version in entry.stored}
     stored = any(version.number == entry.version for version in head.stored)
-    return {name: getattr(entry, name) for name in shown} | {
-        "model_version": hashes.get(entry.version or 0),
-        "stored": stored,
-    }
+    found = {name: getattr(entry, name) for name in shown}
+    return found | {"model_version": hashes.get(entry.version or 0), "stored": stored}
 
 
 COMMANDS = (init, run, schedule, history, rollback, resume, demo)

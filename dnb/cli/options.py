@@ -56,9 +56,7 @@ def _flags(name: str) -> str:
 
 
 def _option(name: str, about: Option, required: bool) -> _Decorator:
-    settings: dict[str, Any] = (
-        {"metavar": about.metavar, "required": True} if required else {"metavar": about.metavar, "default": None}
-    )
+    settings: dict[str, Any] = {"metavar": about.metavar, **({"required": True} if required else {"default": None})}
     if about.choices or about.type in (int, float):
         settings["type"] = click.Choice(about.choices) if about.choices else about.type
     settings |= {"is_flag": True} if about.type is bool else {"multiple": about.type == Names} | _TUPLES.get(name, {})

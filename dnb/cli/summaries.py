@@ -1,5 +1,6 @@
 """What each command says when it is done."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import exp
 from statistics import pstdev
@@ -29,15 +30,9 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
         yield f"Column {name!r} alone gives the label away. Is it known when you predict?"
     shares = zip(description["classes"], description["class_counts"], strict=True)
     yield table(["class", "share"], [(label, f"{count / total:.2%}") for label, count in shares], _MOST_CLASSES)
-    yield table(
-        ["column", "read as", "missing", "information (nats)", "effect"],
-        [
-            (one["name"], _coding(one), f"{one['missing']:.1%}", one["mutual_information"], one["effect"])
-            for one in columns
-        ],
-        most,
-        labels=2,
-    )
+    headings = ["column", "read as", "missing", "information (nats)", "effect"]
+    read = [(c["name"], _coding(c), f"{c['missing']:.1%}", c["mutual_information"], c["effect"]) for c in columns]
+    yield table(headings, read, most, labels=2)
     if edges:
         rows = [(edge["parent"], edge["child"], edge["cmi"], edge["effect"]) for edge in edges]
         yield table(["parent", "child", "CMI (nats)", "effect"], rows, most, labels=2)
@@ -79,9 +74,7 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
         ],
         _MOST_CLASSES,
     )
-    lines = [
-        (one["threshold"], f"{one['flagged']:.1%}", one["precision"], one["recall"]) for one in result["by_threshold"]
-    ]
+    lines = [(at["threshold"], f"{at['flagged']:.1%}", at["precision"], at["recall"]) for at in result["by_threshold"]]
     if lines:
         yield table(["threshold", "flagged", "precision", "recall"], [line for line in lines if line[0] in _THRESHOLDS])
     if analysis := result.get("dependence"):
@@ -95,9 +88,7 @@ def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
     yield from _left_out(first)
     columns = [*results.values(), first["baseline"]]
     rows = [(title, *(result[name] for result in columns)) for name, title in METRIC_TITLES.items()]
-    rows.append(
-        ("log loss, spread over folds", *(pstdev(result["fold_log_loss"]) for result in results.values()), None)
-    )
+    rows.append(("log loss, spread over folds", *(pstdev(one["fold_log_loss"]) for one in results.values()), None))
     yield table(["metric", *results, "majority baseline"], rows)
 
 
@@ -126,9 +117,7 @@ def _coding(column: Mapping[str, Any]) -> str:
         return f"{column['values']:,} words"
     if column["kind"] == "numeric":
         return f"{len(column['cuts']) + 1} bin{'s' if column['cuts'] else ''}"
-    return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + (
-        ", the rest pooled" if column["pooled"] else ""
-    )
+    return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + ", the rest pooled" * bool(column["pooled"])
 
 
 def _left_out(figures: Mapping[str, Any]) -> Iterator[str]:
@@ -144,34 +133,27 @@ def _absent(absent: Mapping[str, int]) -> Iterator[str]:
 
 
 def _unseen(unseen: Mapping[str, int], rows: int) -> Iterator[str]:
-    shares = [
-        f"{name!r} in {count:,} ({count / rows:.1%})"
-        for name, count in sorted(unseen.items(), key=lambda item: -item[1])
-    ]
+    shares = [f"{name!r} in {count:,} ({count / rows:.1%})" for name, count in Counter(unseen).most_common()]
     if shares:
         yield f"Rows with a value that training never saw, which counts as no evidence: {', '.join(shares[:8])}."
 
 
 def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
-    """One row's explanation: naive Bayes's sum, the dependence factor's, and their total. Small lines are shown as one."""
+    """One row's explanation: the sums of naive Bayes and of the dependence factor. Small lines are shown as one."""
     plus, minus = text_of(result["plus"]), text_of(result["minus"])
     chance = result["probabilities"][text_of(result["prediction"])]
     yield f"Row {result['row']:,} is predicted {result['prediction']!r}, with probability {chance:.4f}."
     yield f"Figures are log-odds of {plus!r} against {minus!r}: those above 0 speak for {plus!r}."
 
     def of_kind(kind: str) -> list[Mapping[str, Any]]:
-        return sorted(
-            (line for line in result["lines"] if line["kind"] == kind), key=lambda line: -abs(line["log_odds"])
-        )
+        return sorted((one for one in result["lines"] if one["kind"] == kind), key=lambda one: -abs(one["log_odds"]))
 
     naive = [("prior", "", of_kind("prior")[0]["log_odds"])]
     naive += _shortened([(line["column"], line["value"], line["log_odds"]) for line in of_kind("naive")])
     yield table(["naive evidence", "value", "log-odds"], [*naive, ("log f_nb", "", result["log_f_nb"])], labels=2)
 
     keys = ("given", "dd_plus", "dd_minus", "ddr", "weight", "log_odds")
-    factor = _shortened(
-        [(f"{line['column']}: {line['value']}", *(line[key] for key in keys)) for line in of_kind("dependence")]
-    )
+    factor = _shortened([(f"{one['column']}: {one['value']}", *map(one.get, keys)) for one in of_kind("dependence")])
     if reweighting := of_kind("reweighting"):
         factor.append(("reweighting of the naive evidence", *[""] * 5, sum(line["log_odds"] for line in reweighting)))
     if factor:

@@ -65,13 +65,8 @@ def show_json(values: Mapping[str, Any]) -> None:
 def _bar(title: str, rows: int | None) -> Iterator[Advance]:
     from rich import console, progress
 
-    columns = (
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeElapsedColumn(),
-    )
+    name = progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False)
+    columns = *name, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=rows)
         yield lambda more: bar.advance(task, more)

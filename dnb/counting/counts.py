@@ -89,9 +89,8 @@ class Counts:
         parts, tables = [part._recoded(labels, vocabularies, views) for part in parts], {}
         for axes in self.tables:
             cells, counts = zip(*((part.tables[axes].cells, part.tables[axes].counts) for part in parts), strict=True)
-            tables[axes] = ContingencyTable.summed(
-                parts[0].tables[axes].shape, np.concatenate(cells), np.vstack(counts)
-            )
+            shape = parts[0].tables[axes].shape
+            tables[axes] = ContingencyTable.summed(shape, np.concatenate(cells), np.vstack(counts))
         check_size(sum(table.counts.size for table in tables.values()))
         columns = {at: reduce(np.add, (part.columns[at] for part in parts)) for at in self.columns}
         return Counts(classes, vocabularies, columns, views, tables)
@@ -107,10 +106,8 @@ class Counts:
         used, tables = {at for axes in self.tables for at in axes}, {}
         recodes = {at: _recode(self.views[at], views[at], moves) for at in used}
         for axes, table in self.tables.items():
-            shape, counts = (
-                tuple(views[at].size + 1 for at in axes),
-                relabelled(table.counts, self.classes.labels, labels),
-            )
+            shape = tuple(views[at].size + 1 for at in axes)
+            counts = relabelled(table.counts, self.classes.labels, labels)
             tables[axes] = ContingencyTable(shape, table.renumbered([recodes[at] for at in axes], shape), counts)
         return Counts(self.classes, vocabularies, columns, views, tables)
 
@@ -175,12 +172,10 @@ def counts_from_bytes(content: bytes) -> Counts:
     classes = ClassCounts(labels, counts(len(labels)), *index["rows"])
     columns = {column: counts(size, len(labels)) for column, size in index["columns"]}
     views = [View(column, integers(length), size, others) for column, size, others, length in index["views"]]
-    tables = {
-        tuple(axes): ContingencyTable(
-            tuple(views[at].size + 1 for at in axes), integers(size), counts(size, len(labels))
-        )
-        for axes, size in index["tables"]
-    }
+    tables = {}
+    for axes, size in index["tables"]:
+        shape = tuple(views[at].size + 1 for at in axes)
+        tables[tuple(axes)] = ContingencyTable(shape, integers(size), counts(size, len(labels)))
     return Counts(classes, {int(column): values for column, values in arrays.items()}, columns, views, tables)
 
 

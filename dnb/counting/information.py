@@ -71,8 +71,7 @@ def _gains(counts: Floats, shapes: Integers, offsets: Integers) -> Floats:
                 count = counts[label, start + cell]
                 if count > 0:  # The shrunk share with one row left out, against the naive one.
                     expected = naive[label] / total
-                    share = (max(count - 1, 0.0) + _PSEUDO_ROWS * classes * expected) / (
-                        max(rows - 1, 0.0) + _PSEUDO_ROWS * classes
-                    )
+                    pseudo = _PSEUDO_ROWS * classes
+                    share = (max(count - 1, 0.0) + pseudo * expected) / (max(rows - 1, 0.0) + pseudo)
                     result[pair] += count * np.log(share / expected)
     return result

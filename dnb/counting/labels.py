@@ -19,7 +19,7 @@ MAX_CLASSES = 1_000
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """For some rows, each one's class as a code below `class_count`, and its weight (None: all 1)."""
+    """The class of each of some rows, as a code below `class_count`, and its weight. None means all weigh 1."""
 
     labels: Integers
     weights: Floats | None
@@ -77,9 +77,8 @@ class ClassCounts:
 
     def plus(self, rows: "LabelledRows") -> "ClassCounts":
         """These counts with more rows added."""
-        more = ClassCounts(
-            rows.classes, rows.outcomes.totals(), len(rows.outcomes.labels), rows.unlabelled, rows.weightless
-        )
+        counted = len(rows.outcomes.labels)
+        more = ClassCounts(rows.classes, rows.outcomes.totals(), counted, rows.unlabelled, rows.weightless)
         return self.merged([self, more], rows.classes)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
@@ -210,9 +211,7 @@ def _count_packs(
 
 
 @kernel
-def _sum_out(
-    margin: np.ndarray, size_a: int, digits_b: Integers, size_b: int, out: Floats, step_a: int, step_b: int
-) -> None:
+def _sum_out(margin: Any, size_a: int, digits_b: Integers, size_b: int, out: Floats, step_a: int, step_b: int) -> None:
     """Add a table (code of a, pack of b) to the table of a and b, whichever way round that lies."""
     for a in range(size_a):
         for j in range(len(digits_b)):

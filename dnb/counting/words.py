@@ -36,7 +36,7 @@ class Bag(NamedTuple):
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
     def take(self, rows: slice | Integers) -> "Bag":
-        """Some of the rows."""
+        """The bag of some of the rows."""
         firsts, sizes = self.starts[:-1][rows], np.diff(self.starts)[rows]
         starts = np.append(0, np.cumsum(sizes))
         return Bag(starts, self.codes[np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])])
@@ -81,9 +81,7 @@ def looks_like_prose(values: pa.Array) -> bool:
 @cache
 def _kinds() -> Integers:
     characters = list(map(chr, range(_CHARACTERS)))
-    kinds = np.array(
-        [one.isalnum() or one == "_" or unicodedata.category(one)[0] == "M" for one in characters], np.uint8
-    )
+    kinds = np.array([c.isalnum() or c == "_" or unicodedata.category(c)[0] == "M" for c in characters], np.uint8)
     for run in re.finditer("[\u3041-\u30fa\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U000323af]+", "".join(characters)):
         kinds[run.start() : run.end()] = _ALONE
     kinds[0xFE00:0xFE10] = _BETWEEN  # These marks style an emoji.

@@ -62,9 +62,8 @@ def epoch_seconds(column: pa.Array, name: str) -> Floats:
         positions, values = indexed(column)
         return np.append(epoch_seconds(_parsed_times(values, name), name), np.nan)[positions]
     if pa.types.is_time(column.type) or pa.types.is_duration(column.type):
-        return (
-            numbers(column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())) / _TICKS[column.type.unit]
-        )
+        ticks = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
+        return numbers(ticks) / _TICKS[column.type.unit]
     if not (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
         with same_kind(name):
             return numbers(column)
@@ -81,9 +80,7 @@ def _parsed_times(values: pa.Array, name: str) -> pa.Array:
     try:
         return whole_dates.cast(pa.timestamp("us", "UTC" if zoned else None))
     except pa.ArrowInvalid as error:
-        raise DnbError(
-            f"The time column {name!r} holds text that is not a date ({error}). Write dates as 2013-01-31."
-        ) from error
+        raise DnbError(f"Column {name!r} holds text that is not a date ({error}). Write it as 2013-01-31.") from error
 
 
 def positions_in(known: pa.Array, values: pa.Array, absent: int) -> Integers:

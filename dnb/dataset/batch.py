@@ -88,9 +88,8 @@ class Batch:
         if rows == slice(0, self.rows):
             return self
         selected = None if self.selected is None else self.selected[rows]
-        return Batch(
-            {name: cells[rows] for name, cells in self.columns.items()}, ranges, self.position + start, selected
-        )
+        columns = {name: cells[rows] for name, cells in self.columns.items()}
+        return Batch(columns, ranges, self.position + start, selected)
 
 
 def runs_of(items: Iterable[_Item], size: Callable[[_Item], float], limit: float) -> Iterator[list[_Item]]:

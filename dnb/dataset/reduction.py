@@ -82,9 +82,7 @@ def by_partition(
     return Reduction(fold, combine, lambda parts: {name: reduction.finalise(part) for name, part in parts.items()})
 
 
-def _combined_by_key(
-    combine: Callable[[Sequence[Partial]], Partial], partials: Sequence[dict[Any, Partial]]
-) -> dict[Any, Partial]:
+def _combined_by_key(combine: Callable[..., Partial], partials: Sequence[dict[Any, Partial]]) -> dict[Any, Partial]:
     """The `combine` of a reduction whose partials are dicts of another's."""
     parts: dict[Any, list[Partial]] = {}
     for key, part in (item for one in partials for item in one.items()):

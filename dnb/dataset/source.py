@@ -59,9 +59,7 @@ class Source(ABC):
         scan = self._scan(dict.fromkeys(spellings.values()))
         if list(spellings) == list(spellings.values()):
             return scan
-        return mapped(
-            scan, lambda batch: replace(batch, columns={to: batch.columns[of] for to, of in spellings.items()})
-        )
+        return mapped(scan, lambda one: replace(one, columns={to: one.columns[of] for to, of in spellings.items()}))
 
     @abstractmethod
     def _type_of(self, column: str) -> pa.DataType: ...

@@ -120,11 +120,8 @@ def _number(base: int, starts: Integers, ends: Integers, validity: int, most: in
         number = slots[slot]
         while number:
             differs = (known[number, _FIRST] ^ first) | (known[number, _SECOND] ^ second)
-            differs, other, at = (
-                differs | (known[number, _SIZE] ^ np.uint64(size)),
-                np.int64(known[number, _ADDRESS]),
-                16,
-            )
+            differs |= known[number, _SIZE] ^ np.uint64(size)
+            other, at = np.int64(known[number, _ADDRESS]), 16
             while at < size and not differs:
                 differs, at = _word_at(address + min(at, size - 8)) ^ _word_at(other + min(at, size - 8)), at + 8
             if not differs:

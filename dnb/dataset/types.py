@@ -139,9 +139,8 @@ class AgreedSchema:
         for one in schema:
             so_far = self.types.get(one.name, pa.null())
             if (common := common_type(so_far, value_type(one))) is None:
-                problem = (
-                    f"Column {one.name!r} is {value_type(one)} in {place}, but {so_far} in {self._origins[one.name]}"
-                )
+                origin = self._origins[one.name]
+                problem = f"Column {one.name!r} is {value_type(one)} in {place}, but {so_far} in {origin}"
                 raise BadFileError(file, problem, f"Store it in one type, or name it in {option('ignore')}.")
             if common != so_far or one.name not in self.types:
                 widened[one.name] = common

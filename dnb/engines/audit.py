@@ -50,7 +50,7 @@ def audit_result(scan: FrameScan, outcome: tuple[Result, Sums]) -> Result:
 
 
 def _sums(batch: Batch) -> Sums:
-    """One for each column, and one of whole rows, which sees values that only change places."""
+    """A sum of hashes for each column, and one for whole rows, which sees values that only change places."""
     sums, whole, names = {_ROWS: batch.rows}, np.zeros(batch.rows, np.uint64), sorted(batch.columns)
     for name in names:
         hashes = _hashes(batch.columns[name])

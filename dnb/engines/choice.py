@@ -66,9 +66,7 @@ class ChosenEngine(Engine):
         of_frame = None if frame is None else "dask" if nw.is_dask_dataframe(frame) else "spark"
         of_cluster = None if cluster is None or address else "spark" if hasattr(cluster, "createDataFrame") else "dask"
         if len(names := {self._name, of_frame, of_cluster} - {None}) > 1:
-            raise DnbError(
-                f"Dask and Spark do not mix. The DataFrame, {option('engine')} and {option('cluster')} must be of one kind."
-            )
+            raise DnbError(f"Dask and Spark do not mix. Match {option('engine')}, {option('cluster')} and the data.")
         if of_frame == "spark":
             if address:
                 raise DnbError(f"A Spark DataFrame is computed by its own session. Leave out {option('cluster')}.")

@@ -38,11 +38,8 @@ def cross_validate_models(
     combine, columns = count_columns(target, counters).combine, [input_.column for input_ in counters]
     starts: dict[Any, Any] = {(fold, ""): partial(ColumnStatsCounter, target, counters) for fold in range(split.count)}
     scan = source.scan([*columns, *target.columns, *split.columns])
-    parts = list(
-        engine.reduce(
-            scan, accumulating_each(starts, combine, partial(_folds, split, starts)), "Counting values"
-        ).values()
-    )
+    counting = accumulating_each(starts, combine, partial(_folds, split, starts))
+    parts = list(engine.reduce(scan, counting, "Counting values").values())
     whole = combine(parts).classes
     check_classes(whole, options, source.name)
     evaluator = Evaluator(source, target, whole.labels, positive := positive_class(whole, options.positive))
@@ -51,9 +48,7 @@ def cross_validate_models(
         used = range(held_out) if options.time else set(range(split.count)) - {held_out}
         stats = combine([parts[part] for part in used])
         if len(stats.classes.labels) < 2:
-            raise DnbError(
-                f"A fold of {source.name} leaves under two classes to train on. Use fewer folds or more rows."
-            )
+            raise DnbError(f"A fold of {source.name} leaves under two classes to train on. Use fewer folds.")
         # The whole has passed the checks on the target, which a fold of it might not.
         has_positive = positive is not None and len(stats.classes.labels) == len(whole.labels)
         named = whole.labels[positive].as_py() if has_positive else None
@@ -63,16 +58,12 @@ def cross_validate_models(
 
     measured: dict[tuple[int, str], Measurements] = {}
     for first in range(bool(options.time), split.count, _FOLDS_AT_ONCE):
-        models = {
-            key: one
-            for fold in range(split.count)[first : first + _FOLDS_AT_ONCE]
-            for key, one in trained(fold).items()
-        }
+        some = range(split.count)[first : first + _FOLDS_AT_ONCE]
+        models = {key: model for fold in some for key, model in trained(fold).items()}
         scan = source.scan([*evaluator.columns(list(models.values())), *split.columns])
         starts = {key: evaluator.starter(model) for key, model in models.items()}
-        measured |= engine.reduce(
-            scan, accumulating_each(starts, Measurements.merged, partial(_folds, split, starts)), "Evaluating"
-        )
+        measuring = accumulating_each(starts, Measurements.merged, partial(_folds, split, starts))
+        measured |= engine.reduce(scan, measuring, "Evaluating")
 
     results, left_out = {}, Counter(unlabelled=whole.unlabelled, weightless=whole.weightless)
     for structure in (candidate.structure for candidate in candidates):
@@ -94,9 +85,8 @@ def _split(source: Source, options: TrainOptions, folds: int, engine: Engine) ->
     starts = times.low[even_cuts(times, folds + 1)]
     if not len(starts):
         raise DnbError(f"Column {options.time!r} has too few values to hold some out. Leave out {option('time')}.")
-    return Split.by_time(
-        options.time, starts
-    ), f"{len(starts)} periods of {options.time!r}, each predicted from those before,"
+    how = f"{len(starts)} periods of {options.time!r}, each predicted from those before,"
+    return Split.by_time(options.time, starts), how
 
 
 def _folds(split: Split, keys: Iterable[tuple[int, str]], batch: Batch) -> dict[tuple[int, str], Batch]:

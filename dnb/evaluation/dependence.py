@@ -11,12 +11,12 @@ from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Outcomes
 from dnb.counting.views import Codes
 from dnb.evaluation.drift import shares_of, total_variation
-from dnb.evaluation.sums import row_losses
+from dnb.evaluation.metrics import row_losses
 from dnb.jit import Floats, fast_kernel
 from dnb.model.explanations.dependence import NaiveComparison
 from dnb.model.explanations.describe import table_cmi
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.predictor import posteriors
+from dnb.model.predictor import posteriors
 from dnb.model.terms import Term
 
 _MOST_ROWS = 1 << 17
@@ -99,12 +99,9 @@ def dependence_figures(model: FittedModel, sums: DependenceSums | None) -> dict[
         return {"dependence": None, "drift": {}}
     watched = _watched(model)
     by_view = np.split(sums.codes, np.cumsum([model.views[at].size + 1 for at in watched], dtype=np.int64))
-    drift = {
-        model.encoders[at].name: float(
-            total_variation(shares_of(seen), shares_of(model.counts.of_view(at).sum(axis=1)))
-        )
-        for at, seen in zip(watched, by_view, strict=False)
-    }
+    trained = (shares_of(model.counts.of_view(at).sum(axis=1)) for at in watched)
+    distances = map(total_variation, map(shares_of, by_view[:-1]), trained)
+    drift = {model.encoders[at].name: float(distance) for at, distance in zip(watched, distances, strict=True)}
     return {"dependence": None if model.facts.structure == "nb" else _analysis(model, sums), "drift": drift}
 
 
@@ -146,16 +143,14 @@ def _interactions(model: FittedModel) -> list[list[Term]]:
 
 
 def _watched(model: FittedModel) -> list[int]:
-    return [
-        at for at, one in enumerate(model.encoders) if not one.is_text and model.views[at].size <= _MOST_DRIFT_VALUES
-    ]
+    return [at for at in model.counts.columns if at not in model.texts and model.views[at].size <= _MOST_DRIFT_VALUES]
 
 
 @fast_kernel
 def _add_interactions(
     local: Floats, log_f_b: Floats, weights: Floats, by_interaction: Floats, net: Floats, gross: Floats
 ) -> None:
-    """Sum each interaction's log ddr (interaction, row) both ways: over the rows into `by_interaction`, and over the interactions."""
+    """Sum log ddr (interaction, row) both ways: over the rows, and over the interactions."""
     for interaction in range(len(local)):
         size = decided = 0.0
         for row, term in enumerate(local[interaction]):

@@ -15,13 +15,12 @@ from dnb.dataset.reduction import Accumulator, Engine, accumulating_each
 from dnb.dataset.source import Source
 from dnb.errors import DnbError, listing
 from dnb.evaluation.dependence import DependenceAnalysis, DependenceSums, dependence_figures
-from dnb.evaluation.metrics import Figures, metrics
+from dnb.evaluation.metrics import Figures, MetricSums, metrics, row_losses
 from dnb.evaluation.splits import Split
-from dnb.evaluation.sums import MetricSums, row_losses
 from dnb.jit import Floats, Integers
 from dnb.learn.inputs import check_target
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.predictor import Predictor
+from dnb.model.predictor import Predictor
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,16 +68,8 @@ class Evaluator:
     def starter(self, model: FittedModel, analyse: bool = False) -> Callable[[], Accumulator[Measurements]]:
         """A function that starts measuring a model on a worker. With `analyse`, its dependence is analysed too."""
         analysis = DependenceAnalysis(model, self.source.rows) if analyse else None
-        return partial(
-            _Measuring,
-            model.predictor,
-            model.counts.classes.shares,
-            analysis,
-            self.target,
-            self.classes,
-            self.positive,
-            self.parts,
-        )
+        against = self.target, self.classes, self.positive, self.parts
+        return partial(_Measuring, model.predictor, model.counts.classes.shares, analysis, *against)
 
     def run(self, models: Sequence[FittedModel], engine: Engine, analyse: bool) -> list[Measurements]:
         """Measure some models in one pass. With `analyse`, the first one's dependence is analysed too."""

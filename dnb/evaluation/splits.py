@@ -65,6 +65,5 @@ def labelled_times(source: Source, target: Target, time: str, engine: Engine) ->
             parts = _TIMES.add(parts, times, rows.outcomes.without_classes())
         return _TIMES.merge(parts)
 
-    return engine.reduce(
-        source.scan([time, *target.columns]), Reduction(fold, _TIMES.merge, unchanged), "Reading times"
-    )
+    reduction = Reduction(fold, _TIMES.merge, unchanged)
+    return engine.reduce(source.scan([time, *target.columns]), reduction, "Reading times")

@@ -18,7 +18,7 @@ from dnb.counting.views import View
 from dnb.dataset.inputs import PART_VALUES, Input
 from dnb.errors import DnbError, listing, option, suggestion
 from dnb.model.decision import Decider
-from dnb.model.encoders.codings import Bins
+from dnb.model.encoders import Bins
 from dnb.model.fitted import FittedModel
 from dnb.model.score_columns import check_names, probability_columns
 from dnb.model.terms import Lookup
@@ -82,9 +82,8 @@ def to_sql(model: FittedModel, table: str, dialect: str, keep: Sequence[str]) ->
     query, source = exp.Select(), exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
     for step, expressions in steps.items():
         named = (one.as_(own(step, at).name, copy=False) for at, one in expressions.items())
-        query.with_(
-            f"{prefix}_{step}", exp.Select(expressions=[exp.Star(), *named]).from_(source, copy=False), copy=False
-        )
+        select = exp.Select(expressions=[exp.Star(), *named]).from_(source, copy=False)
+        query.with_(f"{prefix}_{step}", select, copy=False)
         source = exp.table_(f"{prefix}_{step}")
     for star in (one for one in kept if isinstance(one, exp.Star)):
         star.set("except_", [own(step, at) for step, expressions in steps.items() for at in expressions])
@@ -105,14 +104,10 @@ def _check_expressible(model: FittedModel, lookups: Sequence[Lookup]) -> None:
     spellings: dict[str, str] = {}
     for name in model.column_types:
         if spellings.setdefault(name.lower(), name) != name:
-            raise DnbError(
-                f"SQL takes the columns {spellings[name.lower()]!r} and {name!r} for one. Rename one of them."
-            )
+            raise DnbError(f"SQL takes the columns {spellings[name.lower()]!r} and {name!r} for one. Rename either.")
     for encoder in (model.encoder_of(term.views[-1]) for term in model.terms):
         if encoder.is_text:
-            raise DnbError(
-                f"SQL cannot split column {encoder.name!r} into words as dnb does. {_train_without(encoder.name)}"
-            )
+            raise DnbError(f"SQL cannot split column {encoder.name!r} into words. {_train_without(encoder.name)}")
     if (size := sum(np.count_nonzero(one.scores[:, 1:] != one.scores[:, :1]) for one in lookups)) > MAX_SCORES:
         largest = listing(model.encoder_of(view).name for view in max(lookups, key=lambda one: one.scores.size).views)
         raise DnbError(
@@ -205,10 +200,8 @@ def _prediction(own: Own, model: FittedModel, chances: list[Sql]) -> Sql:
     decider, labels = Decider(model.decision, model.classes), model.classes.to_pylist()
     merits, first = {label: own("score", label) for label in range(len(labels))}, []
     if decider.costs is not None:
-        merits = {
-            at: _sum([own("odds", a) * _number(-cost) for a, cost in enumerate(costs)])
-            for at, costs in enumerate(decider.costs.T)
-        }
+        savings = ([own("odds", at) * _number(-cost) for at, cost in enumerate(costs)] for costs in decider.costs.T)
+        merits = dict(enumerate(map(_sum, savings)))
     elif decider.threshold is not None and decider.positive is not None:
         first = [(chances[decider.positive] >= _number(decider.threshold), decider.positive)]
         del merits[decider.positive]
@@ -220,13 +213,12 @@ def _prediction(own: Own, model: FittedModel, chances: list[Sql]) -> Sql:
 
 
 def _case(branches: Sequence[tuple[Sql, Any]], default: Any) -> Sql:
-    return exp.Case(
-        ifs=[exp.If(this=test, true=exp.convert(value)) for test, value in branches], default=exp.convert(default)
-    )
+    ifs = [exp.If(this=test, true=exp.convert(value)) for test, value in branches]
+    return exp.Case(ifs=ifs, default=exp.convert(default))
 
 
 def _sum(parts: Sequence[Sql]) -> Sql:
-    """In halves, since parsers limit how deep an expression may be."""
+    """Add expressions up in halves, since parsers limit how deep an expression may be."""
     if len(parts) == 1:
         return parts[0]
     return exp.Paren(this=exp.Add(this=_sum(parts[: len(parts) // 2]), expression=_sum(parts[len(parts) // 2 :])))
@@ -251,7 +243,7 @@ def _number(value: float) -> Sql:
 
 
 def _digits(value: float) -> str:
-    """With an exponent, or it would be taken for a decimal, and rounded."""
+    """Write a number with an exponent, or SQL would take it for a decimal and round it."""
     return text if "e" in (text := repr(float(value))) else f"{text}e0"
 
 

@@ -38,9 +38,7 @@ def open_source(
     if period and time is not None and source.has(time):
         return Subset(source, period.rows(time), source.name.removesuffix(during) + during)
     if period and not (isinstance(source, FileSource) and source.date_column):
-        raise DnbError(
-            f"{option('since')} and {option('until')} need dates: partition the data by date, or train with {option('time')}."
-        )
+        raise DnbError(f"{option('since')} and {option('until')} need dates: a date partition, or {option('time')}.")
     return source
 
 

@@ -35,9 +35,8 @@ class ScoreFiles:
     def write(self, batches: Iterable[Batch], table_of: Callable[[Batch], pa.Table]) -> dict[str, str]:
         """Write each batch's table, and say where each file belongs. Names keep the input's order."""
         files = {}
-        parts = (
-            part for batch in batches for part in batch.split_by(partition_of if self.partitioned else lambda _: "")
-        )
+        folder_of = partition_of if self.partitioned else lambda _: ""
+        parts = (part for batch in batches for part in batch.split_by(folder_of))
         for (partition, position, _), run in groupby(_with_file(parts, table_of), key=lambda item: item[0]):
             name = f"scores-{position:015}-{uuid.uuid4().hex[:8]}.parquet"
             self._write_file(name, (table for _, table in run))

@@ -19,7 +19,7 @@ from dnb.errors import option, spelled
 from dnb.jit import Floats
 from dnb.learn.cuts import thresholds
 from dnb.learn.inputs import HISTOGRAM_BUCKETS
-from dnb.model.encoders.codings import Bins, Coding, Vocabulary, WordVocabulary
+from dnb.model.encoders import Bins, Coding, Vocabulary, WordVocabulary
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 from dnb.progress import logger
 
@@ -42,18 +42,16 @@ class CodedColumn(NamedTuple):
             frequent = seen.counts[order].sum(axis=1) > pool_up_to
             pool = [seen.pooled + seen.counts[order[~frequent]].sum(axis=0)]
             order = order[frequent]
-        return cls(
-            Vocabulary(seen.values.take(order), bool(pool)), np.vstack([seen.counts[order], *pool, seen.missing])
-        )
+        counts = np.vstack([seen.counts[order], *pool, seen.missing])
+        return cls(Vocabulary(seen.values.take(order), bool(pool)), counts)
 
     @classmethod
     def of_words(cls, seen: ValueCounts, drop_up_to: float) -> "CodedColumn":
         """A text, of the words that weigh more than `drop_up_to`."""
         order = pc.sort_indices(seen.values).to_numpy()
         order = order[seen.counts[order].sum(axis=1) > drop_up_to]
-        return cls(
-            WordVocabulary(seen.values.take(order)), np.vstack([seen.counts[order], np.zeros_like(seen.missing)])
-        )
+        counts = np.vstack([seen.counts[order], np.zeros_like(seen.missing)])
+        return cls(WordVocabulary(seen.values.take(order)), counts)
 
     @classmethod
     def of_numbers(cls, seen: Histogram, cuts: list[int]) -> "CodedColumn":

@@ -14,7 +14,7 @@ from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers
 from dnb.learn.passes import Passes
 from dnb.model.counted.families import Families
-from dnb.model.encoders.encoder import Encoder
+from dnb.model.encoders import Encoder
 from dnb.names import matching
 from dnb.options import DEFAULT_ALPHA, DEFAULT_K, TrainOptions
 
@@ -36,13 +36,8 @@ class PairSummary:
     def of_tile(cls, tile: Tile, counts: Floats) -> "PairSummary":
         """Summarise a tile's counts (class, cell)."""
         pairs, cmi = tile.views[tile.pairs], conditional_mutual_information(tile, counts)
-        forest = {
-            (int(pairs[at, 0]), int(pairs[at, 1])): (
-                float(cmi[at]),
-                ContingencyTable.from_dense(tile.table(counts, at)),
-            )
-            for at in spanning_forest(pairs, cmi)
-        }
+        tables = {at: ContingencyTable.from_dense(tile.table(counts, at)) for at in spanning_forest(pairs, cmi)}
+        forest = {(int(pairs[at, 0]), int(pairs[at, 1])): (float(cmi[at]), table) for at, table in tables.items()}
         return cls(pairs, cmi, forest)
 
     @classmethod

@@ -26,11 +26,8 @@ _KINDS = {  # that each option can be given for
     "categorical": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER, Kind.TIME),
     "text": (Kind.EMPTY, Kind.TEXT, Kind.STRING_LIST),
 }
-_USUAL = {
-    **dict.fromkeys((Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN), "categorical"),
-    Kind.NUMBER: "numeric",
-    Kind.STRING_LIST: "text",
-}
+_USUAL = {Kind.NUMBER: "numeric", Kind.STRING_LIST: "text"}
+_USUAL |= dict.fromkeys((Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN), "categorical")
 
 
 def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, dict[str, str]]:
@@ -66,9 +63,7 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
             left_out[input_.name] = f"it holds {kind.value}"
     check_some_left(counters, left_out, source.name)
     if len(counters) > MAX_COLUMNS:
-        raise DnbError(
-            f"{source.name} has {len(counters):,} columns, and dnb takes {MAX_COLUMNS:,}. Choose with {option('feature')}."
-        )
+        raise DnbError(f"There are {len(counters):,} columns, over {MAX_COLUMNS:,}. Choose with {option('feature')}.")
     return {source.described(one): counters[one] for one in sorted(counters, key=lambda one: one.name)}, left_out
 
 
@@ -121,9 +116,8 @@ def check_classes(counts: ClassCounts, options: TrainOptions, where: str) -> Non
         if (values != values.round()).any():
             continuous = len(classes) > 20 or mostly_unique
         else:
-            continuous = (len(classes) > 20 and mostly_unique) or (
-                len(classes) > 100 and float(np.ptp(values)) > 2 * len(values)
-            )
+            scattered = len(classes) > 100 and float(np.ptp(values)) > 2 * len(values)
+            continuous = scattered or (len(classes) > 20 and mostly_unique)
         if continuous:
             raise DnbError(
                 f"The target {name!r} looks continuous: {len(classes):,} distinct numbers in {counts.rows:,} rows. "

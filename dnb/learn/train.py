@@ -21,7 +21,7 @@ from dnb.learn.inputs import check_classes, check_some_left, choose_counters, po
 from dnb.learn.passes import Passes
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
-from dnb.model.encoders.encoder import Encoder, open_vocabularies
+from dnb.model.encoders import Encoder, open_vocabularies
 from dnb.model.explanations.describe import leaking_features
 from dnb.model.fitted import FittedModel, Smoothing, TrainingFacts
 from dnb.options import TrainOptions

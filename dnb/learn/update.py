@@ -8,8 +8,8 @@ from dnb.counting.counts import Counts
 from dnb.dataset.arrays import positions_in
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
-from dnb.learn.counter import CountsPass
 from dnb.learn.inputs import check_target
+from dnb.learn.passes import CountsPass
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.fitted import FittedModel, Smoothing
 
@@ -28,9 +28,7 @@ def with_counts(model: FittedModel, counts: Counts, smoothing: Smoothing | None 
     labels, positive, smoothing = counts.classes.labels, model.decision.positive, smoothing or model.smoothing
     places = positions_in(labels, model.classes, len(labels))
     if isinstance(smoothing, WeightedChains):
-        offsets = np.full(
-            len(labels) + 1, smoothing.offsets @ model.counts.classes.shares
-        )  # A new class gets the mean.
+        offsets = np.full(len(labels) + 1, smoothing.offsets @ model.counts.classes.shares)  # for any new class
         offsets[places] = smoothing.offsets
         smoothing = replace(smoothing, offsets=offsets[:-1])
     positive = None if positive is None or places[positive] == len(labels) else int(places[positive])

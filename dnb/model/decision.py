@@ -27,7 +27,7 @@ class Decision:
     prior: Mapping[str, float] = field(default_factory=dict)
 
     def changed(self, options: DecisionOptions, classes: pa.Array) -> "Decision":
-        """This decision with a user's options, checked against the classes. A threshold and costs replace each other."""
+        """This decision with a user's options, checked against the classes. A new rule replaces the old."""
         names, decision = _names(classes), self
 
         def by_name(values: Any, name: str) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class Decider:
 
 
 def class_index(classes: pa.Array, wanted: object, name: str) -> int:
-    """The position of the class that the option `name` means. The command line gives text, whatever the labels' type."""
+    """The position of the class that the option `name` means. It may be given as text, whatever its type."""
     labels = classes.to_pylist()
     for index, label in enumerate(labels):
         spellings = {str(label), str(label).lower(), str(label).removesuffix(".0")}

@@ -16,9 +16,9 @@ from dnb.jit import Floats
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
-from dnb.model.encoders.encoder import Encoder, RowEncoder, with_vocabularies
-from dnb.model.prediction.predictor import Predictor
-from dnb.model.prediction.scorer import Scorer
+from dnb.model.encoders import Encoder, RowEncoder, with_vocabularies
+from dnb.model.predictor import Predictor
+from dnb.model.scorer import Scorer
 from dnb.model.terms import Lookup, Term
 from dnb.options import DecisionOptions
 
@@ -48,8 +48,8 @@ class TrainingFacts:
 class FittedModel:
     """A class's score is its intercept plus a sum of terms, which look up the encoders' codes through views.
 
-    Encoders are in name order, and `views[i]` is what naive Bayes sees of `encoders[i]`. Prediction, reasons and export read
-    nothing below `decision`.
+    Encoders are in name order, and `views[i]` is what naive Bayes sees of `encoders[i]`. Prediction, reasons and
+    export read nothing below `decision`.
     """
 
     encoders: Sequence[Encoder]
@@ -133,5 +133,5 @@ class FittedModel:
             ) > _UNSEEN_SHARE and encoder.unseen_rate < _USUAL_UNSEEN_RATE:
                 raise DnbError(
                     f"{share:.0%} of the values in column {encoder.name!r} were never seen in training, so its coding "
-                    f"has likely changed. Retrain, or to go on without its evidence, add {option('allow_unseen', True)}."
+                    f"has likely changed. Retrain, or to go on without it, add {option('allow_unseen', True)}."
                 )

@@ -15,7 +15,7 @@ from dnb.jit import Integers
 from dnb.model.explanations.reasons import Reasons
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.predictor import top_two
+from dnb.model.predictor import top_two
 from dnb.names import text_of
 
 _SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}

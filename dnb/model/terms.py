@@ -73,9 +73,7 @@ def joined(lookups: Sequence[Lookup]) -> list[Lookup]:
         recent = range(max(len(hosts) - _HOSTS_TRIED, 0), len(hosts))
         near = sorted({*recent, *(host for view in lookup.views for host in hosts_with[view])})
         growth = {host: prod(_axes(hosts[host], lookup).values()) // len(hosts[host].scores) for host in near}
-        fitting = [
-            host for host in near if growth[host] == 1 or growth[host] * hosts[host].scores.size <= _JOINED_SCORES
-        ]
+        fitting = [at for at in near if growth[at] == 1 or growth[at] * hosts[at].scores.size <= _JOINED_SCORES]
         host = min(fitting, key=growth.__getitem__, default=len(hosts))
         hosts[host : host + 1] = [_sum(hosts[host], lookup) if fitting else lookup]
         for view in lookup.views:

@@ -14,20 +14,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from dnb import options
 from dnb.errors import DnbError, spelling_options, suggestion
 from dnb.io.storage.locations import accessing, locate, portable, shown
-from dnb.options import (
-    DecisionOptions,
-    Location,
-    ModelOptions,
-    RoleOptions,
-    ScoreOptions,
-    Structure,
-    TextOptions,
-    TrainOptions,
-    WeightOptions,
-    picked,
-)
+from dnb.options import Location, Structure, picked
 from dnb.retries import RetryPolicy
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -57,14 +47,14 @@ class _Table(BaseModel):
         return given
 
 
-class Train(_Table, DecisionOptions, WeightOptions, ModelOptions):
+class Train(_Table, options.DecisionOptions, options.WeightOptions, options.ModelOptions):
     """The options of `dnb train`, and which rows they apply to."""
 
     structure: Structure = "auto"
     window: Duration | None = Field(default=None, gt=timedelta(0))
 
 
-class Ingest(_Table, TextOptions):
+class Ingest(_Table, options.TextOptions):
     """Which files count, how to read those of text, and what to do about bad ones."""
 
     bad_files: Literal["stop", "set aside"] = "stop"
@@ -83,7 +73,7 @@ class Gate(_Table):
     max_log_loss: float | None = Field(default=None, ge=0)
 
 
-class Score(_Table, ScoreOptions):
+class Score(_Table, options.ScoreOptions):
     """What to score after each run, and where the scores go."""
 
     source: str = Field(min_length=1)
@@ -139,7 +129,7 @@ class Run(_Table):
         raise ValueError(f'{cron!r} is not a cron schedule. "0 2 * * *" is every night at 02:00')
 
 
-class Config(_Table, RoleOptions):
+class Config(_Table, options.RoleOptions):
     """A pipeline's settings. docs/reference.md has every key. Paths are absolute once it is loaded."""
 
     source: str = Field(min_length=1)
@@ -154,9 +144,9 @@ class Config(_Table, RoleOptions):
     cluster: Cluster = Cluster()
     run: Run = Run()
 
-    def train_options(self) -> TrainOptions:
+    def train_options(self) -> options.TrainOptions:
         """The options of training, gathered from their tables."""
-        return picked(TrainOptions, self, self.train, self.ingest)
+        return picked(options.TrainOptions, self, self.train, self.ingest)
 
     def recorded(self) -> dict[str, Any]:
         """What a version keeps of the config: all but the cluster, whose settings can hold credentials."""
@@ -168,9 +158,8 @@ def load_config(location: Location) -> Config:
     config = _parsed(location)
     paths: dict[str, Any] = {name: _resolved(getattr(config, name), location) for name in ("source", "store")}
     if score := config.score:
-        paths["score"] = score.model_copy(
-            update={name: _resolved(getattr(score, name), location) for name in ("source", "out")}
-        )
+        resolved = {name: _resolved(getattr(score, name), location) for name in ("source", "out")}
+        paths["score"] = score.model_copy(update=resolved)
     return config.model_copy(update=paths)
 
 
@@ -187,7 +176,7 @@ def _parsed(location: Location) -> Config:
         config = Config.model_validate(tomllib.loads(content.decode("utf-8-sig")))
         with spelling_options(as_key):
             config.train_options()
-            picked(ScoreOptions, config.score)
+            picked(options.ScoreOptions, config.score)
     except UnicodeDecodeError as error:
         raise DnbError(f"{shown(location)} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:

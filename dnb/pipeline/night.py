@@ -124,9 +124,8 @@ class Night:
         if candidate is not None and self._is_replay:
             verdict = self._verdict(candidate, head)
             would = "It would have been published." if verdict.passed else "It would not have been published."
-            return Outcome(
-                Status.KEPT, f"This was a replay. {would} {verdict.reason}", None, verdict.metrics, self.notes
-            )
+            reason = f"This was a replay. {would} {verdict.reason}"
+            return Outcome(Status.KEPT, reason, None, verdict.metrics, self.notes)
         while candidate is not None and self._is_news(candidate, head):
             if entry := self._add(candidate, head):
                 check_model_age(entry, self.config.max_age, self._now, entry.reason)
@@ -154,7 +153,7 @@ class Night:
     def _name(self) -> str:
         """A hash of all that the candidate and its verdict depend on, but for the current model."""
         _, plan = self._planned()
-        rows = [plan.name_of(partition) for partition in plan.trained], [partition.stamp for partition in plan.judged]
+        rows = [plan.name_of(partition) for partition in plan.trained], [partition.stamp for partition in plan.held_out]
         return digest(rows, plan.description, self.config.train_options().recorded(), dict(self.config.gate))
 
     def _planned(self) -> tuple[Ingested, Plan]:
@@ -203,9 +202,8 @@ class Night:
         if head.current not in self._verdicts:
             version = self._version_to_beat(head)
             current = None if version is None else CurrentModel.load(self._registry, version)
-            self._verdicts[head.current] = run_gate(
-                candidate, current, *self._planned(), self.config.gate, self._engine
-            )
+            verdict = run_gate(candidate, current, *self._planned(), self.config.gate, self._engine)
+            self._verdicts[head.current] = verdict
         return self._verdicts[head.current]
 
     def _version_to_beat(self, head: Entry) -> Version | None:
@@ -224,9 +222,8 @@ class Night:
         verdict = self._verdict(candidate, head)
         publish = verdict.passed and not head.pinned
         pinned = f"Version {head.current} is pinned until `dnb resume`. " if head.pinned else ""
-        staged = self._registry.stage(
-            candidate, self._version_files(verdict) | self._report(candidate, verdict, publish)
-        )
+        files = self._version_files(verdict) | self._report(candidate, verdict, publish)
+        staged = self._registry.stage(candidate, files)
         entry = self._registry.add(
             head,
             staged,
@@ -259,9 +256,8 @@ class Night:
     def _report(self, candidate: FittedModel, verdict: Verdict, publish: bool) -> dict[str, bytes]:
         if not publish or verdict.candidate is None:
             return {}
-        page = report(
-            candidate, verdict.candidate, verdict.current, f"Published. {verdict.reason}", list(map(asdict, self.drift))
-        )
+        drift = list(map(asdict, self.drift))
+        page = report(candidate, verdict.candidate, verdict.current, f"Published. {verdict.reason}", drift)
         return {"report.html": page.encode()}
 
     def _note(self, *notes: str) -> None:

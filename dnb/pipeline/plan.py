@@ -48,10 +48,10 @@ class Holdout:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The partitions with rows to train on and with rows to judge on, and how to tell those rows."""
+    """The partitions with rows to train on and with rows to evaluate on, and how to tell those rows."""
 
     trained: list[Partition]
-    judged: list[Partition]
+    held_out: list[Partition]
     holdout: Holdout
     usable: Period  # the window, up to where labels are not yet ripe
     time: str | None
@@ -92,9 +92,8 @@ def plan_night(ingested: Ingested, config: Config, now: float, until: float = in
 
     if time is None or len(periods) < _LEAST_PERIODS:
         holdout = Holdout(key=config.key, share=config.gate.holdout)
-        what = f"{holdout.share * 100:g}% of the " + (
-            f"values of {config.key!r}" if config.key else "rows, by position"
-        )
+        of = f"values of {config.key!r}" if config.key else "rows, by position"
+        what = f"{holdout.share * 100:g}% of the {of}"
         return Plan(partitions, partitions, holdout, usable, time, Split.by_hash(_NOISE_PARTS, config.key), what)
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
     name = day_of if ingested.in_days else "{:.15g}".format
@@ -116,9 +115,7 @@ def _usable_periods(ingested: Ingested, config: Config, now: float, until: float
         if value is not None and not ingested.in_days:
             raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
     ripe = min(until, ingested.first_day_after(now) if delay is None else (now - delay.total_seconds()) // DAY * DAY)
-    periods = sorted(
-        {period for partition in ingested.partitions for period in partition.profile.periods if period < ripe}
-    )
+    periods = sorted({period for one in ingested.partitions for period in one.profile.periods if period < ripe})
     start = periods[-1] + DAY - window.total_seconds() if periods and window else -inf
     periods = [period for period in periods if period >= start]
     if len(periods) > _MOST_PERIODS and not ingested.in_days:

@@ -142,15 +142,9 @@ class Registry:
         one and the one that a rollback would return to.
         """
         version = replace(staged, number=head.versions_made + 1, published=_stamp(now) if publish else None)
-        state = replace(
-            head,
-            action=PUBLISHED if publish else KEPT,
-            version=version.number,
-            current=version.number if publish else head.current,
-            stored=(*head.stored, version),
-            versions_made=version.number,
-            **said,
-        )
+        action, current = (PUBLISHED, version.number) if publish else (KEPT, head.current)
+        state = replace(head, action=action, version=version.number, current=current, **said)
+        state = replace(state, stored=(*head.stored, version), versions_made=version.number)
         safe = {state.current, _previous(state), *(one.number for one in state.stored[-keep:])}
         entry = self._append(replace(state, stored=tuple(one for one in state.stored if one.number in safe)), now)
         if entry is not None:
@@ -220,9 +214,7 @@ class Registry:
         try:
             fields = json.loads(content)
             if (found := fields.pop("format_version")) > FORMAT_VERSION:
-                raise DnbError(
-                    f"{self.name} has format {found}, and this dnb reads up to {FORMAT_VERSION}. Upgrade dnb."
-                )
+                raise DnbError(f"{self.name} has format {found}; this dnb reads up to {FORMAT_VERSION}. Upgrade dnb.")
             stored, columns = tuple(Version(**one) for one in fields["stored"]), fields["columns"]
             return Entry(**fields | {"stored": stored, "columns": columns and tuple(columns)})
         except (json.JSONDecodeError, UnicodeDecodeError, AttributeError, KeyError, TypeError) as error:

@@ -53,9 +53,8 @@ def run_alone(night: Night) -> Outcome:
 
 def out_of_time(night: Night) -> Outcome:
     """How a run ends that is stopped at its time limit."""
-    return Outcome(
-        Status.BROKEN, f"The run passed its `time_limit` of {night.config.run.time_limit}.", notes=night.notes
-    )
+    limit = night.config.run.time_limit
+    return Outcome(Status.BROKEN, f"The run passed its `time_limit` of {limit}.", notes=night.notes)
 
 
 def attempt(night: Night, step: Step) -> Any:
@@ -70,7 +69,7 @@ def attempt(night: Night, step: Step) -> Any:
 
 @contextmanager
 def _time_limit(limit: timedelta) -> Iterator[None]:
-    """Stop the block with an alarm, which unlike a simulated Ctrl-C wakes a blocked call, and reaches a job in the background."""
+    """Stop the block with an alarm. Unlike a simulated Ctrl-C, that wakes a blocked call and reaches a background job."""
 
     def stop(*_: object) -> None:
         raise _OutOfTime

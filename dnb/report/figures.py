@@ -95,23 +95,14 @@ def edge_graph(edges: Sequence[Figures], columns: Sequence[Figures]) -> Figure:
 def dependence(points: Sequence[Sequence[float]]) -> Figure:
     """log f_nb against log DF, over the two wedges in which their sum has the other sign."""
     reach = max(1, *(sorted(abs(value) for point in points for value in point)[: max(int(1.98 * len(points)), 1)]))
-    wedges = [
-        {
-            "type": "path",
-            "path": f"M0,0 L0,{sign * reach} L{-sign * reach},{sign * reach} Z",
-            "fillcolor": _ORANGE,
-            "opacity": 0.12,
-            "line": {"width": 0},
-        }
-        for sign in (1, -1)
-    ]
+    shade = {"type": "path", "fillcolor": _ORANGE, "opacity": 0.12, "line": {"width": 0}}
+    wedges = [shade | {"path": f"M0,0 L0,{edge} L{-edge},{edge} Z"} for edge in (reach, -reach)]
     traces = []
     for name, colour, flips in (("same decision", _BLUE, False), ("flipped", _ORANGE, True)):
         some = [(naive, factor) for naive, factor in points if ((naive > 0) != (naive + factor > 0)) == flips]
         marker = {"color": colour, "size": 5, "opacity": 0.55}
-        traces.append(
-            {"name": name, "x": [x for x, _ in some], "y": [y for _, y in some], "mode": "markers", "marker": marker}
-        )
+        points_at = {"x": [x for x, _ in some], "y": [y for _, y in some]}
+        traces.append({"name": name, **points_at, "mode": "markers", "marker": marker})
     figure = _figure("Where dependence flips the decision", traces, "log f_nb", "log DF", shapes=wedges, height=460)
     for axis in ("xaxis", "yaxis"):
         figure["layout"][axis]["range"] = [-reach, reach]
@@ -137,23 +128,16 @@ def _confusion(result: Figures) -> Figure:
     }
     figure, step = _figure("Confusion", [heatmap], "predicted", "actual"), 1 + len(labels) // 13
     for axis in ("xaxis", "yaxis"):
-        figure["layout"][axis] |= {
-            "tickvals": list(range(0, len(labels), step)),
-            "ticktext": labels[::step],
-            "zeroline": False,
-            "showgrid": False,
-        }
+        ticks = {"tickvals": list(range(0, len(labels), step)), "ticktext": labels[::step]}
+        figure["layout"][axis] |= ticks | {"zeroline": False, "showgrid": False}
     figure["layout"]["yaxis"]["autorange"] = "reversed"
     return figure
 
 
 def _figure(title: str, traces: Sequence[Figure], x: str, y: str, **layout: Any) -> Figure:
     axes = {name: {"title": {"text": text}, "automargin": True} for name, text in (("xaxis", x), ("yaxis", y))}
-    usual = {
-        "title": {"text": title, "font": {"size": 15}},
-        "height": 330,
-        "margin": {"l": 50, "r": 15, "t": 40, "b": 45},
-    }
+    margin = {"l": 50, "r": 15, "t": 40, "b": 45}
+    usual = {"title": {"text": title, "font": {"size": 15}}, "height": 330, "margin": margin}
     return {"data": list(traces), "layout": usual | axes | layout}
 
 

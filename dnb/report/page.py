@@ -1,22 +1,29 @@
-"""Filling in the templates. Jinja escapes whatever comes from the data."""
+"""The report and the views for notebooks. Jinja escapes whatever comes from the data."""
 
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 
+from dnb.counting.views import View
 from dnb.evaluation import METRIC_TITLES
 from dnb.evaluation.metrics import Figures
 from dnb.io.storage.locations import check_replaceable, write_whole
+from dnb.jit import Floats
+from dnb.model.encoders import Encoder
 from dnb.model.explanations.describe import describe
+from dnb.model.explanations.naming import value_names
 from dnb.model.fitted import FittedModel
+from dnb.names import text_of
 from dnb.options import Location
 from dnb.report import figures
-from dnb.report.evidence import evidence
 
 _SIGNATURE = b'<meta name="generator" content="dnb">'
+_MOST_VALUES = 12
 
 
 def report(
@@ -72,3 +79,37 @@ def _templates() -> jinja2.Environment:
     environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
     environment.globals["titles"] = METRIC_TITLES
     return environment
+
+
+def evidence(model: FittedModel) -> dict[str, list[dict[str, Any]]]:
+    """For each column, its commonest values or its bins: their share, and the log-odds they add to a class's prior."""
+    return {encoder.name: _lines(model, encoder, model.counts.columns[at]) for at, encoder in enumerate(model.encoders)}
+
+
+def _lines(model: FittedModel, encoder: Encoder, own: Floats) -> list[dict[str, Any]]:
+    view, prior = _view(encoder, own), model.counts.classes.shares
+    codes, counts = view.codes[:-1], np.zeros((view.size, len(prior)))
+    np.add.at(counts, codes, own)
+    rows = counts.sum(axis=1)
+    shares = (counts + len(prior) * prior) / (rows[:, None] + len(prior))
+    log_odds = np.log(shares / np.maximum(1 - shares, 1e-15)) - np.log(prior / (1 - prior))
+
+    shown = np.flatnonzero(rows)
+    if not encoder.is_numeric:
+        shown = shown[np.argsort(-rows[shown], kind="stable")[:_MOST_VALUES]]
+    names, lines = value_names(encoder, view), []
+    for code in shown:
+        label = int(log_odds[code].argmax()) if model.decision.positive is None else model.decision.positive
+        line = {"value": names[int(np.argmax(codes == code))].as_py(), "share": rows[code] / rows.sum()}
+        lines.append(line | {"label": text_of(model.classes[label].as_py()), "log_odds": log_odds[code, label]})
+    return lines
+
+
+def _view(encoder: Encoder, own: Floats) -> View:
+    """A view that keeps each value apart, but merges many bins into runs of about equal weight."""
+    weights = own[:-1].sum(axis=1)
+    codes = np.arange(len(weights))
+    if encoder.is_numeric and len(weights) > _MOST_VALUES:
+        middles = (np.cumsum(weights) - weights / 2) * _MOST_VALUES / max(weights.sum(), 1e-300)
+        codes = np.unique(middles.astype(int), return_inverse=True)[1]
+    return View.merging(0, codes, knows_missing=True)

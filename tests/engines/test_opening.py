@@ -18,7 +18,7 @@ from tests.support import chain, run
 
 STALLED_COMMAND = """
 import pathlib, signal, sys, time
-import dnb.dataset.source, dnb.engines.dask.clusters, dnb.scoring.score
+import dnb.dataset.source, dnb.engines.dask.clusters, dnb.scoring
 from dnb.cli import main
 
 def stall(*_, started=pathlib.Path("started").resolve()):
@@ -28,7 +28,7 @@ def stall(*_, started=pathlib.Path("started").resolve()):
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits none.
 dnb.engines.dask.clusters.CPU_COUNT = 9  # which takes worker processes
 dnb.dataset.source.batch_rows, dnb.dataset.source._PIECE_ROWS = lambda columns: 1, 600  # so that the job counts as large
-dnb.scoring.score._write = stall
+dnb.scoring._write = stall
 main()
 """
 

@@ -140,7 +140,7 @@ def test_a_small_file_takes_one_request_for_its_footer_and_one_for_each_pass(thr
 
 
 def test_a_file_that_is_not_fetched_whole_gives_the_same_model(s3, bucket, monkeypatch):
-    monkeypatch.setattr("dnb.io.parquet.scan.AHEAD_BYTES", 0)
+    monkeypatch.setattr("dnb.io.parquet.reader.AHEAD_BYTES", 0)
     assert_same_model(
         dnb.train(f"{bucket}/data", "y", structure="tan", ignore="half"), dnb.train(TABLE, "y", structure="tan")
     )

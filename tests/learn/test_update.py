@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import dnb
-from dnb.model.encoders.codings import Bins
+from dnb.model.encoders import Bins
 from tests.support import STRUCTURES, added, assert_close, chain, proba, write_split
 
 every_structure = pytest.mark.parametrize("structure", [*STRUCTURES, "auto"])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dnb.counting.views import Codes, View
-from dnb.model.prediction.scorer import Scorer
+from dnb.model.scorer import Scorer
 from dnb.model.terms import Lookup
 from tests.support import assert_close
 

@@ -16,6 +16,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
 from dnb.builds import build_reporter, check_builds
+from dnb.dataset.batch import runs_of
 from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines import tasks
 from dnb.engines.audit import audit_result, audited
@@ -45,9 +46,8 @@ class DaskEngine(Engine):
         if isinstance(scan, FrameScan):
             if self.client is not None:
                 _checked_workers(self.client)
-            return cast(
-                Result, audit_result(scan, self._run(_Graph.of_frame(audited(reduction), scan), self.client, title))
-            )
+            graph = _Graph.of_frame(audited(reduction), scan)
+            return cast(Result, audit_result(scan, self._run(graph, self.client, title)))
         client = None if scan.in_memory else self.client
         threads = CPU_COUNT if client is None else sum(_checked_workers(client).values()) or CPU_COUNT
         shares = tasks.threads_for(pieces := scan.split(threads), threads)
@@ -98,10 +98,7 @@ class _Graph:
         self.leaf_rows = {add("fold", *task): rows for *task, rows in leaves}
         level = list(self.leaf_rows)
         while len(level) > _FAN_IN:
-            level = [
-                add("combine", tasks.combine, *map(TaskRef, level[at : at + _FAN_IN]))
-                for at in range(0, len(level), _FAN_IN)
-            ]
+            level = [add("combine", tasks.combine, *map(TaskRef, run)) for run in runs_of(level, lambda _: 1, _FAN_IN)]
         self.root = add("finish", tasks.finish, *map(TaskRef, level))
 
     @classmethod

@@ -136,9 +136,8 @@ def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: in
 
 def _joined(batches: Iterable[pa.RecordBatch], names: Collection[str]) -> Iterator[pa.Table]:
     """Spark's batches, which come too small, as larger tables with these column names."""
-    return (
-        pa.Table.from_batches(run).rename_columns(list(names)) for run in runs_of(batches, len, batch_rows(len(names)))
-    )
+    runs = runs_of(batches, len, batch_rows(len(names)))
+    return (pa.Table.from_batches(run).rename_columns(list(names)) for run in runs)
 
 
 def _in_type(name: str, cells: pa.Array, wanted: pa.DataType) -> pa.Array:

@@ -117,9 +117,7 @@ def _joined(name: str, column: pa.ChunkedArray) -> pa.Array:
 
 def is_record(data: Any) -> bool:
     """Whether data is one record. A dict of lists is a table, and one with any single value is a record."""
-    return isinstance(data, dict) and any(
-        isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()
-    )
+    return isinstance(data, dict) and any(isinstance(one, str) or not hasattr(one, "__len__") for one in data.values())
 
 
 def as_table(data: Any) -> Any:

@@ -1,8 +1,9 @@
-"""Reading one Parquet file."""
+"""Reading Parquet files: their footers, and their row groups as pieces and as batches of an even size."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
 from json import JSONDecodeError
 from typing import Any
 
@@ -13,15 +14,19 @@ from fsspec import AbstractFileSystem
 
 from dnb.dataset.batch import Batch, FileRows, runs_of
 from dnb.dataset.inputs import FORMATS_KEY
-from dnb.dataset.source import batch_rows, check_unique
-from dnb.dataset.types import EMPTY_MARK, conform, pandas_categoricals, plain
+from dnb.dataset.source import batch_rows, check_unique, piece_count
+from dnb.dataset.types import EMPTY_MARK, concatenated, conform, pandas_categoricals, plain
 from dnb.errors import BadFileError, DnbError
-from dnb.io.storage.listing import PinnedFile
-from dnb.io.storage.pinned import opened
+from dnb.io.storage.hive import folder_values
+from dnb.io.storage.listing import AHEAD_BYTES, PinnedFile, fetched_ahead, opened
+from dnb.io.storage.locations import is_local, locate
 
 _PREFETCH_BYTES = 1 << 27
 _DICTIONARY_BYTES = 1 << 21
 _LEAST_DICTIONARY_ROWS = 2048  # In smaller row groups, joining dictionaries costs more than making the strings.
+_SMALL_ROWS = 1 << 15  # Joining batches of fewer costs less than Python does for each of their columns.
+_JOINED_BYTES = 1 << 25
+_SPARE_BYTES = 1 << 20  # about what could have been sent in the time of one more request
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +63,9 @@ def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
         schema, metadata = reader.schema_arrow, reader.metadata
         categoricals = pandas_categoricals(schema)
     check_unique(schema.names, file.name)
-    return Footer(
-        _with_empty_marked(schema, metadata),
-        categoricals,
-        [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)],
-        (metadata.metadata or {}).get(FORMATS_KEY, b"").decode() or None,
-    )
+    group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    formats = (metadata.metadata or {}).get(FORMATS_KEY, b"").decode() or None
+    return Footer(_with_empty_marked(schema, metadata), categoricals, group_rows, formats)
 
 
 def _with_empty_marked(schema: pa.Schema, metadata: pq.FileMetaData) -> pa.Schema:
@@ -202,3 +204,69 @@ def _parsing(file: PinnedFile) -> Iterator[None]:
             raise  # Arrow reports bad content as an OSError too, but without a number.
         cause = str(error).strip().splitlines()[0].rstrip(".")
         raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error
+
+
+@dataclass(frozen=True, eq=False)
+class FileScan:
+    """A scan, and each piece of it. It carries a URL, never a filesystem, which would hold the secret key."""
+
+    url: str
+    types: Mapping[str, pa.DataType]
+    aliases: Mapping[str, str]
+    date_column: str  # the name for a date that only the folders give
+    spans: list[RowGroups]
+    share: float  # of the source's columns
+    in_memory: bool
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return sum(span.rows for span in self.spans)
+
+    def split(self, threads: int) -> list["FileScan"]:
+        """Cut the rows, between row groups, into pieces that will keep `threads` threads busy."""
+        total = self.rows
+        count = piece_count(total, len(self.types), threads)
+        pieces: dict[int, list[RowGroups]] = {}
+        for span in self.spans:
+            piece = pieces.setdefault((span.position + span.rows // 2) * count // total, [])
+            if piece and (last := piece[-1]).file is span.file:
+                groups = range(last.groups.start, span.groups.stop)
+                piece[-1] = replace(last, groups=groups, rows=last.rows + span.rows, share=last.share + span.share)
+            else:
+                piece.append(span)
+        return [replace(self, spans=spans) for spans in pieces.values()] or [self]
+
+    def batches(self, *, use_threads: bool) -> Iterator[Batch]:
+        """Read the rows in order, with each run of small batches as one."""
+        fullness = partial(_fullness, batch_rows(len(self.types)))
+        yield from map(_as_one, runs_of(self._file_batches(use_threads), fullness, 1))
+
+    def _file_batches(self, use_threads: bool) -> Iterator[Batch]:
+        filesystem, _ = locate(self.url)
+        whole = [not is_local(filesystem) and self._is_worth_fetching_whole(span) for span in self.spans]
+        files = (span.file for span, is_whole in zip(self.spans, whole, strict=True) if is_whole)
+        with closing(fetched_ahead(filesystem, files)) as contents:
+            for span, is_whole in zip(self.spans, whole, strict=True):
+                file = nullcontext(pa.BufferReader(next(contents))) if is_whole else opened(filesystem, span.file)
+                with file as handle:
+                    folders = folder_values(span.file.path, self.date_column)
+                    yield from read_batches(handle, span, self.types, self.aliases, folders, use_threads)
+
+    def _is_worth_fetching_whole(self, span: RowGroups) -> bool:
+        """Whether to fetch the whole file: that takes one request, which can be made before the footer is known."""
+        size = span.file.size
+        return size <= min(AHEAD_BYTES, _SPARE_BYTES + 2 * size * self.share * span.share)
+
+
+def _fullness(most_rows: int, batch: Batch) -> float:
+    """The share of a joined batch that this one would take, by rows or by bytes."""
+    if batch.rows >= _SMALL_ROWS:
+        return 1
+    size: int = sum(cells.get_total_buffer_size() for cells in batch.columns.values())
+    return max(batch.rows / most_rows, size / _JOINED_BYTES)
+
+
+def _as_one(batches: list[Batch]) -> Batch:
+    columns = {name: concatenated([batch.columns[name] for batch in batches]) for name in batches[0].columns}
+    return Batch(columns, [rows for batch in batches for rows in batch.ranges], batches[0].position)

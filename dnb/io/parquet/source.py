@@ -14,8 +14,7 @@ from dnb.dataset.inputs import TextFormat, TextFormats
 from dnb.dataset.source import Source
 from dnb.dataset.types import AgreedSchema, plain
 from dnb.errors import BadFileError
-from dnb.io.parquet.reader import Footer, RowGroups, read_footer
-from dnb.io.parquet.scan import FileScan
+from dnb.io.parquet.reader import FileScan, Footer, RowGroups, read_footer
 from dnb.io.storage.hive import folder_values, partition_date, partition_type, partition_values
 from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import at_once, locate
@@ -106,9 +105,8 @@ class FileSource(Source):
     @property
     def date_column(self) -> str | None:
         """The column that holds the date of every file's partition, if there is one."""
-        first, *others = {
-            found[0] or self._folder_date if (found := partition_date(file.name)) else None for file in self.files
-        }
+        dates = (partition_date(file.name) for file in self.files)
+        first, *others = {found[0] or self._folder_date if found else None for found in dates}
         return None if others else first
 
     @cached_property
@@ -134,9 +132,8 @@ class FileSource(Source):
         agreed = AgreedSchema()
         for one, file in self._stored[column]:
             agreed.add([one.with_name(column)], file)
-        return (
-            plain(self._stored[column][0][0].type) if pa.types.is_null(agreed.types[column]) else agreed.types[column]
-        )
+        type_ = agreed.types[column]
+        return plain(self._stored[column][0][0].type) if pa.types.is_null(type_) else type_
 
     def own_type_of(self, column: str) -> pa.DataType:
         """The extension type, such as UUID, that every file gives a column; else its plain type."""
@@ -157,9 +154,7 @@ class FileSource(Source):
     def _scan(self, columns: Iterable[str]) -> FileScan:
         types = {name: self._type_of(name) for name in columns}
         url, share = self._copies_in or self.url, len(types) / max(len(self.columns), 1)
-        return FileScan(
-            url, types, self._aliases, self._folder_date, self._row_groups, share, in_memory=self._copies_in is not None
-        )
+        return FileScan(url, types, self._aliases, self._folder_date, self._row_groups, share, bool(self._copies_in))
 
 
 def aliases_of(schemas: Sequence[Sequence[str]]) -> dict[str, str]:

@@ -5,19 +5,33 @@ import os
 import posixpath
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from fsspec import AbstractFileSystem
 
 from dnb.dataset.periods import Period
-from dnb.errors import DnbError
+from dnb.errors import DnbError, SourceChangedError
 from dnb.io.storage.folder import to_json
 from dnb.io.storage.hive import partition_span
-from dnb.io.storage.locations import accessing, at_once, is_hidden, is_local, locate, portable, shown, stamp
+from dnb.io.storage.locations import (
+    REQUESTS_AT_ONCE,
+    accessing,
+    at_once,
+    is_hidden,
+    is_local,
+    is_s3,
+    locate,
+    portable,
+    shown,
+    stamp,
+)
 from dnb.options import Location
 
 MARKER = "_SUCCESS"
@@ -25,6 +39,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 _TABLE_FORMAT = re.compile(r"(^|/)((_delta_log|\.hoodie)(/|$)|metadata/[^/]*\.metadata\.json$)")
 _PARTITIONS_OR_DATA = re.compile(r"/([^/]+=[^/]*|data)/?$")
 _NOT_DATA = re.compile(r"(\.(tmp|crc|md|inprogress)|_\$folder\$|\._COPYING_|~|^(README|LICENSE)(\.txt)?)$")
+AHEAD_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -39,7 +54,7 @@ class PinnedFile:
 
     @property
     def size(self) -> int:
-        """In bytes."""
+        """The file's size in bytes."""
         return self.stamp[0]
 
     @property
@@ -48,7 +63,7 @@ class PinnedFile:
         return self.copy_of or self.stamp
 
     def copied(self, path: str, stamp: tuple[int, str]) -> "PinnedFile":
-        """A copy of it, under its name and time."""
+        """A copy of the file, which keeps the original's name and time."""
         return replace(self, path=path, stamp=stamp, copy_of=self.stamp)
 
 
@@ -63,7 +78,7 @@ class Listing:
     copies_in: str | None = None  # a folder on this machine, if the files are Parquet made from those at `url`
 
     def during(self, period: Period) -> "Listing":
-        """Without the date partitions that lie outside a period. No file is opened to tell."""
+        """The listing without the date partitions that lie outside a period. No file is opened to tell."""
         if not period:
             return self
         files = [file for file in self.files if (span := partition_span(file.name)) is None or period.overlaps(*span)]
@@ -183,3 +198,56 @@ def digest(*parts: object) -> str:
 def stamp_of(files: Iterable[PinnedFile]) -> str:
     """A hash that changes when any of the files does."""
     return digest([(file.path, file.stamp) for file in files])
+
+
+@contextmanager
+def opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
+    """The file, for reading. Raises `SourceChangedError` if it has been replaced or removed."""
+    with accessing(file.path if is_local(filesystem) else filesystem.unstrip_protocol(file.path)):
+        try:
+            with _handle(filesystem, file) as handle:
+                yield handle
+        except OSError:
+            _check_unchanged(filesystem, file)
+            raise
+
+
+def fetched_ahead(filesystem: AbstractFileSystem, files: Iterable[PinnedFile]) -> Generator[bytes, None, None]:
+    """Each file's content in turn, while the requests for the next are under way."""
+
+    def fetch(file: PinnedFile) -> bytes:
+        with opened(filesystem, file) as handle:
+            return bytes(handle.read())
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        ahead: deque[tuple[Future[bytes], int]] = deque()
+        for file in files:
+            while len(ahead) == REQUESTS_AT_ONCE or sum(size for _, size in ahead) > AHEAD_BYTES:
+                yield ahead.popleft()[0].result()
+            ahead.append((pool.submit(fetch, file), file.size))
+        while ahead:
+            yield ahead.popleft()[0].result()
+
+
+@contextmanager
+def _handle(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
+    if is_s3(filesystem):  # Each answer carries the ETag, which s3fs compares with this one: no need to ask first.
+        with filesystem.open(file.path, cache_type="none", size=file.size) as handle:
+            handle.details = {"name": file.path, "size": file.size, "ETag": file.stamp[1]}
+            yield handle
+    else:
+        with pa.OSFile(file.path) if is_local(filesystem) else filesystem.open(file.path, cache_type="none") as handle:
+            _check_unchanged(filesystem, file)
+            yield handle
+
+
+def _check_unchanged(filesystem: AbstractFileSystem, file: PinnedFile) -> None:
+    try:
+        now = stamp(filesystem.info(file.path))
+    except FileNotFoundError as error:
+        raise SourceChangedError(
+            f"{file.path} is gone since the job began, or this worker cannot see it. Run again once the data is "
+            "complete, from a place that all workers share."
+        ) from error
+    if now != file.stamp:
+        raise SourceChangedError(f"{file.name} changed while the job was reading it. Run again once it is complete.")

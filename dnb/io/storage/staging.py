@@ -107,9 +107,7 @@ class StagedFolder:
 
     def foreign(self, name: str) -> DnbError:
         """The error for a file here that is someone else's."""
-        return DnbError(
-            f"{self._name} holds {name}, which dnb did not write and will not remove. Choose an empty folder."
-        )
+        return DnbError(f"{self._name} holds {name}, which dnb did not write and will keep. Choose an empty folder.")
 
 
 def _replaced(url: str) -> DnbError:

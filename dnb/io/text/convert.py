@@ -45,9 +45,7 @@ def text_source(listing: Listing, settings: TextSettings, compression: str = "no
     """The files as a source. Its Parquet lies in this machine's temporary folder until the source is dropped."""
     folder = Path(tempfile.mkdtemp(prefix="dnb-"))
     try:
-        paths = {
-            file: folder / str(number) / partition_of(file.path) / "rows" for number, file in enumerate(listing.files)
-        }
+        paths = {file: folder / str(at) / partition_of(file.path) / "rows" for at, file in enumerate(listing.files)}
         write_parquet(listing, settings, paths, compression)
         local, _ = locate(folder)
         files = [file.copied(str(path), stamp(local.info(str(path)))) for file, path in paths.items()]

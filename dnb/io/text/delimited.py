@@ -115,9 +115,8 @@ class DelimitedReader(TextReader):
     def _parsed_slowly(self, file: PinnedFile, encoding: str, layout: Layout) -> Iterator[pa.RecordBatch]:
         """Arrow takes a quote after a space for part of the cell, and so splits at any separator inside it."""
         with open_bytes(self._filesystem, file.path) as stream:
-            rows = (
-                one for one in layout.rows(as_lines(stream, encoding)) if one[0] > layout.lines_before and any(one[1])
-            )
+            numbered = layout.rows(as_lines(stream, encoding))
+            rows = ((line, row) for line, row in numbered if line > layout.lines_before and any(row))
             while some := list(islice(rows, _ROWS_FOR_FORMS)):
                 for line, row in some:
                     if len(row) != len(layout.names):
@@ -186,15 +185,10 @@ class DelimitedReader(TextReader):
     def _decimal_mark(self, batch: pa.RecordBatch, file: PinnedFile, layout: Layout) -> str:
         """The file's decimal mark, from all of its numeric columns, since most cells do not show it."""
         before, matters = self._settings.before(), self._settings.matters
-        doubt_points = layout.separator == ";" or before.decimal == ","  # Semicolons go with points that group digits.
-        samples = zip(
-            layout.names, (_trimmed(cells.drop_null()[:1000], layout) for cells in batch.columns), strict=True
-        )
-        found = {
-            name: values.decimal_mark(cells, doubt_points)
-            for name, cells in samples
-            if values.has_marked_numbers(cells)
-        }
+        points_may_group = layout.separator == ";" or before.decimal == ","  # as is the custom with semicolons
+        samples = {name: _trimmed(batch[name].drop_null()[:1000], layout) for name in layout.names}
+        marked = (name for name, cells in samples.items() if values.has_marked_numbers(cells))
+        found = {name: values.decimal_mark(samples[name], points_may_group) for name in marked}
         shown = {mark for name, (mark, _) in found.items() if mark and matters(name)}
         is_like_before = before.separator in (None, layout.separator) or len(layout.names) == 1
         if before.decimal and is_like_before and (before.decimal in shown or not shown):
@@ -215,7 +209,7 @@ class DelimitedReader(TextReader):
             if (other := self._labels.setdefault(label.lower(), label)) != label:
                 raise DnbError(
                     f"The labels {listing([other, label])} in column {name!r} of {file.name} differ only in case. Add "
-                    f"{option('label_case', 'lower')} if they are one class, or {option('label_case', 'keep')} if they are two."
+                    f"{option('label_case', 'lower')} for one class, or {option('label_case', 'keep')} for two."
                 )
         return labels
 

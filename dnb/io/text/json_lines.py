@@ -71,7 +71,7 @@ class JsonReader(TextReader):
 
 
 def _as_written(lines: list[str], before: int, name: str) -> pa.Table:
-    """Parse lines, with strings as strings. Left to itself, Arrow takes some spellings of a time for one, and not others."""
+    """Parse lines, with strings as strings. Arrow would take some spellings of a time for one, and not others."""
     table = _parsed(lines, before, name, pa.json.ParseOptions())
     times = pa.schema((field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type))
     return _parsed(lines, before, name, pa.json.ParseOptions(times)).select(table.column_names) if times else table

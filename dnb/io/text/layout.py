@@ -49,14 +49,9 @@ class Layout:
 
     def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row with the number of the line that it ends on. Slow: for samples, and for finding a fault."""
-        reader = _csv().reader(
-            lines,
-            delimiter=self.separator,
-            quotechar=self.quote,
-            escapechar=self.escape,
-            quoting=_csv().QUOTE_NONE if self.quote is None else _csv().QUOTE_MINIMAL,
-            skipinitialspace=self.separator != " ",
-        )
+        quoting = _csv().QUOTE_NONE if self.quote is None else _csv().QUOTE_MINIMAL
+        quotes = {"quotechar": self.quote, "escapechar": self.escape, "quoting": quoting}
+        reader = _csv().reader(lines, delimiter=self.separator, skipinitialspace=self.separator != " ", **quotes)
         return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
 
 
@@ -67,21 +62,17 @@ def find_layout(sample: str, name: str, settings: TextSettings) -> Layout:
     lines = io.StringIO(sample, newline="").readlines()
     if not sample.strip():
         raise BadFileError(name, f"{name} is empty")
-    separator, quote, escape = _dialect(
-        lines, name, settings.options.separator or _usual_separator(lines, before, wanted)
-    )
+    given = settings.options.separator or _usual_separator(lines, before, wanted)
+    separator, quote, escape = _dialect(lines, name, given)
     dialect = Layout(separator, quote, escape, [], None, 0, False)
     rows = [(line, row) for line, row in islice(dialect.rows(lines), _SAMPLE_ROWS) if any(row)]
     width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
     used = sum(any(row[at] for _, row in rows if len(row) == width) for at in range(width))
 
     # A title is a row with too few cells, or as a spreadsheet pads it, with most of them empty.
-    named = [
-        at for at, (_, row) in enumerate(rows[:_TITLE_LINES]) if len(row) >= used and wanted & set(map(folded, row))
-    ]
-    full = [
-        at for at, (_, row) in enumerate(rows) if len(row) >= used and sum(map(bool, row)) > used / 2 + 0.4 * (used > 1)
-    ]
+    wide = [(at, row) for at, (_, row) in enumerate(rows) if len(row) >= used]
+    named = [at for at, row in wide if at < _TITLE_LINES and wanted & set(map(folded, row))]
+    full = [at for at, row in wide if sum(map(bool, row)) > used / 2 + 0.4 * (used > 1)]
     start = (named if header is not False and named else full or [0])[0]
     (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if row != rows[start][1]]
 
@@ -90,8 +81,8 @@ def find_layout(sample: str, name: str, settings: TextSettings) -> Layout:
         _check_width(len(first), before.width, settings.target, name)
     if header is None and not named and _looks_like_data(first, body):
         raise DnbError(
-            f"{name} seems to have no header: line {line} holds values ({listing(first, 4)}). Add {option('header', False)}, "
-            f"which names the columns column1, column2 and so on; or {option('header', True)} if those are names."
+            f"{name} seems to have no header: line {line} holds values ({listing(first, 4)}). If they are names, add "
+            f"{option('header', True)}; or else {option('header', False)}, which names them column1, column2 and so on."
         )
     spaced = f"{separator} " in lines[line - 1]
     spacing = spaced, spaced and quote is not None and f"{separator} {quote}" in sample
@@ -159,9 +150,8 @@ def _database() -> "duckdb.DuckDBPyConnection":
     """One connection for all files, since opening one takes as long as a sniff."""
     import duckdb
 
-    return duckdb.connect(
-        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    )
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config={**offline, "threads": 1})
 
 
 def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:

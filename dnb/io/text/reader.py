@@ -53,11 +53,8 @@ class TextReader(ABC):
 
     def formats(self) -> str:
         """How the last file was read, as JSON: what its columns share, and by folded name what is each one's own."""
-        own = {
-            folded(key): {"day_first": form.day_first}
-            for key, form in self._forms.items()
-            if form.day_first is not None
-        }
+        orders = ((folded(key), form.day_first) for key, form in self._forms.items())
+        own = {key: {"day_first": day_first} for key, day_first in orders if day_first is not None}
         zoned = {key: {**own.get(key, {}), "time_zone": "UTC"} for key in sorted(self._zoned)}
         return json.dumps({"file": asdict(self._format), "columns": own | zoned})
 
@@ -66,9 +63,8 @@ class TextReader(ABC):
         orders = [(form.day_first, self._settings.before(key).day_first) for key, form in self._forms.items()]
         has_changed = any({now, before} == {True, False} for now, before in orders)
         for key, (name, file, example) in self._ambiguous.items():
-            is_settled = self._forms[key].day_first is not None or (
-                self._settings.before(name).day_first is not None and not has_changed
-            )
+            is_as_before = self._settings.before(name).day_first is not None and not has_changed
+            is_settled = is_as_before or self._forms[key].day_first is not None
             if not is_settled and self._settings.matters(name, as_dates=True):
                 raise DnbError(
                     f"The dates in column {name!r} of {file}, such as {example!r}, could have the day or the month "

@@ -29,10 +29,8 @@ class TextSettings:
         numbers = [*options.numeric, *options.named("sample_weight")]
         types = dict.fromkeys(options.text, pa.string()) | dict.fromkeys(numbers, pa.float64())
         roles = [name for role in ("target", "sample_weight", "time") for name in options.named(role)]
-        only, labels = (
-            [*options.feature, *roles] if options.feature else [],
-            [*options.categorical, *options.named("key")],
-        )
+        only = [*options.feature, *roles] if options.feature else []
+        labels = [*options.categorical, *options.named("key")]
         return cls(picked(TextOptions, options), options.target, types, labels, only, options.ignore)
 
     @classmethod

@@ -46,11 +46,8 @@ class Form:
     @property
     def day_first(self) -> bool | None:
         """Whether the day comes before the month, if the dates so far leave only one such order."""
-        return (
-            {"%d": True, "%m": False}.get(self.calendars[0][:2])
-            if len(self.calendars) == 1 and "%m" in self.calendars[0]
-            else None
-        )
+        is_settled = len(self.calendars) == 1 and "%m" in self.calendars[0]
+        return {"%d": True, "%m": False}.get(self.calendars[0][:2]) if is_settled else None
 
     @property
     def noun(self) -> str:
@@ -68,18 +65,17 @@ class MisfitError(Exception):
         self.value, self.wider = value, wider
 
 
-def decimal_mark(cells: pa.Array, doubt_points: bool) -> tuple[str | None, str | None]:
+def decimal_mark(cells: pa.Array, points_may_group: bool) -> tuple[str | None, str | None]:
     """The decimal mark that some cells show, if any; and one such as 1,234 that could be read either way.
 
-    The point in 1.234 is taken for decimals, unless `doubt_points` says that it might group thousands.
+    The point in 1.234 is taken for decimals, unless `points_may_group` says that it might group thousands.
     """
     tidy = _without_decoration(cells)
     unsure = _matches(tidy, r"^-?[1-9]\d{0,2}[.,]\d{3}$")
     numeric = tidy.filter(pc.invert(unsure))
-    votes = {
-        mark: _count(numeric, rf"^-?\d*\{mark}\d+([eE][-+]?\d+)?%?$") + _count(numeric, _GROUPED[mark]) for mark in ".,"
-    }
-    doubtful = cells.filter(unsure if doubt_points else pc.and_(unsure, pc.match_substring(tidy, ",")))
+    patterns = {mark: rf"^-?\d*\{mark}\d+([eE][-+]?\d+)?%?$" for mark in ".,"}
+    votes = {mark: _count(numeric, patterns[mark]) + _count(numeric, _GROUPED[mark]) for mark in ".,"}
+    doubtful = cells.filter(unsure if points_may_group else pc.and_(unsure, pc.match_substring(tidy, ",")))
     mark = max(votes, key=votes.__getitem__) if any(votes.values()) else None
     return mark, doubtful[0].as_py() if len(doubtful) else None
 
@@ -213,7 +209,7 @@ def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array:
 
 
 def _without_decoration(cells: pa.Array) -> pa.Array:
-    """Without currency signs and spaces between thousands, and with one kind of minus."""
+    """The cells without currency signs and spaces between thousands, and with one kind of minus."""
     if not _count(cells.filter(_matches(cells, r"(?i)\d|inf")), r"[^-\d.,A-Za-z]"):  # Unicode's classes compile slowly.
         return cells
     cells = pc.replace_substring_regex(cells, r"^\+|\pZ*\p{Sc}\pZ*", "")

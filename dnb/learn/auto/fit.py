@@ -27,7 +27,7 @@ from dnb.learn.auto.held_out import WORD_ALPHA, HeldOut, SampleCodes, held_out_w
 from dnb.learn.auto.search import TRIALS, Search
 from dnb.learn.passes import Passes
 from dnb.model.counted.chains import Chain, Level, WeightedChains, alone, axes_of, longest
-from dnb.model.encoders.encoder import RowEncoder
+from dnb.model.encoders import RowEncoder
 from dnb.model.fitted import TrainingFacts
 
 SAMPLE_ROWS = 1 << 18
@@ -44,9 +44,7 @@ def fit_auto(passes: Passes, class_rows: Floats, facts: TrainingFacts) -> tuple[
     counts, classes = passes.counts, passes.counts.classes
     class_count, row_weight = len(classes.labels), classes.row_weight
     size = min(SAMPLE_ROWS, _SAMPLE_CELLS // len(passes.encoders), _SAMPLE_SCORES // (class_count - 1))
-    words = (
-        sum(counts.columns[at].sum() for at, one in enumerate(passes.encoders) if one.is_text) / classes.weights.sum()
-    )
+    words = sum(own.sum() for at, own in counts.columns.items() if passes.encoders[at].is_text) / classes.weights.sum()
     rates = rates_for(class_rows, min(size, max(int(_SAMPLE_CELLS / (1 + words * class_count)), 1000)))
     is_whole = bool(rates.min() == 1)
     sample = _sample(passes, rates, facts)
@@ -57,9 +55,8 @@ def fit_auto(passes: Passes, class_rows: Floats, facts: TrainingFacts) -> tuple[
     views, others = _usable_views(passes, codes, sample, facts.time)
     pairs = _promising_pairs(passes, views, measure=not is_whole)
     groups = _fold_groups(passes, sample, codes, views, facts)
-    strata = (
-        groups if groups is not None or outcomes.weights is None else folds.by_hash(np.arange(len(outcomes.labels)))
-    )
+    is_weighted = groups is None and outcomes.weights is not None
+    strata = folds.by_hash(np.arange(len(outcomes.labels))) if is_weighted else groups
     totals = outcomes.totals() + 1e-9
     texts: dict[Chain, np.ndarray] = {
         (Level(text, False, WORD_ALPHA),): held_out_words(bag, counts.columns[text][:-1] / row_weight, outcomes, groups)
@@ -104,9 +101,8 @@ def _sample(passes: Passes, rates: Floats, facts: TrainingFacts) -> Sample:
         return epoch_seconds(cells[facts.time], facts.time) if facts.time else value_hashes(cells[str(facts.key)])
 
     columns = [*(one.input.column for one in passes.encoders), *passes.target.columns, *([marked] if marked else [])]
-    sampling = draw_sample(
-        passes.target, passes.counts.classes.labels, rates, RowEncoder(passes.encoders), mark if marked else None
-    )
+    labels, encode = passes.counts.classes.labels, RowEncoder(passes.encoders)
+    sampling = draw_sample(passes.target, labels, rates, encode, mark if marked else None)
     return passes.engine.reduce(passes.source.scan(columns), sampling, "Sampling")
 
 

@@ -132,7 +132,6 @@ def held_out_words(bag: Bag, counts: Floats, outcomes: Outcomes, folds: Integers
     others = np.maximum(counts[word] - own, 0)
     lengths = counts.sum(axis=0) - outcomes[owners].count(strata, rows + 16)[stratum]
     factors = np.log((others + WORD_ALPHA) / (np.maximum(lengths, 0) + WORD_ALPHA * size))
-    factors = (factors[:, 1:] - factors[:, :1]) * (
-        others.sum(axis=1, keepdims=True) > 1e-9
-    )  # A word of its own is unseen.
+    is_seen = others.sum(axis=1, keepdims=True) > 1e-9  # A word that only this row has is unseen.
+    factors = (factors[:, 1:] - factors[:, :1]) * is_seen
     return np.array([np.bincount(owners, column[slots], rows) for column in factors.T], np.float32)

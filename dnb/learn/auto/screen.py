@@ -54,15 +54,9 @@ def screen(
         size = held.sizes[view]
         if chain and len(table.cells) * size > _LARGEST_INDEX:
             continue
-        gradient, hessian = _trial(
-            (table.slots, table.cells, table.shares),
-            (held.codes[view], size, *held.lift(view)),
-            held.by_label,
-            held.outcomes.labels,
-            held.outcomes.weights,
-            *residuals,
-            m,
-        )
+        before, added = (table.slots, table.cells, table.shares), (held.codes[view], size, *held.lift(view))
+        labels, weights = held.outcomes.labels, held.outcomes.weights
+        gradient, hessian = _trial(before, added, held.by_label, labels, weights, *residuals, m)
         gains = np.maximum(gradient, 0) ** 2 / (2 * (hessian + l2))
         merit = gains if at_weight is None else gradient - at_weight * hessian / 2
         naive, strength = divmod(int(merit[: 1 + bool(chain)].argmax()), len(m))
@@ -91,9 +85,8 @@ def _trial(
         earlier[at], places[at] = keys[slot, 0], own_slots[keys[slot, 2]]
         for column in range(sums.shape[1]):
             sums[at, column] = sums[slot, column]
-    return _derivatives(
-        _left_out(keys, earlier_cells, size, own, scored, by_label), shares, earlier, lift, places, sums, m
-    )
+    others = _left_out(keys, earlier_cells, size, own, scored, by_label)
+    return _derivatives(others, shares, earlier, lift, places, sums, m)
 
 
 @kernel
@@ -115,11 +108,8 @@ def _slots(earlier: Integers, earlier_count: int, codes: Integers, size: int) ->
 def _sum_by_slot(slots: Integers, count: int, rows: Integers, derivatives: np.ndarray) -> tuple[Integers, np.ndarray]:
     """The slots that hold any of the rows, and the sums (slot, 2 × class) of their derivatives."""
     width = np.uint64(derivatives.shape[1])
-    sums, flat, met = (
-        np.zeros(count * derivatives.shape[1], np.float32),
-        derivatives.reshape(-1),
-        np.zeros(count, np.bool_),
-    )
+    sums, met = np.zeros(count * derivatives.shape[1], np.float32), np.zeros(count, np.bool_)
+    flat = derivatives.reshape(-1)
     for at in range(len(rows)):
         slot = slots[rows[at]]
         to, source, met[slot] = slot * width, np.uint64(at) * width, True
@@ -150,9 +140,8 @@ def _left_out(
     others = np.empty((len(scored), own.shape[1]))
     for at, slot in enumerate(scored):
         for label in range(own.shape[1]):
-            others[at, label] = counts[cells[slot], label] - (
-                min(own[slot, label], 1) if by_label else own[slot, label]
-            )
+            left_out = min(own[slot, label], 1) if by_label else own[slot, label]
+            others[at, label] = counts[cells[slot], label] - left_out
     return others
 
 

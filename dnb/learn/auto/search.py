@@ -98,9 +98,7 @@ class Search:
         chosen on these very rows, so it is trusted only as far as there are many rows for each.
         """
         values = self.fit.scores_of_terms()
-        scaled: Regression[None] = Regression(
-            self._held.outcomes, self._offset + np.append(0, self.fit.intercept), pool
-        )
+        scaled = Regression[None](self._held.outcomes, self._offset + np.append(0, self.fit.intercept), pool)
         scaled.terms[None] = scale = Regressor(values, l2=_SCALE_L2 * max(len(self.fit.terms), 1), centre=1.0)
         scaled.fit_weights(tolerance=0.1, most_steps=12)
         weights: dict[Chain, float] = defaultdict(float)
@@ -117,17 +115,15 @@ class Search:
         averages += [(chain,) for chain in self._held.texts]
         values = list(self._pool.map(self._values, averages))
         common: Regression[None] = Regression(self._held.outcomes, self._offset, self._pool)
-        common.terms[None] = together = Regressor(
-            sum(values, np.zeros_like(self.fit.probabilities[1:])), l2=4.0, centre=1.0
-        )
+        total = sum(values, np.zeros_like(self.fit.probabilities[1:]))
+        common.terms[None] = together = Regressor(total, l2=4.0, centre=1.0)
         common.fit_weights(tolerance=0.5, most_steps=10)
         for average, some in zip(averages, values, strict=True):
             # A column that only remembers a period or an entity gives nothing when held out, and must get no weight.
             tested = np.count_nonzero(np.abs(some).max(axis=0) > 1e-4) / some.shape[1]
             helps = any(self._gains.get(((), chain[0].view), 1) > 0 for chain in average)
-            self.fit.terms[average] = Regressor(
-                some, _COLUMN_L2, centre=together.weight * tested * (helps or self._held.by_label)
-            )
+            centre = together.weight * tested * (helps or self._held.by_label)
+            self.fit.terms[average] = Regressor(some, _COLUMN_L2, centre=centre)
         self.fit.fit_weights(tolerance=2, most_steps=10)
         self._gains.clear()
 

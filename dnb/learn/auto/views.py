@@ -10,7 +10,7 @@ from dnb.dataset.inputs import Input
 from dnb.jit import Floats, Integers
 from dnb.learn.columns import CodedColumn
 from dnb.learn.cuts import even_cuts, supervised_cuts
-from dnb.model.encoders.codings import Bins, WordVocabulary
+from dnb.model.encoders import Bins, WordVocabulary
 
 _EVEN_BINS = (2, 3, 4, 5, 7, 10, 16, 32, 256)
 _ROWS_PER_BIN = 16

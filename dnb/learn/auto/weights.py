@@ -80,9 +80,8 @@ class Regression(Generic[Name]):
         change = self._combine(terms, goal - start)
 
         def cost(loss: float, point: Floats) -> float:
-            return float(
-                loss + l1 @ point + l2 @ (point - centre) ** 2 / 2 + min_gains @ (point[len(self.intercept) :] > 0)
-            )
+            penalties = l1 @ point + l2 @ (point - centre) ** 2 / 2 + min_gains @ (point[len(self.intercept) :] > 0)
+            return float(loss + penalties)
 
         before, stride = cost(self.loss, start) + min_gains @ ((weights == 0) & (goal[len(self.intercept) :] > 0)), 1.0
         while True:
@@ -92,12 +91,8 @@ class Regression(Generic[Name]):
                 break
             stride /= 2
         saved = before - cost(loss, point)
-        self._scores, self.probabilities, self.loss, self.intercept = (
-            scores,
-            probabilities,
-            loss,
-            point[: len(self.intercept)],
-        )
+        self._scores, self.probabilities, self.loss = scores, probabilities, loss
+        self.intercept = point[: len(self.intercept)]
         for term, weight, saves in zip(terms, point[len(self.intercept) :], gain, strict=True):
             term.weight, term.gain = float(weight), float(saves)
         self.terms = {name: term for name, term in self.terms.items() if term.weight > 0}
@@ -150,9 +145,8 @@ class Regression(Generic[Name]):
             values *= np.sqrt(mass, dtype=np.float32)
             return np.block([[np.diag(mass.sum(axis=1)) - mass @ chance.T, across.T], [across, flat @ flat.T]])
 
-        chunks = np.array_split(
-            np.arange(len(rows)), max(2, len(rows) * len(self.intercept) * len(terms) // _CHUNK_VALUES)
-        )
+        values = len(rows) * len(self.intercept) * len(terms)
+        chunks = np.array_split(np.arange(len(rows)), max(2, values // _CHUNK_VALUES))
         return sum(self._pool.map(work, chunks), np.zeros((len(self.intercept) + len(terms),) * 2))
 
     def _importance_sample(self, rows: Integers, most: int) -> tuple[Integers, Floats]:

@@ -16,11 +16,11 @@ from dnb.dataset.batch import Cells
 from dnb.jit import Floats, Integers
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.counted.families import naive_lookup
-from dnb.model.encoders.encoder import Encoder
+from dnb.model.encoders import Encoder
 from dnb.model.explanations.naming import statements, value_names
 from dnb.model.explanations.reasons import strongest_words
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.predictor import top_two
+from dnb.model.predictor import top_two
 from dnb.model.terms import Lookup, Term
 
 _WORDS_SHOWN = 5
@@ -63,9 +63,8 @@ class NaiveComparison:
         codes = self.predictor.encode(cells, rows)
         between, log_f_nb, log_f_b = self.odds(codes, self.predictor.log_odds(codes))
         plus, minus = map(self.predictor.classes.take, between)
-        return pa.table(
-            {"plus": plus, "minus": minus, "log_f_nb": log_f_nb, "log_df": log_f_b - log_f_nb, "log_f_b": log_f_b}
-        )
+        odds = {"log_f_nb": log_f_nb, "log_df": log_f_b - log_f_nb, "log_f_b": log_f_b}
+        return pa.table({"plus": plus, "minus": minus, **odds})
 
 
 def naive_lookups(model: FittedModel) -> list[Lookup]:
@@ -95,16 +94,11 @@ class Explainer:
         """Several lines for each row, whose `log_odds` add up to its log f_b."""
         model, codes = self._model, self._model.predictor.encode(cells, rows)
         between = self._comparison.odds(codes, model.predictor.log_odds(codes)).between
-        shared = {
-            "row": np.arange(rows),
-            "plus": model.classes.take(between[0]),
-            "minus": model.classes.take(between[1]),
-        }
+        plus, minus = map(model.classes.take, between)
+        shared = {"row": np.arange(rows), "plus": plus, "minus": minus}
 
         def lines(kind: str, log_odds: Floats, **more: object) -> pa.Table:
-            filled = {
-                name: value if isinstance(value, pa.Array) else pa.repeat(value, rows) for name, value in more.items()
-            }
+            filled = {name: one if isinstance(one, pa.Array) else pa.repeat(one, rows) for name, one in more.items()}
             return pa.table({**shared, "kind": pa.repeat(kind, rows), **filled, "log_odds": log_odds})
 
         def named(naming: Callable[[Encoder, View], pa.Array], view: int) -> pa.Array:

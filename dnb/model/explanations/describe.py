@@ -10,10 +10,10 @@ from dnb.counting.tables import ContingencyTable
 from dnb.counting.views import Codes, View, code_type
 from dnb.jit import Floats
 from dnb.model.counted.families import Families
-from dnb.model.encoders.codings import Bins, Vocabulary
+from dnb.model.encoders import Bins, Vocabulary
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.scorer import Scorer
+from dnb.model.scorer import Scorer
 from dnb.model.terms import Term
 
 _LEAK = 0.15  # of the prior's log loss, left by one feature alone
@@ -29,12 +29,10 @@ def describe(model: FittedModel) -> dict[str, Any]:
         effects[list(columns)] += effect / len(columns)
         for parent in parents:
             axis = next(at for at, view in enumerate(term.views) if model.views[view].column == parent)
-            edge = edges.setdefault(
-                (parent, node), {"parent": names[parent], "child": names[node], "cmi": 0.0, "effect": 0.0}
-            )
-            edge["cmi"] = max(
-                edge["cmi"], table_cmi(model.counts.table(term.views).margin([axis, len(term.views) - 1]))
-            )
+            blank = {"parent": names[parent], "child": names[node], "cmi": 0.0, "effect": 0.0}
+            edge = edges.setdefault((parent, node), blank)
+            pair = model.counts.table(term.views).margin([axis, len(term.views) - 1])
+            edge["cmi"] = max(edge["cmi"], table_cmi(pair))
             edge["effect"] += effect / len(parents)
     families = model.smoothing if isinstance(model.smoothing, Families) else None
     for family, cmis in families.cmi.items() if families else ():  # Their tables lack rows with any parent missing.

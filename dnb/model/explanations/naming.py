@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.views import View
-from dnb.model.encoders.codings import Bins, WordVocabulary
-from dnb.model.encoders.encoder import Encoder
+from dnb.model.encoders import Bins, Encoder, WordVocabulary
 from dnb.names import text_of
 
 _RARE, _MISSING, _UNSEEN = "(rare)", "(missing)", "(unseen)"
@@ -22,9 +21,7 @@ def value_names(encoder: Encoder, view: View) -> pa.Array:
         names = coding.values.to_pylist()
     else:
         shared = np.bincount(codes)[codes] > 1
-        names = [
-            _name(value) + " (with others)" * bool(shared[at]) for at, value in enumerate(coding.values.to_pylist())
-        ]
+        names = [_name(one) + " (with others)" * bool(shared[at]) for at, one in enumerate(coding.values.to_pylist())]
         names += [_RARE] * coding.pooled
     return pa.array([*names, _MISSING, _UNSEEN], pa.string())
 

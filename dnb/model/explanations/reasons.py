@@ -6,10 +6,10 @@ import pyarrow as pa
 from dnb.counting.views import Codes
 from dnb.counting.words import Bag
 from dnb.jit import Floats, Integers, kernel
-from dnb.model.encoders.encoder import whole_views
+from dnb.model.encoders import whole_views
 from dnb.model.explanations.naming import statements
 from dnb.model.fitted import FittedModel
-from dnb.model.prediction.scorer import Scorer
+from dnb.model.scorer import Scorer
 from dnb.model.terms import Lookup
 
 _VALUES_AT_ONCE = 1 << 19
@@ -26,9 +26,7 @@ class Reasons:
         shares: dict[frozenset[int], list[Lookup]] = {}
         for term in model.terms:
             shares.setdefault(frozenset(model.encoders_in(term)), []).extend(term.lookups)
-        self._word_lookups = {
-            text: lookups[0] for text in model.texts if (lookups := shares.pop(frozenset([text]), None))
-        }
+        self._word_lookups = {text: own[0] for text in model.texts if (own := shares.pop(frozenset([text]), None))}
         columns = list(map(sorted, shares))
         self._scorer = Scorer(list(shares.values()), model.views, len(model.classes), shared_by=columns)
         texts = list(map(statements, model.encoders, whole))

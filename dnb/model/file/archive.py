@@ -59,9 +59,7 @@ def model_from_bytes(content: bytes, name: str) -> FittedModel:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             document = json.loads(archive.read(_DOCUMENT))
             if (found := document["format_version"]) > FORMAT_VERSION:
-                raise DnbError(
-                    f"{name} has model format {found}, and this dnb reads up to {FORMAT_VERSION}. Upgrade dnb."
-                )
+                raise DnbError(f"{name} has model format {found}; this dnb reads up to {FORMAT_VERSION}. Upgrade dnb.")
             members = {member: archive.read(member) for member in archive.namelist() if member != _DOCUMENT}
         model = (from_format_1 if found == 1 else from_document)(document, members)
         check_model(model)

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from dnb.counting.counts import Counts
 from dnb.dataset.inputs import PARTS
 from dnb.jit import Integers
-from dnb.model.encoders.codings import Bins
-from dnb.model.encoders.encoder import Encoder, open_vocabularies
+from dnb.model.encoders import Bins, Encoder, open_vocabularies
 from dnb.model.fitted import FittedModel
 
 
@@ -24,11 +23,8 @@ def check_model(model: FittedModel) -> None:
     has_positive = decision.positive in (None, *range(classes))
     _require(has_positive and 0 <= (decision.threshold or 0) <= 1 and all(map(isfinite, amounts)), "decision")
     for encoder in model.encoders:
-        values = (
-            pa.array(encoder.coding.cuts, from_pandas=True)
-            if isinstance(encoder.coding, Bins)
-            else encoder.coding.values
-        )
+        coding = encoder.coding
+        values = pa.array(coding.cuts, from_pandas=True) if isinstance(coding, Bins) else coding.values
         _require(_is_sorted(values) and encoder.input.part in (None, *PARTS), f"encoder {encoder.name!r}")
 
     check_counts(model.counts, model.encoders)
@@ -50,9 +46,8 @@ def check_counts(counts: Counts, encoders: Sequence[Encoder]) -> None:
     """Raise `ValueError` unless counts are finite, and fit the encoders."""
     classes, sizes = len(counts.classes.labels), [encoder.coding.size for encoder in encoders]
     _require(_is_finite(counts.classes.weights, classes) and (counts.classes.weights > 0).all(), "class counts")
-    _require(
-        list(counts.columns) == list(range(len(sizes))) and counts.vocabularies == open_vocabularies(encoders), "counts"
-    )
+    _require(list(counts.columns) == list(range(len(sizes))), "counts")
+    _require(counts.vocabularies == open_vocabularies(encoders), "counts")
     _require(all(_is_finite(counts.columns[at], size + 1, classes) for at, size in enumerate(sizes)), "counts")
     _require([view.column for view in counts.views[: len(sizes)]] == list(counts.columns), "views")
     for view in counts.views:
@@ -82,6 +77,5 @@ def _within(indices: Any, limit: int) -> bool:
 
 
 def _are_cells(cells: Integers, shape: Sequence[int]) -> bool:
-    return (
-        cells.ndim == 1 and prod(shape) < 1 << 63 and _within(cells, prod(shape)) and bool((np.diff(cells) > 0).all())
-    )
+    are_inside = cells.ndim == 1 and prod(shape) < 1 << 63 and _within(cells, prod(shape))
+    return are_inside and bool((np.diff(cells) > 0).all())

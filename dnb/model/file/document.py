@@ -19,8 +19,7 @@ from dnb.dataset.inputs import Input, TextFormat
 from dnb.model.counted.chains import Level, WeightedChains
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
-from dnb.model.encoders.codings import Bins, Coding, Vocabulary, WordVocabulary
-from dnb.model.encoders.encoder import Encoder
+from dnb.model.encoders import Bins, Coding, Encoder, Vocabulary, WordVocabulary
 from dnb.model.fitted import FittedModel, Smoothing, TrainingFacts
 from dnb.model.terms import Lookup, Term
 

@@ -15,7 +15,7 @@ from dnb.counting.tables import ContingencyTable
 from dnb.counting.views import Axes, View
 from dnb.dataset.inputs import Input, TextFormat
 from dnb.model.decision import Decision
-from dnb.model.encoders.encoder import Encoder, open_vocabularies
+from dnb.model.encoders import Encoder, open_vocabularies
 from dnb.model.file.checks import check_counts
 from dnb.model.file.document import read_array, read_coding, read_smoothing
 from dnb.model.fitted import FittedModel, TrainingFacts

@@ -1,7 +1,7 @@
 """Each partition's counts, kept from night to night, under a tree of their sums.
 
 A node is named by a hash of what it sums, and where one ends depends only on the partitions' names. So adding,
-changing or dropping a partition leaves all but one path of the tree as it was, and a night reads a few nodes of each level.
+changing or dropping a partition alters just one path of the tree, and a night reads a few nodes of each level.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from dnb.errors import TransientError
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.listing import digest
-from dnb.learn.counter import CountsPass
+from dnb.learn.passes import CountsPass
 from dnb.pipeline.ingest.ingester import Partition
 from dnb.progress import logger
 
@@ -99,11 +99,8 @@ def _tree(leaves: list[_Node]) -> list[_Node]:
             runs[-1].append(node)
             if int(digest(node.last, height), 16) % _FAN_OUT == 0:
                 runs.append([])
-        level = [
-            run[0] if len(run) == 1 else _Node(digest([node.name for node in run]), run[-1].last, run)
-            for run in runs
-            if run
-        ]
+        parents = (_Node(digest([node.name for node in run]), run[-1].last, run) for run in runs if run)
+        level = [parent.children[0] if len(parent.children) == 1 else parent for parent in parents]
         nodes += [node for node in level if node.children]
         height += 1
     return [*nodes, level[0]]

@@ -35,12 +35,8 @@ class Signature:
     def of(cls, ingested: Ingested, plan: Plan, config: Config) -> "Signature":
         """The signature of tonight's training."""
         source, options = ingested.source, ingested.options
-        columns = {
-            name
-            for partition in plan.trained
-            for name, column in partition.profile.columns.items()
-            if column["null"] < 1
-        }.difference(options.ignore)
+        profiles = (column for partition in plan.trained for column in partition.profile.columns.items())
+        columns = {name for name, profile in profiles if profile["null"] < 1}.difference(options.ignore)
         read = sorted({options.target, *columns, *source.partition_columns}.difference(options.ignore))
         types = [(name, source.type_of(name), name in source.categoricals) for name in read if source.has(name)]
         rows_chosen = config.train.window, config.label_delay, config.ingest.exclude
@@ -96,9 +92,7 @@ def _drift(old: Counts, new: Counts, column: int) -> float:
     """The distance between a column's shares of (value, class), in the old values and classes and one more of each."""
     before, is_open = np.pad(old.columns[column], (0, 1)), column in new.vocabularies
     codes = codes_in(old.vocabularies[column], new.vocabularies[column]) if is_open else np.arange(len(before) - 1)
-    after, classes = (
-        np.zeros_like(before),
-        positions_in(old.classes.labels, new.classes.labels, len(old.classes.labels)),
-    )
+    after = np.zeros_like(before)
+    classes = positions_in(old.classes.labels, new.classes.labels, len(old.classes.labels))
     np.add.at(after, np.ix_(codes, classes), new.columns[column])
     return float(total_variation(shares_of(before), shares_of(after)))

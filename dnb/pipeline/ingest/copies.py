@@ -22,7 +22,7 @@ from dnb.options import TrainOptions
 
 
 class Copies:
-    """The copies of some text files. A copy is named by its file's stamp and by how it was read, so a change to either makes another."""
+    """Copies of text files, named by the file's stamp and by how it was read, so that a change makes another."""
 
     def __init__(self, folder: Folder, listing: Listing, options: TrainOptions) -> None:
         self._folder, self._listing, self._settings = folder, listing, _settings(options)

@@ -110,10 +110,7 @@ class Ingester:
 
     def remember(self, ingested: Ingested) -> None:
         """Keep the footers and profiles for the next run."""
-        profiles = {
-            self._profile_name(partition.files, ingested.options): partition.profile
-            for partition in ingested.partitions
-        }
+        profiles = {self._profile_name(one.files, ingested.options): one.profile for one in ingested.partitions}
         self._cache.save(ingested.source.footers, profiles)
 
     def _as_parquet(self, listing: Listing) -> Listing:
@@ -169,7 +166,6 @@ class Ingester:
         files = files_by_partition(source.files)
         remembered = {name: self._cache.profile(self._profile_name(some, options)) for name, some in files.items()}
         profiles = {name: profile for name, profile in remembered.items() if profile is not None}
-        profiles |= profile_partitions(
-            source, {name: files[name] for name in files if name not in profiles}, options, engine
-        )
+        new = {name: some for name, some in files.items() if name not in profiles}
+        profiles |= profile_partitions(source, new, options, engine)
         return [Partition(name, some, profiles[name]) for name, some in files.items()]

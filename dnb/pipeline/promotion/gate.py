@@ -90,7 +90,7 @@ def run_gate(
     candidate: FittedModel, current: CurrentModel | None, ingested: Ingested, plan: Plan, floors: Gate, engine: Engine
 ) -> Verdict:
     """Pass a candidate that beats the prior, meets the floors, and is no worse than the current one beyond noise."""
-    files = [file for partition in plan.judged for file in partition.files]
+    files = [file for partition in plan.held_out for file in partition.files]
     if current is None:
         measured = _measure([candidate], _held_out(ingested.source, files, plan, plan.holdout.rows), plan, engine)
         if not measured:
@@ -104,9 +104,8 @@ def run_gate(
         why = f"It was not compared with version {current.number}, whose training rows can no longer be told."
         return replace(alone, reason=f"{alone.reason} {why}")
     files, selector = untrained
-    measured = _measure(
-        [candidate, current.model], _held_out(ingested.source, files, plan, plan.holdout.rows & selector), plan, engine
-    )
+    rows = _held_out(ingested.source, files, plan, plan.holdout.rows & selector)
+    measured = _measure([candidate, current.model], rows, plan, engine)
     if not measured:
         return Verdict(False, "There are no labelled rows that neither it nor the current model was trained on.")
     return verdict_on(measured, floors, current.number)
@@ -143,11 +142,9 @@ def _measure(
     positive, analyse = None if own is None else int(places[own]), len(classes) == len(candidate.classes)
     measured = Evaluator(rows, target, classes, positive, plan.parts).run(models, engine, analyse)
     split = f"the holdout, {plan.description}"
-    return [
-        (
-            found,
-            figures_of(found, classes, positive, split) | {"absent": {}} | dependence_figures(model, found.dependence),
-        )
-        for model, found in zip(models, measured, strict=True)
-        if found.sums.rows
-    ]
+    if not measured[0].sums.rows:
+        return []
+    blank = {"absent": {}, **dependence_figures(candidate, None)}
+    figures = [figures_of(found, classes, positive, split) | blank for found in measured]
+    figures[0] |= dependence_figures(candidate, measured[0].dependence)
+    return list(zip(measured, figures, strict=True))

@@ -15,7 +15,7 @@ from dnb.model.fitted import FittedModel
 from dnb.options import ScoreOptions, picked
 from dnb.pipeline.config import Config, Score
 from dnb.pipeline.ingest.selection import files_by_partition, usable_files
-from dnb.scoring.score import write_scores
+from dnb.scoring import write_scores
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def check_partitions(ingested: Ingested, plan: Plan, accepted: Sequence[str]) ->
     A partition waits until the plan uses it, since a young one's labels may be few and lopsided. An accepted outlier is
     never marked, so it stops the run again if the config no longer accepts it.
     """
-    used = {*plan.trained, *plan.judged}
+    used = {*plan.trained, *plan.held_out}
     past = _History([partition for partition in ingested.partitions if partition.profile.rows], accepted)
     problems, fresh = dict[str, str](), list[Partition]()
     for partition in past.partitions:
@@ -70,22 +70,16 @@ def check_partitions(ingested: Ingested, plan: Plan, accepted: Sequence[str]) ->
 class _History:
     """What each partition is compared with, as `partitions` are added in their order.
 
-    Groups with times go by those. Others have no order within a run, so they are compared with those of earlier runs.
+    Partitions with times go by those. Others have no order within a run, so they are compared with earlier runs'.
     """
 
     def __init__(self, partitions: Sequence[Partition], accepted: Sequence[str]) -> None:
         self.dated = all(partition.profile.span for partition in partitions)
-        self.partitions = sorted(
-            partitions, key=lambda partition: partition.profile.span if self.dated else [_arrival(partition)]
-        )
+        self.partitions = sorted(partitions, key=lambda one: one.profile.span if self.dated else [_arrival(one)])
         self._by_series: dict[str, list[Partition]] = {}
         # Checked partitions count whatever their time, so that of two duplicates it is the newcomer that is named.
-        self._by_content = {
-            partition.profile.content: partition for partition in partitions if partition.profile.checked
-        }
-        known = (
-            partition for partition in self.partitions if partition.profile.checked or matches(partition.name, accepted)
-        )
+        self._by_content = {one.profile.content: one for one in partitions if one.profile.checked}
+        known = (one for one in self.partitions if one.profile.checked or matches(one.name, accepted))
         self._earlier = [] if self.dated else list(known)
 
     def add(self, partition: Partition) -> None:
@@ -95,7 +89,7 @@ class _History:
             self._by_series.setdefault(series_of(partition.files[0].name), []).append(partition)
 
     def before(self, partition: Partition) -> list[Partition]:
-        """A region, say, is compared with its own past if it has one, since regions differ."""
+        """The partitions to compare one with. A region, say, is compared with its own past if it has one."""
         if not self.dated:
             return [one for one in self._earlier[-_HISTORY:] if one is not partition]
         if own := self._by_series.get(series_of(partition.files[0].name)):
@@ -106,7 +100,7 @@ class _History:
         return self._by_content.get(partition.profile.content) if partition.profile.content else None
 
     def is_whole_period(self, partition: Partition, history: Sequence[Partition]) -> bool:
-        """Whether its size means something, as that of a file cut anywhere, or of a month under way, does not."""
+        """Whether a partition's size means something, as that of a file cut anywhere, or of a month under way, does not."""
         if not self.dated:
             return False
         if partition_of(name := partition.files[0].name):
@@ -132,7 +126,7 @@ def _faults(partition: Partition, new: Profile, earlier: Sequence[Partition], pa
 
 
 def _size_faults(new: Partition, history: Sequence[Partition]) -> Iterator[str]:
-    """By the day, so that months compacted from days compare with days. The wider the usual range, the more room."""
+    """Compare rows a day, so that compacted months compare with days. A wider usual range gives more room."""
     low, high = (rate * _days(new) for rate in _usual([one.profile.rows / _days(one) for one in history]))
     fewest, most = low * min(_FEWEST_ROWS, (low / high) ** 2), max(_MOST_ROWS * high, high + 2 * (high - low))
     if low >= _LEAST_ROWS and not fewest <= new.profile.rows <= most:
@@ -174,7 +168,7 @@ def _complaint(problems: dict[str, str]) -> str:
 
 
 def _without(profile: Profile, ignored: Sequence[str]) -> Profile:
-    """A profile may be older than the config's `ignore`."""
+    """A profile without the ignored columns, since it may be older than the config's `ignore`."""
     return replace(profile, columns={name: one for name, one in profile.columns.items() if name not in ignored})
 
 
@@ -189,7 +183,7 @@ def _days(partition: Partition) -> float:
 
 
 def _usual(values: Sequence[float]) -> tuple[float, float]:
-    """From the 10th to the 90th percentile, and as far as the latest, so that an accepted change is the new usual."""
+    """The 10th and 90th percentiles, stretched to the latest value so that an accepted change is the new usual."""
     ordered, tenth = sorted(values), len(values) // 10
     return min(ordered[tenth], values[-1]), max(ordered[-1 - tenth], values[-1])
 
@@ -208,9 +202,8 @@ def drift_of(new: Profile, history: Sequence[Profile]) -> dict[str, float]:
     recent = [one for one in history if one.labelled][-_DRIFT_HISTORY:]
     drift = {}
     for name, column in new.columns.items():
-        distance = max(
-            map(float, _distances(column, [one.columns[name] for one in recent if name in one.columns])), default=0
-        )
+        earlier = [one.columns[name] for one in recent if name in one.columns]
+        distance = max(map(float, _distances(column, earlier)), default=0)
         if distance > _LEAST_DRIFT + sqrt(10 / new.labelled):
             drift[name] = round(distance, 3)
     return drift

@@ -110,14 +110,12 @@ def profile_partitions(
 
     partition_names = {file.name: name for name, files in partitions.items() for file in files}
     reduction = by_partition(Reduction(fold, combine, _profile), partition_names)
-    scan = source.only(partition_names).scan(
-        [*(input_.column for input_ in small), target.name, *([time] if time else [])]
-    )
+    scan = source.only(partition_names).scan([*(one.column for one in small), target.name, *options.named("time")])
     return {name: Profile() for name in partitions} | engine.reduce(scan, reduction, "Profiling new files")
 
 
 def _lengths(cells: pa.Array) -> pa.Array:
-    """The lengths of texts or lists. They show a feed that has gone blank or been cut short, for far less work than words."""
+    """The lengths of texts or lists. They show a feed that is blank or cut short, for less work than words."""
     if isinstance(cells, pa.DictionaryArray):
         return _lengths(cells.dictionary).take(cells.indices)
     return pc.list_value_length(cells) if pa.types.is_nested(cells.type) else pc.binary_length(cells.cast(pa.binary()))
@@ -149,7 +147,7 @@ def _profile(found: _Partial) -> Profile:
 
 
 def _content(stats: ColumnStats) -> str:
-    """A hash that is the same for the same rows in any order. Counts alone would not tell apart two columns of unique values."""
+    """A hash of the rows in any order. Counts alone would not tell two columns of unique values apart."""
     content = hashlib.sha256(stats.class_rows.tobytes())
     for summary in stats.columns.values():
         if isinstance(summary, Histogram):

@@ -1,4 +1,4 @@
-"""Scoring: a map from pieces of the source to Parquet files of predictions."""
+"""Applying a model to a source: in memory, lazily, or as a map from its pieces to Parquet files of scores."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.dataset.arrays import decoded
-from dnb.dataset.batch import Batch
+from dnb.dataset.batch import Answer, Batch
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.errors import DnbError, option
@@ -29,9 +29,33 @@ from dnb.options import Location, ScoreOptions
 _PLACE = pa.schema([pa.field("source_file", pa.string(), False), pa.field("source_row", pa.int64(), False)])
 
 
+def collect(model: FittedModel, answer: Answer, source: Source, engine: Engine) -> list[tuple[int, pa.Table]]:
+    """The answer for each batch, with the position of its first row, in the source's order."""
+    source.require(model.column_types, "the model")
+    task = partial(_answers, answer, model.predictor.most_rows)
+    streams = engine.map(source.scan(model.column_types), task, "Predicting")
+    answers = sorted((item for stream in streams for item in stream), key=lambda item: item[0])
+    return answers or [(0, _for_no_rows(model, answer))]
+
+
+def lazy_answers(model: FittedModel, answer: Answer, source: FrameSource) -> Any:
+    """The answers for all rows, as a lazy frame of the source's kind."""
+    source.require(model.column_types, "the model")
+    return source.lazily(answer, model.column_types, [], _for_no_rows(model, answer).schema)
+
+
+def _for_no_rows(model: FittedModel, answer: Answer) -> pa.Table:
+    return answer({name: pa.array([], type_) for name, type_ in model.column_types.items()}, 0)
+
+
+def _answers(answer: Answer, most_rows: int, batches: Iterable[Batch]) -> list[tuple[int, pa.Table]]:
+    parts = (part for batch in batches for part in batch.in_parts(most_rows))
+    return [(part.position, answer(part.columns, part.rows)) for part in parts]
+
+
 @dataclass(frozen=True)
 class ScoreSummary:
-    """What `dnb.score` wrote."""
+    """What `dnb.score` wrote: where, how many rows, and how the predictions fell."""
 
     out: str
     rows: int
@@ -60,19 +84,14 @@ def write_scores(
     in_folders = files.partition_columns if files else []
     for name in set(keep) & set(in_folders):
         if files and not all(name in partition_values(file.name) for file in files.files):
-            raise DnbError(
-                f"{option('keep', name)} names a partition that some files lie outside of. Score them apart."
-            )
+            raise DnbError(f"Some files lie outside the partitions of {option('keep', name)}. Score them apart.")
     kept = [name for name in keep if name not in in_folders]
     schema = pa.schema([*_PLACE, *(pa.field(name, source.base.own_type_of(name)) for name in kept), *scores.schema])
     check_names([*kept, *in_folders], [*_PLACE.names, *scores.schema.names])
     if files:
         check_outside(out, files.url, "The folder of scores")
-    folder, labels, columns = (
-        StagedFolder(out, SCORE_FILE, MARKER),
-        model.classes.to_pylist(),
-        [*model.column_types, *kept],
-    )
+    folder, labels = StagedFolder(out, SCORE_FILE, MARKER), model.classes.to_pylist()
+    columns = [*model.column_types, *kept]
     if folder.earlier_files() and not overwrite:
         raise DnbError(f"{shown(out)} already holds scores. Add {option('overwrite', True)}, or choose another folder.")
 

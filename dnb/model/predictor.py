@@ -7,8 +7,8 @@ from dnb.counting.views import Codes
 from dnb.dataset.batch import Cells
 from dnb.jit import Floats, Integers, kernel
 from dnb.model.decision import Decider, Decision
-from dnb.model.encoders.encoder import RowEncoder
-from dnb.model.prediction.scorer import Scorer
+from dnb.model.encoders import RowEncoder
+from dnb.model.scorer import Scorer
 from dnb.names import text_of
 
 _SCORES_AT_ONCE = 1 << 21  # rows × classes

@@ -1,15 +1,15 @@
-"""Lookups laid out flat, and the kernel that runs through them a block of rows at a time."""
+"""Adding up lookups: they are laid out flat, and a kernel runs through them a block of rows at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dnb.counting.views import View
+from dnb.counting.views import Codes, View
 from dnb.jit import Floats, Integers, kernel
-from dnb.model.terms import Lookup
+from dnb.model.terms import Lookup, joined
 
 _DENSE, _MAPPED, _LISTED = range(3)
 _BITS_A_CELL = 256  # A map of a sparse lookup may be this much larger than a list of its cells is long.
@@ -19,6 +19,58 @@ _BLOCK_CODES = 1 << 22
 Uint64s = NDArray[np.uint64]
 
 
+class Scorer:
+    """Computes several sums of lookups. Only odds matter, so each is kept relative to the first class.
+
+    With `shared_by`, `contrasts` gives a line for each column instead: its equal share of every sum that lists it.
+    """
+
+    def __init__(
+        self,
+        sums: Sequence[Sequence[Lookup]],
+        views: Sequence[View],
+        class_count: int,
+        texts: Collection[int] = (),
+        shared_by: Sequence[Sequence[int]] | None = None,
+    ) -> None:
+        self._lines = len(sums) if shared_by is None else 1 + max(view.column for view in views)
+        self._of_words = [(index, one) for index, some in enumerate(sums) for one in some if one.views[0] in texts]
+        steps = [
+            (lookup if len(lines) == 1 else lookup.scaled(1 / len(lines)), lines)
+            for some, lines in zip(sums, shared_by or [[index] for index in range(len(sums))], strict=True)
+            for lookup in joined([lookup for lookup in some if lookup.views[0] not in texts])
+        ]
+        self._program = Program.of(steps, views, class_count)
+
+    def log_odds(self, codes: Codes) -> Floats:
+        """The sums (sum, row, class), for every class but the first, against it."""
+        out = np.zeros((self._lines, codes.rows, self._program.scores.shape[1]))
+        run_program(codes.matrix, tuple(self._program), None, out)
+        for index, lookup in self._of_words:
+            out[index] += _word_sums(*codes.bags[lookup.views[0]], lookup.scores)[:, 1:]
+        return out
+
+    def contrasts(self, codes: Codes, between: Integers) -> Floats:
+        """The sums (sum, row), as log-odds of each row's class `between[0]` against its class `between[1]`."""
+        out = np.zeros((self._lines, codes.rows, 1))
+        run_program(codes.matrix, tuple(self._program), np.ascontiguousarray(between, np.int32), out)
+        for index, lookup in self._of_words:
+            sums = _word_sums(*codes.bags[lookup.views[0]], lookup.scores)
+            out[index, :, 0] += np.subtract(*np.take_along_axis(sums.T, between, axis=0))
+        return out[:, :, 0]
+
+
+@kernel
+def _word_sums(starts: Integers, codes: Integers, scores: Floats) -> Floats:
+    """The sum (row, class) of each row's words, against the first class."""
+    sums = np.zeros((len(starts) - 1, scores.shape[1]))
+    for row in range(len(sums)):
+        for code in codes[starts[row] : starts[row + 1]]:
+            for label in range(1, scores.shape[1]):
+                sums[row, label] += scores[code, label] - scores[code, 0]
+    return sums
+
+
 class Program(NamedTuple):
     """Each of `steps` is a lookup. By column, it gives how its cells are found; where its axes, then its gates,
     start and end in `axes`; and where it starts and ends in `finders`, in `targets` and in `scores`.
@@ -26,9 +78,7 @@ class Program(NamedTuple):
 
     steps: Integers
     axes: Integers  # (place in `views`, size with the unknown)
-    finders: (
-        Uint64s  # of a sparse lookup: its cells; or for every 64, a bit for each that it has and how many came before
-    )
+    finders: Uint64s  # a sparse lookup's cells; or for every 64, a bit for each that it has and how many came before
     targets: Integers  # the sums that a lookup is added to
     scores: Floats  # against the first class; a lookup's row 0 is neutral
     views: Integers  # (column, unknown, start in `recodes` or -1 if the column's own codes will do)
@@ -53,9 +103,8 @@ class Program(NamedTuple):
             targets += sums
             words, rows = words + len(index), end
         flat = np.array(steps, np.int64).reshape(-1, 10), np.array(axes, np.int64).reshape(-1, 2)
-        return cls(
-            *flat, np.concatenate(indices), np.array(targets, np.int64), scores, *_views([views[view] for view in used])
-        )
+        recoding = _views([views[view] for view in used])
+        return cls(*flat, np.concatenate(indices), np.array(targets, np.int64), scores, *recoding)
 
 
 def _index(lookup: Lookup) -> tuple[int, Uint64s]:
@@ -81,22 +130,12 @@ def _views(used: Sequence[View]) -> tuple[Integers, Integers]:
 
 
 @kernel
-def run_program(
-    columns: Integers,
-    steps: Integers,
-    axes: Integers,
-    finders: Uint64s,
-    targets: Integers,
-    scores: Floats,
-    views: Integers,
-    recodes: Integers,
-    between: Integers | None,
-    out: Floats,
-) -> None:
+def run_program(columns: Integers, program: Any, between: Integers | None, out: Floats) -> None:
     """Add a program's lookups to `out` (sum, row, class), given the columns' codes (column, row).
 
     With `between` (2, row), `out` is one class wide, and gets the log-odds between each row's two classes.
     """
+    steps, axes, finders, targets, scores, views, recodes = program
     rows, width = columns.shape[1], scores.shape[1]
     block = max(min(rows, max(min(_BLOCK_SUMS // out.shape[2], _BLOCK_CODES // max(len(views), 1)), 1024)), 1)
     codes, found, term = np.empty((len(views), block), columns.dtype), np.empty(block, np.uint32), np.empty(block)

@@ -1,1 +1,0 @@
-"""From raw cells to the small integer codes that terms look up."""

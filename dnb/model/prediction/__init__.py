@@ -1,1 +1,0 @@
-"""From codes to scores, probabilities and predictions."""
