@@ -137,6 +137,8 @@ def _with_parameters(arguments: Any, leading: int, function: Callable[..., Any])
 
     @wraps(function)
     def call(*values: Any, **named: Any) -> Any:
+        if not named and len(values) == leading + 1 and required == {"data"}:  # One record cannot wait for checks.
+            return function(*values[:leading], arguments(values[leading]))
         by_name = dict(zip(positional, values[leading:], strict=False), **named)
         if len(by_name) < len(values) - leading + len(named) or not required <= by_name.keys():
             parameters.bind(*values[leading:], **named)  # This raises Python's usual TypeError.

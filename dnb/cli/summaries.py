@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import exp
-from statistics import pstdev
 from typing import Any
 
 import dnb
@@ -83,6 +82,8 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
 
 def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
     """Cross-validated metrics, a column for each structure."""
+    from statistics import pstdev
+
     first = next(iter(results.values()))
     yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
     yield from _left_out(first)

@@ -75,10 +75,13 @@ def plan_tiles(views: Sequence[int], sizes: Sequence[int], class_count: int) -> 
 
 
 class PairCounter:
-    """A running count of a tile. Rows wait until there are enough of them to repay packing."""
+    """A running count of a tile. Rows wait until there are enough of them to repay packing.
 
-    def __init__(self, tile: Tile, class_count: int) -> None:
-        self.tile, self.class_count = tile, class_count
+    A view's unknown code needs room only if it occurs. `has_unknown` says where it does, which saves looking.
+    """
+
+    def __init__(self, tile: Tile, class_count: int, has_unknown: Sequence[bool] | None = None) -> None:
+        self.tile, self.class_count, self._has_unknown = tile, class_count, has_unknown
         self._counts, self._waiting = np.zeros((class_count, tile.offsets[-1])), list[CodedRows]()
 
     def add(self, rows: CodedRows) -> None:
@@ -95,8 +98,8 @@ class PairCounter:
         return self._counts
 
     def _count(self, waiting: list[CodedRows], counts: Floats) -> None:
-        highest = np.max([rows.codes.max(axis=1, initial=0) for rows in waiting], axis=0)
-        radices = self.tile.sizes + (highest >= self.tile.sizes)  # The unknown code needs room only if it occurs.
+        found = (rows.codes.max(axis=1, initial=0) >= self.tile.sizes for rows in waiting)
+        radices = self.tile.sizes + (self._has_unknown or np.any(list(found), axis=0))
         labels = np.concatenate([rows.outcomes.labels for rows in waiting])
         places, class_starts = _places_by_class(labels, self.class_count)
         # Summing out costs the square of a pack's size, which only enough rows can repay.

@@ -47,7 +47,8 @@ class Passes:
         tiles = plan_tiles(views, sizes, len(classes))
         for number, tile in enumerate(tiles, start=1):
             encoder = ViewEncoder(self.encoders, [self.counts.views[view] for view in tile.views])
-            fold = partial(_count_tile, self.target, classes, encoder, tile)
+            start = partial(PairCounter, tile, len(classes), [self.counts.of_view(at)[-1].any() for at in tile.views])
+            fold = partial(_count_tile, partial(_coded, self.target, classes, encoder), start)
             reduction = Reduction(fold, partial(reduce, np.add), partial(summarise, tile))
             title = "Counting pairs" + (f" ({number} of {len(tiles)})" if len(tiles) > 1 else "")
             yield self.engine.reduce(self.source.scan([*encoder.columns, *self.target.columns]), reduction, title)
@@ -65,12 +66,17 @@ class Passes:
 
 
 def _count_tile(
-    target: Target, classes: pa.Array, encoder: ViewEncoder, tile: Tile, batches: Iterable[Batch]
+    coded: Callable[[Batch], CodedRows], start: Callable[[], PairCounter], batches: Iterable[Batch]
 ) -> Floats:
-    counter = PairCounter(tile, len(classes))
-    for rows in (target.label_again(batch, classes) for batch in batches):
-        counter.add(CodedRows(encoder.encode(rows.columns, len(rows.outcomes.labels)), rows.outcomes))
+    counter = start()
+    for batch in batches:
+        counter.add(coded(batch))
     return counter.result()
+
+
+def _coded(target: Target, classes: pa.Array, encoder: ViewEncoder, batch: Batch) -> CodedRows:
+    rows = target.label_again(batch, classes)
+    return CodedRows(encoder.encode(rows.columns, len(rows.outcomes.labels)), rows.outcomes)
 
 
 @dataclass(frozen=True, eq=False)

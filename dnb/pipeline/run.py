@@ -69,7 +69,7 @@ def attempt(night: Night, step: Step) -> Any:
 
 @contextmanager
 def _time_limit(limit: timedelta) -> Iterator[None]:
-    """Stop the block with an alarm. Unlike a simulated Ctrl-C, that wakes a blocked call and reaches a background job."""
+    """Stop the block with an alarm. Unlike a simulated Ctrl-C, it wakes a blocked call, even in a background job."""
 
     def stop(*_: object) -> None:
         raise _OutOfTime

@@ -27,7 +27,7 @@ def stall(*_, started=pathlib.Path("started").resolve()):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background inherits none.
 dnb.engines.dask.clusters.CPU_COUNT = 9  # which takes worker processes
-dnb.dataset.source.batch_rows, dnb.dataset.source._PIECE_ROWS = lambda columns: 1, 600  # so that the job counts as large
+dnb.dataset.source.batch_rows, dnb.dataset.source._PIECE_ROWS = lambda columns: 1, 600  # a large job
 dnb.scoring._write = stall
 main()
 """

@@ -162,7 +162,7 @@ def test_a_dataframe_that_changes_between_passes_is_caught(session):
 def test_a_dataframe_is_not_sent_to_another_cluster(spark, remote):
     for cluster, phrase in (remote, "do not mix"), ("local[1]", "its own session"):
         with pytest.raises(dnb.DnbError, match=phrase):
-            dnb.train(spark.range(3), "id", cluster=cluster)
+            dnb.train(spark.range(3).selectExpr("id", "id as x"), "id", cluster=cluster)
 
 
 def test_exported_sql_gives_dnbs_probabilities_in_any_time_zone(spark, tmp_path):

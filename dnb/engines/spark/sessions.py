@@ -25,7 +25,7 @@ def spark_session(address: str | None) -> Iterator[Any]:
     is_connect = address is not None and address.startswith("sc://")
     if not is_connect and (existing := _existing()) is not None:
         if address not in (None, existing.conf.get("spark.master", None)):
-            raise DnbError(f"This process has a Spark session, so it cannot open {address}. Leave out the address.")
+            raise DnbError(f"This process already has a Spark session, so it cannot open {address}. Give none.")
         yield existing
         return
     session = _opened(address or "local[*]", is_connect)

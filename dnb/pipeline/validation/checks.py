@@ -100,7 +100,7 @@ class _History:
         return self._by_content.get(partition.profile.content) if partition.profile.content else None
 
     def is_whole_period(self, partition: Partition, history: Sequence[Partition]) -> bool:
-        """Whether a partition's size means something, as that of a file cut anywhere, or of a month under way, does not."""
+        """Whether a partition's size means something. That of a file cut anywhere, or a month under way, does not."""
         if not self.dated:
             return False
         if partition_of(name := partition.files[0].name):
