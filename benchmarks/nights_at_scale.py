@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import dnb
 from benchmarks.measure import REPEATS, once
 from benchmarks.results import Figure, Result
-from benchmarks.workloads import LABEL, SEED, SHAPES, FittedModel, Table, Workloads
+from benchmarks.workloads import LABEL, SEED, SHAPES, Network, Table, Workloads
 from dnb.engines.dask.engine import DaskEngine, active_client
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
@@ -41,7 +41,7 @@ def incremental(workloads: Workloads) -> Iterator[Result]:
 
 def _double(table: Table) -> None:
     """Add as many rows again. They are drawn afresh, since the checks would take a copy for a second delivery."""
-    network = FittedModel(SHAPES[table.shape])
+    network = Network(SHAPES[table.shape])
     for part, file in enumerate(table.files):
         rows = network.sample(pq.read_metadata(file).num_rows, np.random.default_rng([SEED, 1, part + 1]))
         pq.write_table(rows, table.path / f"second-{part:04}.parquet")

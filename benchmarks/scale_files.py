@@ -12,7 +12,7 @@ from benchmarks import servers
 from benchmarks.measure import once
 from benchmarks.results import Figure, LeftOut, Result
 from benchmarks.rows import Parquet
-from benchmarks.workloads import LABEL, SEED, SHAPES, FittedModel, Workloads
+from benchmarks.workloads import LABEL, SEED, SHAPES, Network, Workloads
 
 FILES = 20_000
 ROWS_PER_FILE = 500
@@ -47,7 +47,7 @@ def on_s3(workloads: Workloads) -> Iterator[Result]:
 
 def _files(workloads: Workloads) -> dict[str, bytes]:
     sink = pa.BufferOutputStream()
-    pq.write_table(FittedModel(SHAPES["categorical"]).sample(ROWS_PER_FILE, np.random.default_rng(SEED)), sink)
+    pq.write_table(Network(SHAPES["categorical"]).sample(ROWS_PER_FILE, np.random.default_rng(SEED)), sink)
     names = (f"part-{at:05}.parquet" for at in range(math.ceil(FILES * workloads.scale)))
     return dict.fromkeys(names, sink.getvalue().to_pybytes())
 

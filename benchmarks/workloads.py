@@ -41,7 +41,7 @@ SHAPES = {
 }
 
 
-class FittedModel:
+class Network:
     """A random tree over the columns of a shape, with the class as every column's other parent."""
 
     def __init__(self, shape: Shape) -> None:
@@ -156,7 +156,7 @@ class Workloads:
 
     def drawn(self, shape: Shape, *draw: int) -> Iterator[pa.Table]:
         """A shape's rows, a file's worth at a time."""
-        network, rows = FittedModel(shape), math.ceil(shape.rows * self.scale)
+        network, rows = Network(shape), math.ceil(shape.rows * self.scale)
         for part, start in enumerate(range(0, rows, ROWS_PER_FILE)):
             yield network.sample(min(ROWS_PER_FILE, rows - start), np.random.default_rng([shape.seed, *draw, part + 1]))
 

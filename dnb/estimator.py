@@ -22,6 +22,8 @@ from dnb.model.decision import class_index
 from dnb.names import unused_name
 from dnb.options import ModelOptions, Names, Prior, RoleOptions, RuleOptions, Structure, given, schema
 
+_INTERNAL_OPTIONS = ("positive", "sample_weight")  # These name labels and a column that the caller never sees.
+
 
 @dataclass(eq=False, repr=False)
 class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, ModelOptions):  # type: ignore[misc]
@@ -43,7 +45,16 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
     class_prior: Prior = field(default=None, kw_only=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train anew on the rows X, with the labels y and any weights, and return the classifier."""
+        """Train anew.
+
+        Args:
+            X: The rows, as a table or an array.
+            y: Each row's label.
+            sample_weight: Each row's weight, or None for 1.
+
+        Returns:
+            The classifier.
+        """
         y = _labels(y)
         self.classes_, self._waiting = np.sort(y.distinct), list[pa.Table]()
         self._keep(self._train(self._rows(X, y, sample_weight, reset=True)))
@@ -121,7 +132,10 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         prior = None if self.class_prior is None else (shares := np.asarray(self.class_prior)[met]) / shares.sum()
         costs = None if self.costs is None else np.asarray(self.costs, float)[np.ix_(met, met)]
         labels, counts = pa.array(self.classes_[met].tolist()), self._counted.counts
-        facts = replace(self._counted.facts, target=Target(self._target.name), inputs=())
+        own = {name: one for name, one in self._counted.facts.options.items() if name not in _INTERNAL_OPTIONS}
+        for name in own.keys() & {"ignore", "categorical"}:
+            own[name] = [column for column in own[name] if column not in self._target.columns]
+        facts = replace(self._counted.facts, target=Target(self._target.name), inputs=(), options=own)
         counts = replace(counts, classes=replace(counts.classes, labels=labels))
         named = Model(replace(self._counted, classes=labels, counts=counts, facts=facts))
         with spelling_options(lambda name, value: as_keyword("class_prior" if name == "prior" else name, value)):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.everywhere.tables import SEED
 from benchmarks.measure import best, watched
 from benchmarks.results import Latency, Result
-from benchmarks.workloads import LABEL, SHAPES, FittedModel, Workloads
+from benchmarks.workloads import LABEL, SHAPES, Network, Workloads
 
 _DNB = sys.executable, "-m", "dnb"
 
@@ -20,7 +20,7 @@ _DNB = sys.executable, "-m", "dnb"
 def measure(workloads: Workloads) -> Iterator[Result]:
     yield Latency("`dnb --help`", best(lambda: watched(*_DNB, "--help")), 0.3)
     with workloads.scratch() as scratch, patch.dict(os.environ, NUMBA_CACHE_DIR=str(scratch / "kernels")):
-        rows = FittedModel(replace(SHAPES["mixed"], seed=SEED)).sample(1000, np.random.default_rng(SEED))
+        rows = Network(replace(SHAPES["mixed"], seed=SEED)).sample(1000, np.random.default_rng(SEED))
         pq.write_table(rows, data := scratch / "rows.parquet")
         train = *_DNB, "train", data, "--target", LABEL, "--out", scratch / "model.dnb"
         yield Latency("`mixed`, 1,000 rows: the first `dnb train`, which compiles", watched(*train)[0].seconds, 20)

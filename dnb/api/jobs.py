@@ -127,16 +127,19 @@ def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
         >>> results["tan"].accuracy
         1.0
     """
-    about, inherited = schema(TrainOptions), {} if job.model is None else dict(_loaded(job.model).fitted.facts.options)
+    model = None if job.model is None else _loaded(job.model).fitted
+    about, inherited = schema(TrainOptions), dict(model.facts.options) if model else {}
     own = {name: value for name, value in given(job).items() if name in about}
     if own.keys() & {"threshold", "costs"}:
         inherited |= {"threshold": None, "costs": None}
+    if "target" not in inherited | own:
+        raise DnbError(f"Name the column to predict with {option('target')}, or give a model.")
     structures, candidates = dict.fromkeys(job.structure or [inherited.get("structure", "auto")]), []
     strays = {name: own[name] for name in own if structures.keys().isdisjoint(about[name].structures)}  # to be refused
     for structure in structures:
         fitting = {name: value for name, value in (inherited | own).items() if structure in about[name].structures}
-        candidates.append(checked(TrainOptions, {"target": None, **fitting, **strays, "structure": structure}))
-    source = open_to_train(job.data, candidates[0], job)
+        candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
+    source = open_to_train(job.data, candidates[0], job, model)
     with ChosenEngine(job.engine, job.cluster) as engine:
         results = cross_validate_models(source, candidates, job.folds, engine)
     return {structure: Evaluation(result) for structure, result in results.items()}

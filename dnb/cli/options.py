@@ -43,7 +43,7 @@ def flags_of(*arguments: type, required: Collection[str] = (), but: Collection[s
     """Give a command a flag for each option of some classes. A flag that is not typed gives None."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        for name, about in {name: about for one in arguments for name, about in schema(one).items()}.items():
+        for name, about in reversed({name: about for one in arguments for name, about in schema(one).items()}.items()):
             if name not in but:
                 command = _option(name, about, name in required)(command)
         return command

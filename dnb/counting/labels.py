@@ -140,6 +140,8 @@ class Target:
                 met = values.take(pc.unique(positions))
                 classes = self.joined([classes, cast_like(classes, met) if len(classes) else met])
                 codes = positions_in(classes, values, len(classes))
+                if (codes[positions] == len(classes)).any():
+                    raise pa.ArrowTypeError(f"it is {values.type}, and was {classes.type}")
         labels = np.empty(len(positions), np.uint16)
         translate(positions, codes.astype(np.uint16), labels)
         outcomes = Outcomes(labels, weights, len(classes))

@@ -38,13 +38,16 @@ def open_source(
     if period and time is not None and source.has(time):
         return Subset(source, period.rows(time), source.name.removesuffix(during) + during)
     if period and not (isinstance(source, FileSource) and source.date_column):
-        raise DnbError(f"{option('since')} and {option('until')} need dates: a date partition, or {option('time')}.")
+        raise DnbError(
+            f"{option('since')} and {option('until')} need a date partition, or {option('time')} in training."
+        )
     return source
 
 
-def open_to_train(data: Any, options: TrainOptions, dates: PeriodOptions) -> Source:
-    """Open the rows to train on."""
-    return open_source(data, TextSettings.to_train(options), dates, options.time)
+def open_to_train(data: Any, options: TrainOptions, dates: PeriodOptions, like: FittedModel | None = None) -> Source:
+    """Open the rows to train on. What their text leaves open is read as it was for the model `like`."""
+    earlier = TextSettings.to_predict(like, options).earlier if like else {}
+    return open_source(data, replace(TextSettings.to_train(options), earlier=earlier), dates, options.time)
 
 
 def open_to_predict(data: Any, model: FittedModel, options: TextOptions, dates: PeriodOptions | None = None) -> Source:

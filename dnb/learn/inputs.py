@@ -55,7 +55,7 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
         way = next((way for way in _KINDS if input_ in named[way]), usual)
         if way is None and kind is Kind.TIME:
             waiting += date_parts(input_.column, source.type_of(input_.column), source.columns)
-        elif way is not None and kind in _KINDS[way]:
+        elif way is not None and kind in _KINDS[way] and (way == "categorical" or input_.part not in PART_VALUES):
             counters[input_] = _counter(way, options.max_values or DEFAULT_MAX_VALUES)
         elif input_ in asked_for:
             raise DnbError(f"Column {input_.name!r} holds {kind.value}, which dnb cannot use that way. Leave it out.")

@@ -20,7 +20,10 @@ def update_model(model: FittedModel, source: Source, engine: Engine) -> FittedMo
     check_target(source, model.facts.target)
     counting = CountsPass.for_model(model)
     more = engine.reduce(source.scan(counting.columns), counting.reduction(), "Counting")
-    return with_counts(model, counting.merge([model.counts, more]))
+    if not more.classes.rows + more.classes.unlabelled + more.classes.weightless:
+        raise source.no_rows()
+    encoders = [one if one.input.text else replace(one, input=source.described(one.input)) for one in model.encoders]
+    return with_counts(replace(model, encoders=encoders), counting.merge([model.counts, more]))
 
 
 def with_counts(model: FittedModel, counts: Counts, smoothing: Smoothing | None = None) -> FittedModel:

@@ -105,7 +105,7 @@ class Night:
         return self._planned()[0]
 
     def train(self) -> FittedModel | None:
-        """The candidate for tonight's data; None if the registry has already judged that very data."""
+        """The candidate for tonight's data; None if the registry has already evaluated that very data."""
         ingested, plan = self._planned()
         if self._candidate is None and self._is_replay:
             self._candidate = train_from_scratch(ingested, plan, ingested.options, self._engine)

@@ -81,7 +81,7 @@ def test_a_time_column_chooses_rows(tmp_path):
         ("date=2013-01-01", {"since": "yesterday"}, "not a date"),
         ("date=2013-01-01", {"since": "2013-01-02", "until": "2013-01-01"}, "after `until`"),
         ("date=2013-01-01", {"since": "2013-01-02"}, "No partition"),
-        ("plain", {"since": "2013-01-02"}, "need dates"),
+        ("plain", {"since": "2013-01-02"}, "need a date partition"),
     ],
 )
 def test_mistakes(tmp_path, folder, dates, phrase):

@@ -2,6 +2,8 @@
 
 import csv
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import dnb
@@ -123,9 +125,51 @@ def test_a_night_reads_a_new_file_like_those_before_it(tmp_path):
     (pipeline.data / "b.tsv").write_text("amount\ty\n" + "950\tlow\n1.250\thigh\n" * 300)
     assert_ended(pipeline.run(), "published")
     assert dnb.load(pipeline.store).predict_proba({"amount": 1.25})["low"] > 0.9
+    (pipeline.data / "a.tsv").unlink()
+    pipeline.run(train={"categorical": ["y"], "feature": ["amount"]})
+    copies = pq.read_table([*map(str, pipeline.store.rglob("rows"))])
+    assert set(copies["amount"].to_pylist()) == {950, 1250}
 
 
 def test_a_huge_cell_is_read_without_changing_the_hosts_limit(put):
     limit = csv.field_size_limit()
     model = dnb.train(put(f'x,y\n"{"long " * limit}",a\nshort,b\n'), "y", structure="nb")
     assert (model.inspect()["rows"], csv.field_size_limit()) == (2, limit)
+
+
+def test_a_column_that_shows_another_mark_does_not_settle_a_doubtful_one(trained, put):
+    model = trained("amount;lat;y\n" + "12,50;1,5;low\n1.250;2,5;high\n" * 10, decimal=",")
+    with pytest.raises(dnb.DnbError, match="decimals or thousands"):
+        model.predict(put("amount;lat\n950;1.5\n1.250;1.5\n"))
+
+
+def test_the_decimal_mark_of_one_file_holds_for_the_next(put, tmp_path):
+    put(AMOUNTS, "a.tsv"), put("amount\ty\n" + "1.250\thigh\n950\tlow\n" * 50, "b.tsv")
+    assert dnb.train(tmp_path, "y", structure="nb").inspect()["columns"][0]["cuts"][0] > 12.5
+
+
+def test_a_header_is_not_taken_for_a_row(trained, put):
+    model = trained("a,k,u\nb,l,v\n" * 9, "column3", header=False)
+    with pytest.raises(dnb.DnbError, match="looks like a header"):
+        model.update(put("kind,size,label\n" + "a,k,u\nb,l,v\n" * 9))
+
+
+def test_the_separator_holds_where_the_labels_are_absent(trained, put):
+    model = trained("Smith, J;u\nLee, K;v\n" * 9, "column2", header=False, separator=";")
+    assert model.predict(put("Smith, J\nLee, K\n")).to_pylist() == ["u", "v"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "koi8-r", "utf-32"])
+def test_a_model_scores_the_file_that_it_was_trained_on(put, encoding):
+    path = put("city,n,y\n" + "Шуя,1,a\nЮжный,1,b\n" * 20, encoding=encoding)
+    assert dnb.train(path, "y", structure="nb", encoding=encoding).predict(path).to_pylist()[:2] == ["a", "b"]
+
+
+def test_cross_validation_reads_as_its_model_did(trained, put):
+    model = trained(AMOUNTS.replace("\t", ";"))
+    assert dnb.cross_validate(put("amount;y\n" + "950;low\n1.250;high\n" * 30), model=model)["nb"].accuracy == 1
+
+
+def test_an_update_records_a_format_where_there_was_none(put):
+    model = dnb.train(pa.table({"amount": [12.5, 950, 1250] * 9, "y": ["low", "low", "high"] * 9}), "y", structure="nb")
+    assert model.update(put(AMOUNTS)).predict(put("amount\n1.250\n")).to_pylist() == ["high"]

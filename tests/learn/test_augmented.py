@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import dnb
-from benchmarks.workloads import SHAPES, FittedModel, Workloads
+from benchmarks.workloads import SHAPES, Network, Workloads
 from tests.brute_force import BruteForce
 from tests.support import added, assert_close, assert_same_model, chain, names, proba, shared, write_split
 
@@ -99,7 +99,7 @@ def test_tan_recovers_the_edges_planted_by_the_benchmarks(tmp_path):
     table = Workloads(tmp_path, scale=0.3).table("categorical")
     model = dnb.train(table.path, "class", structure="tan")
     assert model.inspect()["rows"] == 3_000_000
-    assert sorted(model.edges) == sorted(FittedModel(SHAPES["categorical"]).edges)
+    assert sorted(model.edges) == sorted(Network(SHAPES["categorical"]).edges)
 
 
 def test_tan_recovers_the_edges_planted_by_the_shared_workload(tmp_path):

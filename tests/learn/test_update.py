@@ -110,3 +110,9 @@ def test_a_pool_takes_the_new_values():
 def test_a_column_that_is_absent_or_of_another_kind_is_refused(table, name):
     with pytest.raises(dnb.DnbError, match=f"'{name}'"):
         dnb.train(OLD, "y", structure="tan").update(table)
+
+
+def test_a_label_that_the_classes_type_cannot_hold_is_refused():
+    model = dnb.train(pa.table({"x": ["p", "q"] * 5, "y": [True, False] * 5}), "y", structure="nb")
+    with pytest.raises(dnb.DnbError, match="another kind of value"):
+        model.update(pa.table({"x": ["p", "q", "p"], "y": [0, 1, 2]}))

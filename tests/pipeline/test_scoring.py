@@ -47,13 +47,13 @@ def test_only_new_partitions_are_scored_even_by_a_new_model(pipeline):
 
 
 @pytest.mark.parametrize("count", [20, 0])
-def test_a_partition_that_changes_is_replaced(pipeline, count):
+def test_a_partition_that_changes_is_replaced_unless_it_has_no_rows(pipeline, count):
     arrive(pipeline, 1)
     pipeline.run()
     arrive(pipeline, 0, count)
     for _ in range(2):
         assert_ended(pipeline.run(), "nothing new")
-        assert scored_ids(pipeline) == [*range(count), *range(1000, 1050)]
+        assert scored_ids(pipeline) == [*range(count or 50), *range(1000, 1050)]
 
 
 def test_a_partition_whose_scoring_was_cut_short_is_scored_again(pipeline):

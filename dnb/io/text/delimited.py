@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from fsspec import AbstractFileSystem
 from pyarrow import csv
 
+from dnb.dataset.inputs import TextFormat
 from dnb.dataset.source import check_unique
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import Kind, kind_of
@@ -36,6 +37,7 @@ class DelimitedReader(TextReader):
         known = {name: type_ for name, type_ in settings.types.items() if kind_of(type_) is not Kind.EMPTY}
         self._known = {folded(name): type_ for name, type_ in known.items()} | known
         self._labels: dict[str, str] = {}
+        self._with_decimals: TextFormat | None = None  # the format of the last file that had decimal commas
         self._only_marks: set[str] = set()  # columns of nothing but NA, which later text would make a value
 
     def tables(self, file: PinnedFile) -> Iterator[pa.Table]:
@@ -65,6 +67,7 @@ class DelimitedReader(TextReader):
             separator=layout.separator if len(layout.names) > 1 else None,
             decimal=decimal if has_decimals else self._format.decimal,
         )
+        self._with_decimals = self._format if decimal == "," else self._with_decimals
         if first:
             yield pa.table({name: pa.nulls(0) for name in layout.names})
 
@@ -184,7 +187,7 @@ class DelimitedReader(TextReader):
 
     def _decimal_mark(self, batch: pa.RecordBatch, file: PinnedFile, layout: Layout) -> str:
         """The file's decimal mark, from all of its numeric columns, since most cells do not show it."""
-        before, matters = self._settings.before(), self._settings.matters
+        before, matters = self._with_decimals or self._settings.before(), self._settings.matters
         points_may_group = layout.separator == ";" or before.decimal == ","  # as is the custom with semicolons
         samples = {name: _trimmed(batch[name].drop_null()[:1000], layout) for name in layout.names}
         marked = (name for name, cells in samples.items() if values.has_marked_numbers(cells))
@@ -194,8 +197,8 @@ class DelimitedReader(TextReader):
         if before.decimal and is_like_before and (before.decimal in shown or not shown):
             return before.decimal
         marks = [mark for mark, _ in found.values() if mark]
-        for name, (_, doubtful) in found.items():
-            if doubtful and not marks and matters(name):
+        for name, (own, doubtful) in found.items():
+            if doubtful and (not marks or (before.decimal and is_like_before and not own)) and matters(name):
                 raise DnbError(
                     f"In column {name!r} of {file.name}, the mark in {doubtful!r} could be for decimals or thousands. "
                     f"Add {option('decimal', ',')} or {option('decimal', '.')}."

@@ -77,7 +77,13 @@ def find_layout(sample: str, name: str, settings: TextSettings) -> Layout:
     (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if row != rows[start][1]]
 
     if header is None and not named and before.header is False:
-        header = False
+        header, cells = False, [row for _, row in rows[start : start + 200]]
+        is_data = [_looks_like_data(row, cells[:at] + cells[at + 1 :]) for at, row in enumerate(cells[:6])]
+        if not is_data[0] and len(cells) > 1 and all(is_data[1:]):
+            raise DnbError(
+                f"Line {line} of {name} looks like a header ({listing(first, 4)}), and there was none in training. "
+                f"Remove it, or if it is a row, add {option('header', False)}."
+            )
         _check_width(len(first), before.width, settings.target, name)
     if header is None and not named and _looks_like_data(first, body):
         raise DnbError(
@@ -100,7 +106,9 @@ def _usual_separator(lines: list[str], before: TextFormat, wanted: set[str]) -> 
         return None
     rows = [row for _, row in islice(Layout(before.separator, '"', None, [], None, 0, False).rows(lines), _TITLE_LINES)]
     fits = any(len(row) > 1 and wanted & set(map(folded, row)) for row in rows)
-    return before.separator if fits or {len(row) for row in rows if row} == {before.width} else None
+    widths = {len(row) for row in rows if row}  # The labels may be absent.
+    fits |= before.width is not None and widths in ({before.width}, {before.width - 1})
+    return before.separator if fits else None
 
 
 def _check_width(width: int, before: int | None, target: str | None, name: str) -> None:

@@ -114,17 +114,16 @@ def sample_text(
     filesystem: AbstractFileSystem, file: PinnedFile, encoding: str | None, before: str | None
 ) -> tuple[str, str]:
     """A file's encoding, and its first whole lines. If it is not Unicode, it is as `before`, or else Windows text."""
-    name, legacy = file.name, "cp1252" if before is None or before.startswith("utf") else before
+    name, legacy = file.name, None if before in (None, "utf-8", "utf-16") else before
     with open_bytes(filesystem, file.path) as stream:
         sample = stream.read(SAMPLE_BYTES)
     if len(sample) == SAMPLE_BYTES:
         end = max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1
         sample = sample[: end - end % 2]  # on a character's edge, in UTF-16 too
     if encoding is None:
-        match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", legacy]).best()
-        if match is None:
-            raise BadFileError(name, f"{name} is not UTF-8, UTF-16 or {legacy} text, or needs {option('encoding')}")
-        encoding = match.encoding
+        match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", legacy or "cp1252"]).best()
+        if not (encoding := match.encoding if match else legacy):
+            raise BadFileError(name, f"{name} is not UTF-8, UTF-16 or cp1252 text, or needs {option('encoding')}")
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(sample).removeprefix("\ufeff")
     except (LookupError, UnicodeError) as error:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -30,6 +30,11 @@ class IngestCache:
     def footers(self, files: Iterable[PinnedFile]) -> dict[PinnedFile, Footer]:
         """The footers of those files that an earlier run has read."""
         return {file: footer for file in files if (footer := self._footers.get(stamp_of([file])))}
+
+    @property
+    def last_footers(self) -> Collection[Footer]:
+        """Those of every file of the last run, whatever its config was."""
+        return self._footers.values()
 
     def profile(self, name: str) -> Profile | None:
         """The profile of that name, if an earlier run made it."""

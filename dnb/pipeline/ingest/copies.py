@@ -2,7 +2,7 @@
 
 import posixpath
 import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,6 @@ import pyarrow as pa
 from dnb.dataset.inputs import TextFormats
 from dnb.dataset.types import value_type
 from dnb.errors import BadFileError
-from dnb.io.parquet.reader import Footer
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import Listing, PinnedFile, digest
@@ -19,6 +18,7 @@ from dnb.io.text.convert import write_parquet
 from dnb.io.text.settings import TextSettings
 from dnb.names import folded
 from dnb.options import TrainOptions
+from dnb.pipeline.ingest.cache import IngestCache
 
 
 class Copies:
@@ -37,12 +37,14 @@ class Copies:
         files = [file.copied(*stored[name]) for file, name in self._names.items() if name in stored]
         return replace(self._listing, url=self._folder.url(""), files=files)
 
-    def make(self, earlier: Collection[Footer], on_bad: Callable[[PinnedFile, BadFileError], None]) -> None:
-        """Convert the files that have no copy. Types and formats that they leave open are as in `earlier` copies."""
+    def make(self, cache: IngestCache, on_bad: Callable[[PinnedFile, BadFileError], None]) -> None:
+        """Convert the files that have no copy. Types and formats that they leave open are as in earlier copies."""
+        earlier = cache.footers(self.made().files).values()
         stored_types = {(one.name, value_type(one)) for schema in {one.schema for one in earlier} for one in schema}
         texts = {name: type_ for name, type_ in stored_types if type_ == pa.string()}
-        formats = TextFormats(footer.text_formats for footer in earlier)
-        before = {folded(name): found for name, _ in stored_types if (found := formats.of(name))}
+        formats = TextFormats(footer.text_formats for footer in cache.last_footers)
+        names = {name for schema in {one.schema for one in cache.last_footers} for name in schema.names}
+        before = {folded(name): found for name in names if (found := formats.of(name))}
         settings = replace(self._settings, types={**texts, **self._settings.types}, earlier=before)
         stored = self._folder.stamps()
         with tempfile.TemporaryDirectory(prefix="dnb-") as scratch:

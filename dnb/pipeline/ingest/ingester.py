@@ -117,15 +117,13 @@ class Ingester:
         """The copies of text files. A replay leaves the store as it is, so if one is missing it makes its own."""
         options = self._config.train_options()
         copies = Copies(Folder(self._store.url(COPIES)), listing, options)
-        made = copies.made()
-        earlier = self._cache.footers(made.files).values()
         if not self._period:
-            copies.make(earlier, self._reject)
+            copies.make(self._cache, self._reject)
             copies.prune()
-        elif len(made.files) < len(listing.files):
+        elif len(copies.made().files) < len(listing.files):
             self._scratch = tempfile.TemporaryDirectory(prefix="dnb-")
             copies = Copies(Folder(self._scratch.name), listing, options)
-            copies.make(earlier, self._reject)
+            copies.make(self._cache, self._reject)
             return replace(copies.made(), copies_in=self._scratch.name)
         return copies.made()
 

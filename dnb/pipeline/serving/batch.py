@@ -44,14 +44,14 @@ def score_new(model: FittedModel, config: Config, settings: Score, engine: Engin
                 return 0
             try:
                 if not (source := source_of(replace(listing, files=files), text)).rows:
-                    break
+                    return 0
                 return write_scores(model, source, out.url(name), options, engine, overwrite=True, part=made_from).rows
             except BadFileError as error:
                 if config.ingest.bad_files == "stop":
                     raise DnbError(f'{error.problem}. Replace it, or set bad_files = "set aside".') from error
                 set_aside.append(error.problem)
                 files = [file for file in files if file.name != error.file]
-        if inputs.get(name) is not None:  # The rows that these were the scores of are gone.
+        if inputs.get(name) is not None:  # The files that these were the scores of have all been set aside.
             remove_scores(out, name)
         return 0
 
