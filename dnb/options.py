@@ -64,12 +64,16 @@ class ModelOptions:
         float | None, Option("Added to every count (1).", "A", limits=(0, inf), structures=STRUCTURES[1:])
     ] = None
     root: Annotated[str | None, Option("The root of the tree (the first by name).", "COL", structures=["tan"])] = None
+    max_size: Annotated[
+        int | None,
+        Option("The most numbers that the model's tables may hold.", "N", limits=(1, inf), structures=["auto"]),
+    ] = None
     feature: Annotated[Names, Option("Use only these columns.", "COL")] = ()
     ignore: Annotated[Names, Option("Do not use these columns.", "COL")] = ()
     categorical: Annotated[Names, Option("Take the values of these columns as categories.", "COL")] = ()
     numeric: Annotated[Names, Option("Take the values of these columns as numbers.", "COL")] = ()
     text: Annotated[Names, Option("Take these columns as free text, and learn from their words.", "COL")] = ()
-    positive: Annotated[Any, Option("The class of interest (the rarer of two).", "LABEL")] = None
+    positive: Annotated[Any, Option("The class of interest (1 or true, or else the rarer of two).", "LABEL")] = None
     max_values: Annotated[
         int | None,
         Option(f"Pool a column's rare values past this many ({DEFAULT_MAX_VALUES:,}).", "N", limits=(1, inf)),

@@ -116,7 +116,8 @@ def evaluate(job: arguments.Evaluate) -> Evaluation:
 def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
     """Evaluate one or more structures on rows that they were not trained on.
 
-    Folds are random; with `key`, whole entities; with `time`, periods that are each predicted from those before.
+    Folds keep copies together, and with `key` whole entities. With `time` they are periods, each predicted from
+    those before.
     An option applies to those of the structures that take it.
 
     Returns:

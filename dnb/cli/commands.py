@@ -118,10 +118,15 @@ def ingest(**options: Any) -> None:
 def _write_model(job: Callable[..., Any], out: str, options: dict[str, Any]) -> None:
     from dnb.io.models import check_model_destination
     from dnb.io.storage.locations import shown
+    from dnb.learn.related.relations import IDENTIFIERS
 
     check_model_destination(out)
     (model := terminal.run_job(job, options)).save(out)
-    terminal.show(*summaries.model(model.inspect(), most=5), f"Wrote {shown(out)}")
+    described = model.inspect()
+    if job is dnb.train:  # The log has just named these.
+        others = {name: why for name, why in described["left_out"].items() if why not in IDENTIFIERS}
+        described |= {"giveaways": [], "left_out": others}
+    terminal.show(*summaries.model(described, most=5), f"Wrote {shown(out)}")
 
 
 COMMANDS = (train, update, score, evaluate, explain, inspect, export, ingest)

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.histogram import Histogram
-from dnb.counting.labels import ClassCounts, Outcomes, Target, relabelled
-from dnb.counting.values import Candidates, ValueCounts
+from dnb.counting.histogram import Histogram, HistogramCounter
+from dnb.counting.labels import ClassCounts, LabelledRows, Outcomes, Target, relabelled
+from dnb.counting.values import Candidates, ValueCounter, ValueCounts
+from dnb.dataset.arrays import indexed
 from dnb.dataset.batch import Batch
 from dnb.dataset.inputs import Input
 from dnb.dataset.reduction import Reduction, unchanged
@@ -43,15 +44,17 @@ class ColumnStats:
     class_rows: Floats  # unweighted
     columns: Mapping[Input, Summary]
 
-    def with_classes(self, labels: pa.Array) -> "ColumnStats":
+    def with_classes(self, labels: pa.Array, counters: Counters) -> "ColumnStats":
         """The same statistics, with zeros for further classes."""
         widen = partial(relabelled, labels=self.classes.labels, wanted=labels)
 
-        def widened(summary: Any) -> Any:
+        def widened(summary: Any, counter: ColumnCounter) -> Any:
+            if isinstance(counter, HistogramCounter) and len(summary.low) > counter.cap_for(len(labels)):
+                summary = counter.merge([summary], len(labels))
             by_class = (name for name in ("counts", "missing", "pooled") if hasattr(summary, name))
             return replace(summary, **{name: widen(getattr(summary, name)) for name in by_class})
 
-        columns = {input_: widened(summary) for input_, summary in self.columns.items()}
+        columns = {input_: widened(summary, counters[input_]) for input_, summary in self.columns.items()}
         return ColumnStats(ClassCounts.merged([self.classes], labels), widen(self.class_rows), columns)
 
 
@@ -78,8 +81,9 @@ class ColumnStatsCounter:
     def add(self, batch: Batch) -> None:
         """Count more rows."""
         rows = self._target.label(batch, self._classes.labels, learn=True)
+        self._check_room(rows)
         if len(rows.classes) > len(self._class_rows):
-            wider = self.result().with_classes(rows.classes)
+            wider = self.result().with_classes(rows.classes, self._counters)
             self._class_rows, self._unmerged = wider.class_rows, {at: [one] for at, one in wider.columns.items()}
         for input_, counter in self._counters.items():
             try:
@@ -90,17 +94,29 @@ class ColumnStatsCounter:
                     f"Correct the value, or train without {option('numeric')}."
                 ) from error
             self._unmerged[input_] = parts
-        held = (part for parts in self._unmerged.values() for part in parts if isinstance(part, ValueCounts))
-        if sum(part.counts.size for part in held) > _MOST_COUNTS:
-            raise DnbError(
-                f"The columns would take over {_MOST_COUNTS:,} counts. Lower {option('max_values')}, or name the "
-                f"IDs in {option('ignore')}."
-            )
         self._classes = self._classes.plus(rows)
         if self._target.weight is None:
             self._class_rows = self._classes.weights
         else:
             self._class_rows = self._class_rows + replace(rows.outcomes, weights=None).totals()
+
+    def _check_room(self, rows: LabelledRows) -> None:
+        """Raise if the counts so far, or those of the next rows alone, would be too many."""
+        held = sum(
+            len(part.counts) for parts in self._unmerged.values() for part in parts if isinstance(part, ValueCounts)
+        )
+        classes, count, coming = len(rows.classes), len(rows.outcomes.labels), 0
+        for input_, counter in self._counters.items() if count * classes * len(self._counters) > _MOST_COUNTS else ():
+            if isinstance(counter, HistogramCounter):  # It may hold twice its cap, and is copied when it is merged.
+                coming += 4 * min(counter.cap_for(classes), count)
+            elif type(counter) is ValueCounter:
+                values = len(indexed(input_.read(rows.columns)).values)
+                coming += min(values, count) * (values <= counter.cap)
+        if max(held, coming) * classes > _MOST_COUNTS:
+            raise DnbError(
+                f"With {classes:,} classes, the columns would take over {_MOST_COUNTS:,} counts. Lower "
+                f"{option('max_values')}, or name IDs and other columns to leave out in {option('ignore')}."
+            )
 
     def result(self) -> ColumnStats:
         """The statistics of the rows so far."""
@@ -111,7 +127,7 @@ class ColumnStatsCounter:
 def _combined(target: Target, counters: Counters, parts: Sequence[ColumnStats]) -> ColumnStats:
     labels = target.joined([part.classes.labels for part in parts])
     classes = ClassCounts.merged([part.classes for part in parts], labels)
-    filled = [part.with_classes(labels) for part in parts if part.classes.rows]
+    filled = [part.with_classes(labels, counters) for part in parts if part.classes.rows]
     if len(filled) < 2:
         return replace((filled or parts)[0], classes=classes)
     columns = {at: counter.merge([part.columns[at] for part in filled]) for at, counter in counters.items()}

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dnb.dataset.arrays import indexed, is_text
 from dnb.dataset.batch import Batch
-from dnb.jit import Integers, kernel
+from dnb.jit import Floats, Integers, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
@@ -16,14 +16,33 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 Hashes = NDArray[np.uint64]
 
 
-def mixed(values: Hashes) -> Hashes:
+@kernel
+def scrambled(value: np.uint64) -> np.uint64:
     """The SplitMix64 scramble, in which every bit of a value reaches every bit of its hash."""
-    values = values + _GOLDEN_RATIO
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values ^= values >> np.uint64(shift)
-        values *= np.uint64(factor)
-    values ^= values >> np.uint64(31)
-    return values
+    value += _GOLDEN_RATIO
+    value = (value ^ value >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ value >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return value ^ value >> np.uint64(31)
+
+
+@kernel
+def mixed(values: Hashes) -> Hashes:
+    """Each of some values, scrambled."""
+    hashes = np.empty(len(values), np.uint64)
+    for at in range(len(values)):
+        hashes[at] = scrambled(values[at])
+    return hashes
+
+
+def uniform(hashes: Hashes, purpose: int) -> Floats:
+    """For each hash a number in [0, 1) that looks random. Those for different purposes are independent."""
+    return np.asarray((mixed(hashes + np.uint64(purpose)) >> np.uint64(11)).view(np.int64) * 2.0**-53)
+
+
+def numbered(keys: Integers) -> tuple[Integers, int]:
+    """A number for each of some 64-bit keys, from 0 in the order in which they first appear; and how many differ."""
+    index = KeyIndex()
+    return index.add(keys.view(np.int64)), len(index.keys)
 
 
 def row_hashes(batch: Batch, purpose: str) -> Hashes:
@@ -35,18 +54,21 @@ def row_hashes(batch: Batch, purpose: str) -> Hashes:
 def value_hashes(column: pa.Array) -> Hashes:
     """Hashes of a column's cells, by their text, so that 7 in any type of number is one value. Null gets 0."""
     positions, values = indexed(column)
-    text = (values if is_text(values.type) else values.cast(pa.string())).cast(pa.binary())
+    text = values if values.type == pa.string() else values.cast(pa.binary() if is_text(values.type) else pa.string())
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets or bytes(4), np.int32)[text.offset : text.offset + len(text) + 1].copy()
-    return np.append(mixed(_hash_bytes(np.frombuffer(data or b"", np.uint8).copy(), ends)), np.uint64(0))[positions]
+    return _hash_bytes(np.frombuffer(data or b"", np.uint8).copy(), ends).take(positions)
 
 
 @kernel
 def _hash_bytes(data: Integers, ends: Integers) -> Hashes:
-    hashes = np.full(len(ends) - 1, 0xCBF29CE484222325, np.uint64)
-    for value in range(len(hashes)):
+    """A hash of each value, and then 0."""
+    hashes = np.zeros(len(ends), np.uint64)
+    for value in range(len(ends) - 1):
+        running = np.uint64(0xCBF29CE484222325)
         for byte in data[ends[value] : ends[value + 1]]:
-            hashes[value] = (hashes[value] ^ byte) * np.uint64(0x100000001B3)  # FNV-1a
+            running = (running ^ byte) * np.uint64(0x100000001B3)  # FNV-1a
+        hashes[value] = scrambled(running)
     return hashes
 
 

@@ -20,6 +20,7 @@ from dnb.jit import Floats, Integers, kernel
 
 Keys = NDArray[np.uint64]
 
+LEAST_BUCKETS = 64
 _SIGN = np.uint64(1 << 63)
 
 
@@ -58,6 +59,11 @@ class HistogramCounter:
 
     cap: int  # below 2**15, since buckets are numbered in 16 bits
     within: tuple[Floats, Floats] | None = None
+    most_counts: int = 1 << 30  # With many classes there are fewer buckets, so as to stay within this.
+
+    def cap_for(self, class_count: int) -> int:
+        """The most buckets for some number of classes. More classes, like more rows, can only raise the shift."""
+        return min(self.cap, max(self.most_counts // max(class_count, 1), LEAST_BUCKETS))
 
     def add(self, parts: Sequence[Histogram], column: pa.Array, outcomes: Outcomes) -> list[Histogram]:
         """Count one more batch into the last part, which is unsorted and may be over the cap until merged."""
@@ -70,7 +76,7 @@ class HistogramCounter:
         so_far, row = parts[-1] if parts else Histogram.empty(outcomes.class_count), 0
         while True:
             used = len(so_far.low) + 1
-            bounds = np.empty((min(2 * self.cap, used + len(values)) + 1, 2))
+            bounds = np.empty((min(2 * self.cap_for(outcomes.class_count), used + len(values)) + 1, 2))
             bounds[0], bounds[1:used, 0], bounds[1:used, 1] = np.nan, so_far.low, so_far.high
             buckets, now_used = _place(values[row:], so_far.shift, bounds, used)
             counts = outcomes[row : row + len(buckets)].count(buckets, now_used)
@@ -82,12 +88,14 @@ class HistogramCounter:
                 return [*parts[:-1], so_far]
             so_far = self.merge([so_far])
 
-    def merge(self, parts: Sequence[Histogram]) -> Histogram:
-        """Add histograms. They must share one class axis."""
+    def merge(self, parts: Sequence[Histogram], class_count: int | None = None) -> Histogram:
+        """Add histograms that share one class axis, leaving room for `class_count` classes."""
         low = np.concatenate([part.low for part in parts])
         order = np.argsort(low)
         keys = _keys(low[order])
-        shift = max(self._least_shift(keys), *(part.shift for part in parts))
+        shift = max(
+            _least_shift(keys, self.cap_for(class_count or len(parts[0].missing))), *(part.shift for part in parts)
+        )
         buckets = keys >> np.uint64(shift)
         is_first, places = np.diff(buckets, prepend=~buckets[:1]) != 0, np.empty(len(low), np.int64)
         places[order] = np.cumsum(is_first) - 1
@@ -96,13 +104,6 @@ class HistogramCounter:
         np.maximum.at(high, places, np.concatenate([part.high for part in parts]))
         add_rows(np.concatenate([part.counts for part in parts]), places, counts)
         return Histogram(low, high, counts, reduce(np.add, (part.missing for part in parts)), shift)
-
-    def _least_shift(self, ascending: Keys) -> int:
-        if len(ascending) <= self.cap:
-            return 0
-        # Neighbours part ways at their highest differing bit; all but the cap - 1 widest gaps must close.
-        gaps = np.sort(ascending[1:] ^ ascending[:-1])
-        return int(gaps[-self.cap]).bit_length()
 
 
 @kernel
@@ -154,3 +155,11 @@ def _place(values: Floats, shift: int, bounds: Floats, used: int) -> tuple[Integ
                 bounds[bucket, 1] = max(bounds[bucket, 1], value + 0.0)
         buckets[row] = bucket
     return buckets, used
+
+
+def _least_shift(ascending: Keys, cap: int) -> int:
+    if len(ascending) <= cap:
+        return 0
+    # Neighbours part ways at their highest differing bit; all but the cap - 1 widest gaps must close.
+    gaps = np.sort(ascending[1:] ^ ascending[:-1])
+    return int(gaps[-cap]).bit_length()

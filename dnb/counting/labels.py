@@ -15,6 +15,7 @@ from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers, kernel
 
 MAX_CLASSES = 1_000
+_HEAVIEST = 1e100  # Sums of weights, and their squares, must stay finite.
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,13 +168,13 @@ class Target:
     @staticmethod
     def _weights(batch: Batch, name: str, labelled: np.ndarray) -> Floats:
         weights = numbers(batch.columns[name]).copy()
-        bad = labelled & ~(np.isfinite(weights) & (weights >= 0))
+        bad = labelled & ~((weights >= 0) & (weights <= _HEAVIEST))
         if bad.any():
             row = int(bad.argmax())
             value = "missing" if np.isnan(weights[row]) else weights[row]
             raise DnbError(
                 f"The weight {name!r} is {value} in {batch.place_of(row)}. "
-                "Every labelled row needs a finite weight of 0 or more."
+                f"Every labelled row needs a finite weight of 0 or more, up to {_HEAVIEST:g}."
             )
         return weights
 
@@ -194,7 +195,7 @@ def relabelled(counts: Floats, labels: pa.Array, wanted: pa.Array) -> Floats:
 
 
 @kernel
-def add_counts(codes: Integers, labels: Integers, weights: Floats | None, counts: np.ndarray) -> None:
+def add_counts(codes: Integers, labels: Integers, weights: np.ndarray | None, counts: np.ndarray) -> None:
     """Add each row to `counts[code, label]`. A block's places are worked out first, since that vectorises."""
     flat, width, places = counts.reshape(-1), np.uint32(counts.shape[1]), np.empty(1024, np.uint32)
     for start in range(0, len(codes), 1024):

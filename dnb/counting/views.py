@@ -84,4 +84,5 @@ class Codes(NamedTuple):
 
     def take(self, rows: slice | Integers) -> "Codes":
         """The codes of some of the rows."""
-        return Codes(np.ascontiguousarray(self.matrix[:, rows]), {at: bag.take(rows) for at, bag in self.bags.items()})
+        matrix = np.ascontiguousarray(self.matrix[:, rows]) if isinstance(rows, slice) else self.matrix.take(rows, 1)
+        return Codes(matrix, {at: bag.take(rows) for at, bag in self.bags.items()})

@@ -42,11 +42,12 @@ class Bag(NamedTuple):
         return Bag(starts, self.codes[np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])])
 
 
-def words_of(cells: pa.Array) -> tuple[Integers, pa.Array]:
+def words_of(cells: pa.Array, pairs: bool = False) -> tuple[Integers, pa.Array]:
     """Where each row's words start, and all the words.
 
     A list's words are its strings. A text's are its lower-cased runs of two or more letters, digits, marks and
-    underscores, and each Chinese or Japanese character, since those are written without spaces.
+    underscores, and each Chinese or Japanese character, since those are written without spaces. With `pairs`, a
+    text also has each two neighbouring words, joined by a space.
     """
     cells = decoded(cells)
     if cells.null_count == len(cells):
@@ -59,6 +60,8 @@ def words_of(cells: pa.Array) -> tuple[Integers, pa.Array]:
     text = pc.utf8_lower(pc.utf8_normalize(cells.cast(pa.string()).fill_null(""), "NFC"))
     ends = np.frombuffer(text.buffers()[1], np.int32)[text.offset : text.offset + len(text) + 1].copy()
     starts, offsets, data = _split(np.frombuffer(text.buffers()[2] or b"", np.uint8).copy(), ends, _kinds())
+    if pairs:
+        starts, offsets, data = _with_pairs(starts, offsets, data)
     return starts, pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
 
 
@@ -66,8 +69,10 @@ def words_of(cells: pa.Array) -> tuple[Integers, pa.Array]:
 class WordCounter(ValueCounter):
     """Counts each time that a word occurs."""
 
+    pairs: bool = False
+
     def _count(self, column: pa.Array, outcomes: Outcomes) -> Part:
-        starts, words = words_of(column)
+        starts, words = words_of(column, self.pairs)
         return super()._count(words, outcomes[Bag(starts, starts).owners()])
 
 
@@ -117,3 +122,21 @@ def _split(text: Integers, ends: Integers, kinds: Integers) -> tuple[Integers, I
             at += size
         starts[row + 1] = words
     return starts, offsets[: words + 1], data[:filled]
+
+
+@kernel
+def _with_pairs(starts: Integers, offsets: Integers, data: Integers) -> tuple[Integers, Integers, Integers]:
+    """The result of `_split`, with each word but a row's last followed by its pair with the next."""
+    new_starts, ends = np.zeros_like(starts), np.zeros(2 * len(offsets), np.int32)
+    text, count, filled = np.empty(3 * len(data) + len(offsets), np.uint8), 0, 0
+    for row in range(len(starts) - 1):
+        for word in range(starts[row], starts[row + 1]):
+            for last in range(word, min(word + 2, starts[row + 1])):
+                for at in range(offsets[word], offsets[last + 1]):
+                    if last > word and at == offsets[last]:
+                        text[filled], filled = 32, filled + 1
+                    text[filled], filled = data[at], filled + 1
+                count += 1
+                ends[count] = filled
+        new_starts[row + 1] = count
+    return new_starts, ends[: count + 1], text[:filled]

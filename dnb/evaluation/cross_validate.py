@@ -17,11 +17,13 @@ from dnb.evaluation.metrics import Figures
 from dnb.evaluation.splits import Split, labelled_times
 from dnb.learn.cuts import even_cuts
 from dnb.learn.inputs import check_classes, choose_counters, positive_class
+from dnb.learn.related.relations import Relations, find_relations
 from dnb.learn.train import Trainer
 from dnb.model.fitted import FittedModel
 from dnb.options import TrainOptions
 
 _FOLDS_AT_ONCE = 5  # whose models are in memory together
+_ENTITY_PARTS = 5  # where the same entities come back in every period
 
 
 def cross_validate_models(
@@ -34,9 +36,9 @@ def cross_validate_models(
     """
     options = candidates[0]
     target, (counters, _) = Target(options.target, options.sample_weight), choose_counters(source, options)
-    split, how = _split(source, options, folds, engine)
+    split, plan, how = _plan(source, find_relations(source, list(counters), options, engine), options, folds, engine)
     combine, columns = count_columns(target, counters).combine, [input_.column for input_ in counters]
-    starts: dict[Any, Any] = {(fold, ""): partial(ColumnStatsCounter, target, counters) for fold in range(split.count)}
+    starts: dict[Any, Any] = {(part, ""): partial(ColumnStatsCounter, target, counters) for part in range(split.count)}
     scan = source.scan([*columns, *target.columns, *split.columns])
     counting = accumulating_each(starts, combine, partial(_folds, split, starts))
     parts = list(engine.reduce(scan, counting, "Counting values").values())
@@ -45,20 +47,19 @@ def cross_validate_models(
     evaluator = Evaluator(source, target, whole.labels, positive := positive_class(whole, options.positive))
 
     def trained(held_out: int) -> dict[tuple[int, str], FittedModel]:
-        used = range(held_out) if options.time else set(range(split.count)) - {held_out}
-        stats = combine([parts[part] for part in used])
+        stats = combine([parts[part] for part in plan[held_out]])
         if len(stats.classes.labels) < 2:
             raise DnbError(f"A fold of {source.name} leaves under two classes to train on. Use fewer folds.")
         # The whole has passed the checks on the target, which a fold of it might not.
         has_positive = positive is not None and len(stats.classes.labels) == len(whole.labels)
         named = whole.labels[positive].as_py() if has_positive else None
         lenient = replace(options, positive=named, categorical=(*options.categorical, options.target))
-        trainer = Trainer(Subset(source, split.rows_in(used), source.name), lenient, engine, stats)
+        trainer = Trainer(Subset(source, split.rows_in(plan[held_out]), source.name), lenient, engine, stats)
         return {(held_out, candidate.structure): trainer.train(candidate) for candidate in candidates}
 
     measured: dict[tuple[int, str], Measurements] = {}
-    for first in range(bool(options.time), split.count, _FOLDS_AT_ONCE):
-        some = range(split.count)[first : first + _FOLDS_AT_ONCE]
+    for first in range(0, len(plan), _FOLDS_AT_ONCE):
+        some = list(plan)[first : first + _FOLDS_AT_ONCE]
         models = {key: model for fold in some for key, model in trained(fold).items()}
         scan = source.scan([*evaluator.columns(list(models.values())), *split.columns])
         starts = {key: evaluator.starter(model) for key, model in models.items()}
@@ -77,19 +78,33 @@ def cross_validate_models(
     return results
 
 
-def _split(source: Source, options: TrainOptions, folds: int, engine: Engine) -> tuple[Split, str]:
+def _plan(
+    source: Source, relations: Relations, options: TrainOptions, folds: int, engine: Engine
+) -> tuple[Split, dict[int, list[int]], str]:
+    """A split; for each part that is held out, the parts to train on, which are unrelated to it; and a description."""
+    key, content = relations.split_by(options.key)
     if options.time is None:
-        by = "at random" if options.key is None else f"by {options.key!r}"
-        return Split.by_hash(folds, options.key), f"{folds} folds, split {by},"
+        by = "at random" if key is None else f"by {key.name!r}"
+        plan = {fold: [other for other in range(folds) if other != fold] for fold in range(folds)}
+        return Split.by_hash(folds, key, content), plan, f"{folds} folds, split {by},"
     times = labelled_times(source, Target(options.target), options.time, engine)
-    starts = times.low[even_cuts(times, folds + 1)]
+    starts = times.low[even_cuts(times.counts[:, 0], folds + 1)]
     if not len(starts):
         raise DnbError(f"Column {options.time!r} has too few values to hold some out. Leave out {option('time')}.")
-    how = f"{len(starts)} periods of {options.time!r}, each predicted from those before,"
-    return Split.by_time(options.time, starts), how
+    split, later = Split.by_time(options.time, starts), range(1, len(starts) + 1)
+    how = f"{len(starts)} periods of {options.time!r}, each predicted from those before"
+    if not relations.recurring:
+        return split, {period: list(range(period)) for period in later}, f"{how},"
+    each = _ENTITY_PARTS
+    plan = {
+        period * each + period % each: [part for part in range(period * each) if part % each != period % each]
+        for period in later
+    }
+    others = f"other values of {key.name!r}" if key else "other rows than its copies"
+    return split * Split.by_hash(each, key, content), plan, f"{how} and from {others},"
 
 
 def _folds(split: Split, keys: Iterable[tuple[int, str]], batch: Batch) -> dict[tuple[int, str], Batch]:
-    """For each key that starts with a fold, the batch with just that fold's rows selected."""
+    """For each key that starts with a part, the batch with just that part's rows selected."""
     parts = split.part_of(batch)
     return {key: batch.selecting(parts == key[0]) for key in keys}

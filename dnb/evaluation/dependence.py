@@ -111,9 +111,9 @@ def _analysis(model: FittedModel, sums: DependenceSums) -> dict[str, Any]:
     for terms, size, decided in zip(
         _interactions(model), *(sums.by_interaction / sums.totals[0]).tolist(), strict=True
     ):
-        main = max(terms, key=model.smoothing.weight_of)
+        main = max(terms, key=lambda term: (model.is_counted(term), model.weight_of(term)))
         *parents, node = (model.encoders[at].name for at in model.encoders_in(main))
-        cmi = table_cmi(model.counts.table(main.views))
+        cmi = table_cmi(model.counts.table(main.views)) if model.is_counted(main) else None
         edges.append({"child": node, "parents": parents, "cmi": cmi, "mean_abs_log_ddr": size, "decides": decided})
     weight = np.cumsum(sums.log_df.counts)
     at = np.searchsorted(weight, np.array(_QUANTILES) * weight[-1])

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.hashing import row_hashes, value_hashes
+from dnb.counting.content import Content
+from dnb.counting.hashing import mixed, row_hashes, value_hashes
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import Target
 from dnb.dataset.arrays import epoch_seconds
 from dnb.dataset.batch import Batch
+from dnb.dataset.inputs import Input
 from dnb.dataset.reduction import Engine, Reduction, unchanged
 from dnb.dataset.source import Selector, Source
 from dnb.jit import Floats, Integers
@@ -27,16 +29,19 @@ class Split:
     part_of: Callable[[Batch], Integers]
 
     @classmethod
-    def by_hash(cls, count: int, key: str | None) -> "Split":
-        """Split by a hash of the `key` column or, for a row without one, of its file and place."""
+    def by_hash(cls, count: int, key: Input | None, content: Content | None) -> "Split":
+        """Split by a hash of the `key`; for a row without one, of its `content`; and failing that, of its place."""
 
         def part_of(batch: Batch) -> Integers:
-            hashes = row_hashes(batch, purpose="split")
-            if key is not None:
-                hashes = np.where((of_keys := value_hashes(batch.columns[key])) == 0, hashes, of_keys)
+            hashes = np.zeros(batch.rows, np.uint64) if key is None else value_hashes(key.read(batch.columns))
+            if not hashes.all():
+                others = (
+                    mixed(content.hashes(batch.columns, batch.rows)) if content else row_hashes(batch, purpose="split")
+                )
+                hashes = np.where(hashes, hashes, others)
             return (hashes % np.uint64(count)).astype(np.int64)
 
-        return cls(count, [] if key is None else [key], part_of)
+        return cls(count, [*([key.column] if key else []), *(content.columns if content else [])], part_of)
 
     @classmethod
     def by_time(cls, time: str, starts: Floats) -> "Split":
@@ -47,6 +52,13 @@ class Split:
             return np.searchsorted(starts, np.where(np.isnan(times), -np.inf, times), "right")
 
         return cls(len(starts) + 1, [time], part_of)
+
+    def __mul__(self, other: "Split") -> "Split":
+        """Each part split again: part i of this one and part j of the other make part `i * other.count + j`."""
+        columns = [*self.columns, *other.columns]
+        return Split(
+            self.count * other.count, columns, lambda batch: self.part_of(batch) * other.count + other.part_of(batch)
+        )
 
     def rows_in(self, parts: Collection[int]) -> Selector:
         """Selects the rows of some parts."""

@@ -21,7 +21,7 @@ from dnb.model.decision import Decider
 from dnb.model.encoders import Bins
 from dnb.model.fitted import FittedModel
 from dnb.model.score_columns import check_names, probability_columns
-from dnb.model.terms import Lookup
+from dnb.model.terms import Lookup, numbers_in
 
 MAX_SCORES = 500_000
 
@@ -108,11 +108,11 @@ def _check_expressible(model: FittedModel, lookups: Sequence[Lookup]) -> None:
     for encoder in (model.encoder_of(term.views[-1]) for term in model.terms):
         if encoder.is_text:
             raise DnbError(f"SQL cannot split column {encoder.name!r} into words. {_train_without(encoder.name)}")
-    if (size := sum(np.count_nonzero(one.scores[:, 1:] != one.scores[:, :1]) for one in lookups)) > MAX_SCORES:
+    if (size := sum(numbers_in(one.scores) for one in lookups)) > MAX_SCORES:
         largest = listing(model.encoder_of(view).name for view in max(lookups, key=lambda one: one.scores.size).views)
         raise DnbError(
             f"The query would hold {size:,} numbers, and the limit is {MAX_SCORES:,}. The largest table is that of "
-            f"{largest}: train with {option('ignore')} for it, or a lower {option('max_values')}."
+            f"{largest}: train with {option('ignore')} for it, a lower {option('max_values')}, or {option('max_size')}."
         )
 
 

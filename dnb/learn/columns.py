@@ -18,12 +18,12 @@ from dnb.dataset.source import Source
 from dnb.errors import option, spelled
 from dnb.jit import Floats
 from dnb.learn.cuts import thresholds
-from dnb.learn.inputs import HISTOGRAM_BUCKETS
 from dnb.model.encoders import Bins, Coding, Vocabulary, WordVocabulary
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 from dnb.progress import logger
 
 _CROWDED_SHARE = 1 / 64
+_CROWDED_BUCKETS = 16  # Where there are few buckets, a crowded one holds as much as this many should.
 _MOST_RECOUNTS = 3
 
 
@@ -46,12 +46,12 @@ class CodedColumn(NamedTuple):
         return cls(Vocabulary(seen.values.take(order), bool(pool)), counts)
 
     @classmethod
-    def of_words(cls, seen: ValueCounts, drop_up_to: float) -> "CodedColumn":
+    def of_words(cls, seen: ValueCounts, drop_up_to: float, pairs: bool) -> "CodedColumn":
         """A text, of the words that weigh more than `drop_up_to`."""
         order = pc.sort_indices(seen.values).to_numpy()
         order = order[seen.counts[order].sum(axis=1) > drop_up_to]
         counts = np.vstack([seen.counts[order], np.zeros_like(seen.missing)])
-        return cls(WordVocabulary(seen.values.take(order)), counts)
+        return cls(WordVocabulary(seen.values.take(order), pairs), counts)
 
     @classmethod
     def of_numbers(cls, seen: Histogram, cuts: list[int]) -> "CodedColumn":
@@ -66,6 +66,11 @@ def summarise_columns(
     summaries, max_values = dict(stats.columns), options.max_values or DEFAULT_MAX_VALUES
     _point_out_prose(summaries, counters, options)
     pooled = {input_ for input_, summary in summaries.items() if isinstance(summary, Candidates)}
+
+    def crowded(input_: Input, seen: Histogram) -> np.ndarray:
+        cap = cast(HistogramCounter, counters[input_]).cap_for(len(seen.missing))
+        return seen.crowded(max(_CROWDED_SHARE, _CROWDED_BUCKETS / cap))
+
     for _ in range(_MOST_RECOUNTS):
         again: dict[Input, ColumnCounter] = {}
         for input_, summary in summaries.items():
@@ -73,21 +78,22 @@ def summarise_columns(
                 again[input_] = replace(cast(ValueCounter, counters[input_]), listed=suspects)
             elif isinstance(summary, Candidates):
                 summaries[input_] = summary.all_pooled()
-            elif isinstance(summary, Histogram) and (crowded := summary.crowded(_CROWDED_SHARE)).any():
-                again[input_] = HistogramCounter(HISTOGRAM_BUCKETS, (summary.low[crowded], summary.high[crowded]))
+            elif isinstance(summary, Histogram) and (buckets := crowded(input_, summary)).any():
+                within = summary.low[buckets], summary.high[buckets]
+                again[input_] = replace(cast(HistogramCounter, counters[input_]), within=within)
         if not again:
             break
         for input_, finer in column_stats(source, again, options, engine, "Recounting crowded columns").columns.items():
             if isinstance(coarse := summaries[input_], Histogram) and isinstance(finer, Histogram):
-                finer = coarse.refined(coarse.crowded(_CROWDED_SHARE), finer)
+                finer = coarse.refined(crowded(input_, coarse), finer)
             summaries[input_] = finer
 
     def coded(input_: Input, summary: ValueCounts | Histogram) -> CodedColumn | Histogram:
         if isinstance(summary, Histogram):
             return summary
-        if isinstance(counters[input_], WordCounter):
+        if isinstance(counter := counters[input_], WordCounter):
             words = summary.counts.sum() + summary.pooled.sum()
-            return CodedColumn.of_words(summary, words / max_values * (input_ in pooled))
+            return CodedColumn.of_words(summary, words / max_values * (input_ in pooled), counter.pairs)
         return CodedColumn.of_values(summary, stats.classes.weights.sum() / max_values if input_ in pooled else None)
 
     exact = cast(dict[Input, ValueCounts | Histogram], summaries)

@@ -13,19 +13,19 @@ MAX_BINS = 64
 FEW_VALUES = 10
 
 
-def supervised_cuts(histogram: Histogram) -> list[int]:
-    """Fayyad and Irani's MDL cuts, the most informative first, up to `MAX_BINS` bins.
+def supervised_cuts(counts: Floats) -> list[int]:
+    """Fayyad and Irani's MDL cuts of counts (bucket, class), the most informative first, up to `MAX_BINS` bins.
 
     A column of few values keeps them all apart: one that says nothing alone may still matter as a parent.
     """
-    if len(histogram.counts) <= FEW_VALUES:
-        return list(range(1, len(histogram.counts)))
+    if len(counts) <= FEW_VALUES:
+        return list(range(1, len(counts)))
     cuts: list[int] = []
     queue: list[tuple[float, int, int, int]] = []
-    spans = [(0, len(histogram.counts))]
+    spans = [(0, len(counts))]
     while len(cuts) < MAX_BINS - 1:
         for start, end in spans:
-            gain, cut = _best_cut(histogram.counts[start:end])
+            gain, cut = _best_cut(counts[start:end])
             if cut:
                 heapq.heappush(queue, (-gain, start + cut, start, end))
         if not queue:
@@ -36,9 +36,8 @@ def supervised_cuts(histogram: Histogram) -> list[int]:
     return sorted(cuts)
 
 
-def even_cuts(histogram: Histogram, bins: int) -> list[int]:
-    """Cuts into about `bins` bins of equal weight. A value heavier than a bin counts as just one."""
-    weight = histogram.counts.sum(axis=1)
+def even_cuts(weight: Floats, bins: int) -> list[int]:
+    """Cuts of buckets of some `weight` into about `bins` equal bins. A value heavier than a bin counts as just one."""
     if len(weight) <= bins:
         return list(range(1, len(weight)))
     for _ in range(4):

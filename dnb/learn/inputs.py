@@ -15,11 +15,14 @@ from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import DnbError, option
 from dnb.model.decision import class_index
-from dnb.names import folded
+from dnb.names import folded, text_of
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 
 MAX_COLUMNS = 10_000
-HISTOGRAM_BUCKETS = 4096
+_HISTOGRAM_BUCKETS = 4096
+_HISTOGRAM_COUNTS = 1 << 22  # in all the histograms, unless they have few classes
+_LEAST_MEAN_WEIGHT = 1e-100
+_LEAST_SHARE = 1e-15  # A class with less is lost in rounding.
 
 _KINDS = {  # that each option can be given for
     "numeric": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER),
@@ -36,12 +39,9 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
     check_target(source, target)
     for role in ("time", "key"):
         source.require(options.named(role), option(role))
-    named = {
-        name: {_find(source, column, name) for column in options.named(name)}
-        for name in ("feature", "ignore", *_KINDS, "root", "time", "key", "target", "sample_weight")
-    }
-    asked_for = named["feature"].union(*(named[way] for way in _KINDS))
-    aside = named["ignore"] | named["target"] | named["sample_weight"] | ((named["time"] | named["key"]) - asked_for)
+    roles = "feature", "ignore", *_KINDS, "root", "time", "key", "target", "sample_weight"
+    named, wanted = {name: _named(source, options, name) for name in roles}, asked_for(source, options)
+    aside = named["ignore"] | named["target"] | named["sample_weight"] | ((named["time"] | named["key"]) - wanted)
 
     counters, left_out = dict[Input, ColumnCounter](), {}
     waiting = sorted(named["feature"] or (Input(name, name) for name in source.columns), key=lambda one: one.name)
@@ -57,14 +57,26 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
             waiting += date_parts(input_.column, source.type_of(input_.column), source.columns)
         elif way is not None and kind in _KINDS[way] and (way == "categorical" or input_.part not in PART_VALUES):
             counters[input_] = _counter(way, options.max_values or DEFAULT_MAX_VALUES)
-        elif input_ in asked_for:
+        elif input_ in wanted:
             raise DnbError(f"Column {input_.name!r} holds {kind.value}, which dnb cannot use that way. Leave it out.")
         else:
             left_out[input_.name] = f"it holds {kind.value}"
     check_some_left(counters, left_out, source.name)
+    numeric = [input_ for input_, counter in counters.items() if isinstance(counter, HistogramCounter)]
+    each = max(_HISTOGRAM_COUNTS // max(len(numeric), 1), 4 * _HISTOGRAM_BUCKETS)
+    counters |= dict.fromkeys(numeric, HistogramCounter(_HISTOGRAM_BUCKETS, most_counts=each))
     if len(counters) > MAX_COLUMNS:
         raise DnbError(f"There are {len(counters):,} columns, over {MAX_COLUMNS:,}. Choose with {option('feature')}.")
     return {source.described(one): counters[one] for one in sorted(counters, key=lambda one: one.name)}, left_out
+
+
+def asked_for(source: Source, options: TrainOptions) -> set[Input]:
+    """The inputs that the options name as features, which nothing may leave out."""
+    return set().union(*(_named(source, options, name) for name in ("feature", *_KINDS)))
+
+
+def _named(source: Source, options: TrainOptions, name: str) -> set[Input]:
+    return {_find(source, column, name) for column in options.named(name)}
 
 
 def check_some_left(inputs: Collection[Input], left_out: Mapping[str, str], where: str) -> None:
@@ -87,7 +99,7 @@ def _find(source: Source, name: str, named_by: str) -> Input:
 
 def _counter(way: str, max_values: int) -> ColumnCounter:
     if way == "numeric":
-        return HistogramCounter(HISTOGRAM_BUCKETS)
+        return HistogramCounter(_HISTOGRAM_BUCKETS)
     return (WordCounter if way == "text" else ValueCounter)(max_values)
 
 
@@ -109,6 +121,13 @@ def check_classes(counts: ClassCounts, options: TrainOptions, where: str) -> Non
     if not counts.rows:
         weight = " and a weight above 0" if options.sample_weight else ""
         raise DnbError(f"No row of {where} has a label in {name!r}{weight}. Check {option('target')}.")
+    if counts.row_weight < _LEAST_MEAN_WEIGHT:
+        raise DnbError(f"The weights in {options.sample_weight!r} are too small to count. Scale them to a mean of 1.")
+    if counts.shares.min() < _LEAST_SHARE:
+        raise DnbError(
+            f"The weights in {options.sample_weight!r} leave class {classes[counts.shares.argmin()].as_py()!r} under "
+            f"{_LEAST_SHARE:g} of the total. Cap the largest of them."
+        )
     if len(classes) == 1:
         raise DnbError(f"The target {name!r} has only one class, {classes[0].as_py()!r}. Train on rows of two or more.")
     if kind_of(classes.type) is Kind.NUMBER and name not in options.categorical:
@@ -126,7 +145,13 @@ def check_classes(counts: ClassCounts, options: TrainOptions, where: str) -> Non
 
 
 def positive_class(counts: ClassCounts, wanted: object) -> int | None:
-    """The position of the class named; or else of the rarer of two, and on a tie the later."""
-    if wanted is None:
-        return int(counts.weights[1] <= counts.weights[0]) if len(counts.labels) == 2 else None
-    return class_index(counts.labels, wanted, "positive")
+    """The position of the class named. Of two others it is 1 or true, or else the rarer, and on a tie the later."""
+    if wanted is not None:
+        return class_index(counts.labels, wanted, "positive")
+    if len(counts.labels) != 2:
+        return None
+    texts = [text_of(label).lower() for label in counts.labels.to_pylist()]
+    for no, yes in (("0", "1"), ("0.0", "1.0"), ("false", "true")):
+        if {no, yes} == set(texts):
+            return texts.index(yes)
+    return int(counts.weights[1] <= counts.weights[0])

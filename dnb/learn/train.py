@@ -4,26 +4,27 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from dnb.counting.column_stats import ColumnStats
+from dnb.counting.column_stats import ColumnStats, Counters
 from dnb.counting.counts import Counts
 from dnb.counting.histogram import Histogram
 from dnb.counting.labels import Target
 from dnb.counting.views import View
+from dnb.counting.words import WordCounter
 from dnb.dataset.inputs import Input
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
-from dnb.errors import option, spelled
-from dnb.learn.auto.views import columns_and_views
+from dnb.errors import DnbError, option, spelled
+from dnb.learn.auto.views import finely_coded
 from dnb.learn.columns import CodedColumn, column_stats, summarise_columns
 from dnb.learn.cuts import supervised_cuts
 from dnb.learn.edges import PairSummary, alpha_of, k_dependent, linkable, tree_augmented
 from dnb.learn.inputs import check_classes, check_some_left, choose_counters, positive_class
 from dnb.learn.passes import Passes
+from dnb.learn.related.relations import IDENTIFIERS, find_relations
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
 from dnb.model.encoders import Encoder, open_vocabularies
-from dnb.model.explanations.describe import leaking_features
-from dnb.model.fitted import FittedModel, Smoothing, TrainingFacts
+from dnb.model.fitted import FittedModel, TrainingFacts
 from dnb.options import TrainOptions
 from dnb.progress import logger
 
@@ -31,7 +32,10 @@ from dnb.progress import logger
 def train_model(source: Source, options: TrainOptions, engine: Engine) -> FittedModel:
     """Count the columns, then whatever else the structure needs."""
     model = Trainer(source, options, engine).train(options)
-    for name in leaking_features(model):
+    for name, why in model.facts.left_out.items():
+        if why in IDENTIFIERS:
+            logger.warning("Column %r was left out: %s. %s", name, why, spelled(f"{option('feature')} can name it."))
+    for name in model.facts.giveaways:
         advice = spelled(f"If it is not known when you predict, add {option('ignore', name)}.")
         logger.warning("Column %r alone gives the label away. %s", name, advice)
     return model
@@ -40,11 +44,12 @@ def train_model(source: Source, options: TrainOptions, engine: Engine) -> Fitted
 class Trainer:
     """Trains any structure on one source, and repeats no pass that two of them have in common.
 
-    It starts by counting the columns, unless it is given their `stats`.
+    It starts by counting the columns, unless it is given the `stats` of a fold.
     """
 
     def __init__(self, source: Source, options: TrainOptions, engine: Engine, stats: ColumnStats | None = None) -> None:
         counters, left_out = choose_counters(source, options)
+        self._is_whole = stats is None
         self._stats = stats or column_stats(source, counters, options, engine, "Counting values")
         check_classes(self._stats.classes, options, source.name)
         self._decision = Decision(positive_class(self._stats.classes, options.positive))
@@ -54,7 +59,7 @@ class Trainer:
 
         target = Target(options.target, options.sample_weight)
         roles = (name for name in (*target.columns, options.time, options.key) if name is not None)
-        self._source, self._engine = source, engine
+        self._source, self._engine, self._counters = source, engine, counters
         self._facts = TrainingFacts(
             options.structure,
             target,
@@ -70,19 +75,38 @@ class Trainer:
         """The model of `options.structure`."""
         decision = self._decision.changed(options, self._stats.classes.labels)
         facts = replace(self._facts, structure=options.structure, options=options.recorded())
-        passes = self._fine if options.structure == "auto" else self._plain
-        smoothing: Smoothing
         if options.structure == "auto":
-            from dnb.learn.auto.fit import fit_auto  # It needs SciPy, which is slow to import.
-
-            counts, smoothing = fit_auto(passes, self._stats.class_rows, facts)
-        elif options.structure == "tan":
+            return self._auto(options, decision, facts)
+        passes = self._plain
+        if options.structure == "tan":
             counts, smoothing = tree_augmented(passes.encoders, passes.counts, self._pairs, options)
         elif options.structure == "kdb" and options.k != 0:
             counts, smoothing = k_dependent(passes, self._pairs, options)
         else:
             counts, smoothing = passes.counts, Families(alpha_of(options))
         return FittedModel.from_counts(passes.encoders, counts, smoothing, decision, facts)
+
+    def _auto(self, options: TrainOptions, decision: Decision, facts: TrainingFacts) -> FittedModel:
+        from dnb.learn.auto.fit import fit_auto  # It needs SciPy, which is slow to import.
+
+        source, engine, columns = self._source, self._engine, self._columns
+        relations = find_relations(source, list(columns), options, engine)
+        for role in relations.single if self._is_whole else ():
+            name = options.named(role)[0]
+            raise DnbError(f"Column {name!r} has too few values to hold some out. Train without {option(role)}.")
+        texts: Counters = {
+            one: replace(counter, pairs=True)
+            for one, counter in self._counters.items()
+            if isinstance(counter, WordCounter) and one in columns
+        }
+        if texts:
+            stats = column_stats(source, texts, options, engine, "Counting pairs of words")
+            columns = columns | summarise_columns(source, texts, stats, options, engine)
+        coded, bins = zip(*(finely_coded(columns[one]) for one in relations.content.inputs), strict=True)
+        passes = self._passes(dict(zip(relations.content.inputs, coded, strict=True)), [])
+        counts, chains, residual, stage = fit_auto(passes, bins, relations, self._stats.class_rows, options.max_size)
+        facts = replace(facts, left_out=dict(sorted({**facts.left_out, **relations.identifiers}.items())), stage=stage)
+        return FittedModel.from_counts(passes.encoders, counts, chains, decision, facts, residual)
 
     def _passes(self, columns: Mapping[Input, CodedColumn], views: Sequence[View]) -> Passes:
         encoders = [Encoder(input_, column.coding) for input_, column in columns.items()]
@@ -93,14 +117,10 @@ class Trainer:
     @cached_property
     def _plain(self) -> Passes:
         columns = {
-            input_: CodedColumn.of_numbers(seen, supervised_cuts(seen)) if isinstance(seen, Histogram) else seen
+            input_: CodedColumn.of_numbers(seen, supervised_cuts(seen.counts)) if isinstance(seen, Histogram) else seen
             for input_, seen in self._columns.items()
         }
         return self._passes(columns, [View.plain(at, one.coding.size) for at, one in enumerate(columns.values())])
-
-    @property
-    def _fine(self) -> Passes:
-        return self._passes(*columns_and_views(self._columns, self._stats.classes.row_weight))
 
     @cached_property
     def _pairs(self) -> list[PairSummary]:

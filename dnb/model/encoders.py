@@ -66,6 +66,7 @@ class WordVocabulary:
     """A code for each of some sorted words. A cell is a bag of those, and has no code of its own."""
 
     values: pa.Array
+    pairs: bool = False  # whether two neighbouring words count as one more
 
     @property
     def size(self) -> int:
@@ -78,7 +79,7 @@ class WordVocabulary:
 
     def bag(self, cells: pa.Array) -> Bag:
         """The codes of the cells' words. One that is not known gets the code `size`."""
-        starts, words = words_of(cells)
+        starts, words = words_of(cells, self.pairs)
         positions, found = indexed(words)
         return Bag(starts, np.append(positions_in(self.values, found, self.size), np.uint32(self.size))[positions])
 

@@ -17,9 +17,11 @@ from dnb.model.counted.chains import WeightedChains
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
 from dnb.model.encoders import Encoder, RowEncoder, with_vocabularies
+from dnb.model.giveaways import giveaways
 from dnb.model.predictor import Predictor
+from dnb.model.residual import ResidualTerms
 from dnb.model.scorer import Scorer
-from dnb.model.terms import Lookup, Term
+from dnb.model.terms import Lookup, Term, numbers_in
 from dnb.options import DecisionOptions
 
 Smoothing = Families | WeightedChains
@@ -41,6 +43,8 @@ class TrainingFacts:
     options: Mapping[str, Any] = field(default_factory=dict)  # those that were given
     absent: Mapping[str, int] = field(default_factory=dict)  # by column: the rows in the files that lack it
     left_out: Mapping[str, str] = field(default_factory=dict)  # by column: why
+    giveaways: Sequence[str] = ()  # the columns that alone give the label away
+    stage: str | None = None  # how far the check let `auto` go
     data: str | None = None  # a hash of the files' names and sizes
 
 
@@ -62,11 +66,18 @@ class FittedModel:
     facts: TrainingFacts
     counts: Counts  # for updates, and for Zhang's analysis
     smoothing: Smoothing
+    residual: ResidualTerms = ResidualTerms()  # noqa: RUF009 - the last of the views and of the terms
     saved_version: str | None = None  # the `model_version` of the file that it came from
 
     @classmethod
     def from_counts(
-        cls, encoders: Sequence[Encoder], counts: Counts, smoothing: Smoothing, decision: Decision, facts: TrainingFacts
+        cls,
+        encoders: Sequence[Encoder],
+        counts: Counts,
+        smoothing: Smoothing,
+        decision: Decision,
+        facts: TrainingFacts,
+        residual: ResidualTerms = ResidualTerms(),  # noqa: B008
     ) -> "FittedModel":
         """Derive the terms and the intercept. The encoders take the vocabularies of the counts."""
         classes = counts.classes
@@ -78,9 +89,11 @@ class FittedModel:
         encoders = with_vocabularies(encoders, counts.vocabularies)
         encoders = [replace(encoder, unseen_rate=unseen_rate(at)) for at, encoder in enumerate(encoders)]
         intercept = decision.log_prior(classes.labels, classes.shares) + smoothing.offsets
-        terms = smoothing.terms(counts)
+        views, terms = [*counts.views, *residual.cuts], residual.added_to(smoothing.terms(counts), len(counts.views))
+        units = smoothing.units if isinstance(smoothing, WeightedChains) else classes.row_weight
+        facts = replace(facts, giveaways=giveaways(encoders, counts, units))
         counts = replace(counts, tables={axes: counts.table(axes) for axes in smoothing.tables})
-        return cls(encoders, counts.views, terms, intercept, classes.labels, decision, facts, counts, smoothing)
+        return cls(encoders, views, terms, intercept, classes.labels, decision, facts, counts, smoothing, residual)
 
     def __getstate__(self) -> dict[str, Any]:
         return {one.name: getattr(self, one.name) for one in fields(self)}  # What is cached need not travel.
@@ -102,6 +115,11 @@ class FittedModel:
         return [at for at, encoder in enumerate(self.encoders) if encoder.is_text]
 
     @property
+    def size(self) -> int:
+        """How many numbers the terms hold."""
+        return sum(numbers_in(lookup.scores) for term in self.terms for lookup in term.lookups)
+
+    @property
     def log_prior(self) -> Floats:
         """The part of the intercept that is the class shares: those of training, unless others were given."""
         return self.decision.log_prior(self.classes, self.counts.classes.shares)
@@ -114,6 +132,14 @@ class FittedModel:
     def scorer(self, sums: Sequence[Sequence[Lookup]]) -> Scorer:
         """A scorer of some sums of lookups over the model's views."""
         return Scorer(sums, self.views, len(self.classes), self.texts)
+
+    def is_counted(self, term: Term) -> bool:
+        """Whether a term follows from the counts, and is not a residual one."""
+        return term.views[0] < len(self.views) - len(self.residual.cuts)
+
+    def weight_of(self, term: Term) -> float:
+        """The factor that fitting gave a term."""
+        return self.smoothing.weight_of(term) if self.is_counted(term) else self.residual.weight
 
     def encoder_of(self, view: int) -> Encoder:
         """The encoder whose codes a view merges."""

@@ -1,6 +1,7 @@
 """Adding up lookups: they are laid out flat, and a kernel runs through them a block of rows at a time."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ class Scorer:
         steps = [
             (lookup if len(lines) == 1 else lookup.scaled(1 / len(lines)), lines)
             for some, lines in zip(sums, shared_by or [[index] for index in range(len(sums))], strict=True)
-            for lookup in joined([lookup for lookup in some if lookup.views[0] not in texts])
+            for lookup in _fewest([lookup for lookup in some if lookup.views[0] not in texts], views)
         ]
         self._program = Program.of(steps, views, class_count)
 
@@ -95,7 +96,8 @@ class Program(NamedTuple):
         for lookup, sums in lookups:
             kind, index = _index(lookup)
             first_axis, end = len(axes), rows + 1 + len(lookup.scores)
-            axes += [(place[view], views[view].size + 1) for view in lookup.views + lookup.gates]
+            axes += [(place[view], width) for view, width in zip(lookup.views, lookup.shape, strict=True)]
+            axes += [(place[view], views[view].size + 1) for view in lookup.gates]
             np.subtract(lookup.scores[:, 1:], lookup.scores[:, :1], out=scores[rows + 1 : end])
             spans = words, words + len(index), len(targets), len(targets) + len(sums), rows, end
             steps.append((kind, first_axis, first_axis + len(lookup.views), len(axes), *spans))
@@ -105,6 +107,23 @@ class Program(NamedTuple):
         flat = np.array(steps, np.int64).reshape(-1, 10), np.array(axes, np.int64).reshape(-1, 2)
         recoding = _views([views[view] for view in used])
         return cls(*flat, np.concatenate(indices), np.array(targets, np.int64), scores, *recoding)
+
+
+def _fewest(lookups: Sequence[Lookup], views: Sequence[View]) -> list[Lookup]:
+    """Lookups with the same sum that are quicker to find."""
+    used = {view for lookup in lookups for view in lookup.views}
+    cuts = {view for view in used if views[view].codes.max() < views[view].size}
+    of_cuts = dict.fromkeys(one for one in lookups if cuts.issuperset(one.views) and one.cells is not None)
+    others = (lookup.densified() for lookup in lookups if lookup not in of_cuts)
+    return joined(list(others)) + list(map(_compact, of_cuts))
+
+
+def _compact(lookup: Lookup) -> Lookup:
+    """The lookup without room for unknown codes, which makes a table of cuts small enough to hold whole."""
+    assert lookup.cells is not None
+    shape = tuple(size - 1 for size in lookup.shape)
+    cells = np.ravel_multi_index(np.unravel_index(lookup.cells, lookup.shape), shape, mode="clip")
+    return replace(lookup, shape=shape, cells=cells).densified()
 
 
 def _index(lookup: Lookup) -> tuple[int, Uint64s]:

@@ -54,6 +54,11 @@ class Term:
     lookups: Sequence[Lookup]
 
 
+def numbers_in(scores: Floats) -> int:
+    """How many numbers some scores (cell, class) come to. Only odds matter, so the first class needs none."""
+    return int(np.count_nonzero(scores[:, 1:] != scores[:, :1]))
+
+
 def fits_dense(shape: Sequence[int], occupied: int, class_count: int) -> bool:
     """Whether to hold a table whole: if it is small, or if half of its cells are occupied anyway."""
     return prod(shape) <= max(_DENSE_SCORES // class_count, 2 * occupied)

@@ -1,18 +1,22 @@
 """Which rows a night trains on, and which it holds out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from math import inf
+from operator import and_, invert
 
 import numpy as np
 
+from dnb.counting.content import Content
+from dnb.dataset.inputs import Input
 from dnb.dataset.periods import DAY, Period, day_of
 from dnb.dataset.source import Selector
 from dnb.errors import DnbError
 from dnb.evaluation.splits import Split
 from dnb.io.storage.listing import digest
 from dnb.pipeline.config import Config
+from dnb.pipeline.ingest.grouping import Grouping
 from dnb.pipeline.ingest.ingester import Ingested, Partition
 
 _HASH_PARTS = 1000
@@ -23,27 +27,48 @@ _MOST_PERIODS = 5000  # A numeric time with more values is a clock, and is cut i
 
 @dataclass(frozen=True)
 class Holdout:
-    """The rows that a model was not trained on: those from `start` on, or a `share` by hash."""
+    """The rows that a model was not trained on: those from `start` on, or a `share` by hash.
+
+    With both, it is the rows that are in both, and the model was trained on those in neither.
+    """
 
     time: str | None = None
     start: float = inf
     key: str | None = None
     share: float = 0.0
+    content: Sequence[Sequence[str | None]] = ()  # what is hashed if there is no key: inputs, as (name, column, part)
 
     @property
     def by_position(self) -> bool:
         """Whether it goes by where rows stand in their files, and so means nothing once those are rewritten."""
-        return self.time is None and self.key is None
+        return self.time is None and self.key is None and not self.content
 
     @property
     def rows(self) -> Selector:
         """Selects the holdout. A row with no time, or no key, is never in it."""
+        return reduce(and_, self._sides)
+
+    @property
+    def unrelated(self) -> Selector:
+        """Selects the rows that may be trained on."""
+        return reduce(and_, map(invert, self._sides))
+
+    def split(self, count: int) -> Split:
+        """A split by what it hashes."""
+        content = Content([Input(*one) for one in self.content]) if self.content else None  # type: ignore[arg-type]
+        return Split.by_hash(count, None if self.key is None else Input(self.key, self.key), content)
+
+    @property
+    def _sides(self) -> Iterator[Selector]:
         if self.time is not None:
-            return Period(self.start).rows(self.time)
-        held = Split.by_hash(_HASH_PARTS, key := self.key).rows_in(range(round(self.share * _HASH_PARTS)))
-        if key is None:
-            return held
-        return held & Selector([key], lambda batch: ~np.asarray(batch.columns[key].is_null(nan_is_null=True)))
+            yield Period(self.start).rows(self.time)
+        if self.share:
+            held, key = self.split(_HASH_PARTS).rows_in(range(round(self.share * _HASH_PARTS))), self.key
+            yield (
+                held
+                if key is None
+                else held & Selector([key], lambda batch: ~np.asarray(batch.columns[key].is_null(nan_is_null=True)))
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +93,7 @@ class Plan:
 
     @cached_property
     def _names(self) -> dict[Partition, str]:
-        rule = self.holdout.time, self.holdout.key, self.holdout.share
+        rule = self.holdout.time, self.holdout.key, self.holdout.share, self.holdout.content
         return {partition: digest(partition.stamp, rule, self._cuts(partition)) for partition in self.trained}
 
     def _cuts(self, partition: Partition) -> list[float] | None:
@@ -81,7 +106,7 @@ class Plan:
 
 
 def plan_night(ingested: Ingested, config: Config, now: float, until: float = inf) -> Plan:
-    """Hold out the newest labelled periods if there are enough of them, else a share by key or by position."""
+    """Hold out the newest labelled periods if there are enough of them, or else a share of the unrelated rows."""
     time = ingested.options.time
     partitions = [partition for partition in ingested.partitions if partition.profile.labelled]
     usable, periods = _usable_periods(ingested, config, now, until)
@@ -91,21 +116,27 @@ def plan_night(ingested: Ingested, config: Config, now: float, until: float = in
         raise DnbError(f"No row of {ingested.source.name}{waiting} has a label in {config.target!r}.")
 
     if time is None or len(periods) < _LEAST_PERIODS:
-        holdout = Holdout(key=config.key, share=config.gate.holdout)
-        of = f"values of {config.key!r}" if config.key else "rows, by position"
-        what = f"{holdout.share * 100:g}% of the {of}"
-        return Plan(partitions, partitions, holdout, usable, time, Split.by_hash(_NOISE_PARTS, config.key), what)
+        holdout, what = _by_hash(ingested.grouping, config.gate.holdout)
+        return Plan(partitions, partitions, holdout, usable, time, holdout.split(_NOISE_PARTS), what)
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
     name = day_of if ingested.in_days else "{:.15g}".format
-    return Plan(
+    newest, holdout = _within(partitions, Period(held[0], usable.end), untimed=False), Holdout()
+    what = f"the newest {len(held)} labelled periods, {name(held[0])} to {name(held[-1])}"
+    if ingested.grouping.recurring:
+        holdout, share = _by_hash(ingested.grouping, config.gate.holdout)
+        what = f"{share} in {what}"
+    older, parts = (
         _within(partitions, Period(usable.start, held[0]), untimed=True),
-        _within(partitions, Period(held[0], usable.end), untimed=False),
-        Holdout(time, held[0]),
-        usable,
-        time,
         Split.by_time(time, np.array(held[1:])),
-        f"the newest {len(held)} labelled periods, {name(held[0])} to {name(held[-1])}",
     )
+    return Plan(older, newest, replace(holdout, time=time, start=held[0]), usable, time, parts, what)
+
+
+def _by_hash(grouping: Grouping, share: float) -> tuple[Holdout, str]:
+    """A share of the rows that is unrelated to the rest, and its description."""
+    key, content, _ = grouping
+    of = f"values of {key!r}" if key else f"rows, by {'content' if content else 'position'}"
+    return Holdout(key=key, share=share, content=content), f"{share * 100:g}% of the {of}"
 
 
 def _usable_periods(ingested: Ingested, config: Config, now: float, until: float) -> tuple[Period, list[float]]:

@@ -25,7 +25,7 @@ def test_it_equals_training_on_each_fold_apart_in_fewer_passes(caplog):
     results = dnb.cross_validate(TABLE, "y", folds=3, structure=["nb", "tan", "kdb"], k=1)
     passes = [message.split(":")[0] for message in caplog.messages]
     assert [passes.count(title) for title in ("Counting values", "Counting pairs", "Evaluating")] == [1, 3, 1]
-    fold = Split.by_hash(3, None).part_of(Batch({}, [FileRows("", 0, len(TABLE))]))
+    fold = Split.by_hash(3, None, None).part_of(Batch({}, [FileRows("", 0, len(TABLE))]))
     for structure, options in {"nb": {}, "tan": {}, "kdb": {"k": 1}}.items():
         expected = pooled_loss(TABLE, [(fold != one, fold == one) for one in range(3)], structure=structure, **options)
         assert_close(results[structure].log_loss, expected)
@@ -44,10 +44,10 @@ def test_with_a_time_each_period_is_predicted_from_those_before():
 def test_with_a_key_no_entity_is_on_both_sides():
     customer = np.arange(2000) % 200
     table = pa.table({"customer": customer, "phone": customer.astype(str), "y": customer % 7 < 3})
-    assert dnb.cross_validate(table, "y", structure="nb", ignore="customer")["nb"].accuracy == 1
-    by_key = dnb.cross_validate(table, "y", structure="nb", key="customer")["nb"]
-    assert by_key.unseen == {"phone": 2000}
-    assert_close(by_key.log_loss, by_key.baseline["log_loss"])
+    for options in {"key": "customer"}, {"ignore": "customer"}:
+        by_key = dnb.cross_validate(table, "y", structure="nb", **options)["nb"]
+        assert by_key.unseen == {"phone": 2000}
+        assert_close(by_key.log_loss, by_key.baseline["log_loss"])
 
 
 def test_a_class_of_one_row_is_evaluated_as_missed():

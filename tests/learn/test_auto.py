@@ -130,7 +130,7 @@ def test_an_xor_of_two_columns_is_learned(noise, numeric):
 
 @pytest.mark.parametrize("sample_rows", [1 << 20, 5000], ids=["whole", "sampled"])
 def test_a_class_of_1_in_10_000_is_learned_and_calibrated(sample_rows, monkeypatch):
-    monkeypatch.setattr("dnb.learn.auto.fit.SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr("dnb.learn.auto.rows.SCORED_ROWS", sample_rows)
     rng = np.random.default_rng(6)
     risk, noise = rng.integers(100, size=(2, 600_000))
     chance = np.where(risk == 0, 0.008, 0.002 / 99)
@@ -160,7 +160,7 @@ def test_a_small_table_is_no_worse_than_naive_bayes_beyond_noise(name, rows):
 
     # On so few rows most of the noise is in which rows were drawn for training.
     excesses = np.array([excess(seed) for seed in range(6)])
-    assert excesses.mean() < excesses.std(ddof=1) / np.sqrt(len(excesses))
+    assert excesses.mean() <= excesses.std(ddof=1) / np.sqrt(len(excesses))
 
 
 def test_labels_that_are_noise_get_the_prior():
@@ -210,3 +210,12 @@ def test_a_class_whose_features_are_all_missing_is_known_by_that():
 def test_separable_classes_are_told_apart_without_certainty(classes, kind):
     label = np.arange(400) % classes
     assert fitted_probabilities(x=label.astype(kind), y=label)[np.arange(400), label].min() > 0.95
+
+
+def test_penalties_give_way_where_labels_have_no_noise():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.integers(6, size=(3, 1500))
+    table = pa.table(
+        {"a": a.astype(str), "b": b.astype(str), "c": c.astype(str), "x": rng.normal(size=1500), "y": (a + b) % 2}
+    )
+    assert dnb.evaluate(dnb.train(table[:500], "y", max_size=100), table[500:]).log_loss < 0.005

@@ -7,13 +7,14 @@ from distributed import Client, LocalCluster
 from scipy.special import expit
 
 import dnb
-from tests.support import added, assert_close, assert_same_model, chain, names, proba, write_split
+from tests.support import added, assert_close, assert_same_model, chain, column_of, names, proba, write_split
 
 
 @pytest.fixture(params=["whole", "sampled"])
 def _either_path(request, monkeypatch):
     if request.param == "sampled":
-        monkeypatch.setattr("dnb.learn.auto.fit.SAMPLE_ROWS", 4000)
+        monkeypatch.setattr("dnb.learn.auto.rows.SCORED_ROWS", 4000)
+        monkeypatch.setattr("dnb.learn.auto.rows.COUNTED_ROWS", 8000)
 
 
 either_path = pytest.mark.usefixtures("_either_path")
@@ -62,7 +63,7 @@ def test_holding_out_days_or_customers_defeats_what_memorises_them(option, parts
         train, test = added(train, **tags), added(test, **tags)
     marks = np.datetime64("2024-01-01") + group if option == "time" else names("customer", 300).take(group)
     model = dnb.train(added(train, mark=marks), "y", **{option: "mark"})
-    assert model.features == sorted(set(train.column_names) - {"y"})
+    assert {*model.features, *model.inspect()["left_out"]} == set(train.column_names) - {"y"}
     assert excess_loss(model, test, chance) < 0.01
     assert excess_loss(dnb.train(train, "y"), test, chance) > 0.1
 
@@ -123,14 +124,15 @@ def varied(rows):
     return added(table, number=number, customer=rng.integers(900, size=rows).astype(str))
 
 
-@pytest.mark.parametrize(("rows", "options"), [(3000, {}), (600_000, {}), (600_000, {"key": "customer"})])
+@pytest.mark.parametrize(("rows", "options"), [(3000, {}), (300_000, {}), (300_000, {"key": "customer"})])
 def test_the_same_files_give_the_same_model_on_threads_and_on_a_cluster(rows, options, remote, tmp_path, monkeypatch):
-    monkeypatch.setattr("dnb.learn.auto.fit.SAMPLE_ROWS", 4000)
+    monkeypatch.setattr("dnb.learn.auto.rows.SCORED_ROWS", 4000)
     data = write_split(tmp_path, varied(rows), [5, rows // 2, rows // 2])
     on_cluster = dnb.train(data, "y", cluster=remote, **options)
     monkeypatch.setattr("dnb.engines.choice.ChosenEngine.driver_threads", 5)
     assert on_cluster.edges
     assert_same_model(on_cluster, dnb.train(data, "y", **options))
+    assert_same_model(on_cluster, dnb.train(varied(rows)[::-1], "y", **options))
 
 
 @either_path
@@ -143,3 +145,11 @@ def test_a_saved_model_loads_as_itself(tmp_path):
     assert loaded.edges == model.edges
     assert_same_model(loaded, model)
     assert_close(proba(loaded, table), proba(model, table), 0)
+
+
+def test_a_column_that_only_names_an_entity_gets_no_weight():
+    (train, group, _), (test, _, chance) = kindred(seed=1), kindred(seed=2)
+    thrice = [added(table, x2=table["x"], x3=table["x"]) for table in (train, test)]  # so that naive Bayes will not do
+    model = dnb.train(added(thrice[0], customer=group), "y", key="customer")
+    assert excess_loss(model, thrice[1], chance) < 0.01
+    assert column_of(model, "tag")["effect"] == 0

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import dnb
+from dnb.counting.counts import counts_to_bytes
 from dnb.model.encoders import Bins
 from tests.support import STRUCTURES, added, assert_close, chain, proba, write_split
 
@@ -65,9 +66,11 @@ def test_it_counts_new_values_classes_and_missing_cells(structure, tmp_path):
 
 
 @every_structure
-def test_two_updates_equal_one(structure):
+def test_two_updates_count_as_one(structure):
     model = dnb.train(OLD, "y", structure=structure)
-    assert model.update(NEW[:5]).update(NEW[5:]).version == model.update(NEW).version
+    twice, once = model.update(NEW[:5]).update(NEW[5:]), model.update(NEW)
+    assert counts_to_bytes(twice.fitted.counts) == counts_to_bytes(once.fitted.counts)
+    assert twice.version == once.version or model.fitted.residual.lookups
 
 
 @every_structure

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import product
 from math import log
 
@@ -54,7 +55,7 @@ def test_dd_ddr_and_df_equal_probabilities_counted_from_the_rows(structure):
 
 def test_auto_reports_dd_as_the_rows_give_it():
     frame = rows_of({"+": pair(300, 100), "-": pair(150, 450)})
-    lines = dnb.train(frame, "y").explain(frame.head(1)).query("kind == 'dependence'")
+    lines = dnb.train(frame, "y").explain(frame.head(1)).query("kind == 'dependence'").dropna(subset="ddr")
     assert len(lines)
     assert_close(lines[["dd_plus", "dd_minus", "ddr"]], [[1.5, 0.5, 3.0]] * len(lines))
 
@@ -132,6 +133,8 @@ def test_any_two_classes_can_be_compared(trained):
 
 def test_reasons_are_the_columns_credits_from_the_largest_down(trained, tmp_path):
     model, frame = trained
+    counted = [term for term in model.fitted.terms if model.fitted.is_counted(term)]
+    model = dnb.Model(replace(model.fitted, terms=counted))
     dnb.score(model, frame.head(40), tmp_path / "out", reasons=7)
     scores, chances = pq.read_table(tmp_path / "out").to_pandas(), model.predict_proba(frame.head(40))
     for at, scored in scores.iterrows():

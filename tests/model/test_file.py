@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pyarrow as pa
@@ -94,16 +94,16 @@ def test_an_edited_model_is_refused(saved, edit, message):
         lambda a: a * np.nan,
         lambda a: a - np.inf,
         lambda a: a.astype(np.float32),
-        lambda a: a[..., None],
+        lambda a: a.astype(np.int8),
     ],
-    ids=["short", "nan", "infinite", "narrow", "deep"],
+    ids=["short", "nan", "infinite", "narrow", "bytes"],
 )
 def test_every_array_of_numbers_is_checked(spoil, tmp_path):
     dnb.train(AWKWARD, "y", structure="kdb", k=3, text="note").save(path := tmp_path / "model.dnb")
     document, members = members_of(path)
     for name in [name for name in members if name.endswith(".npy")]:
         array = np.load(io.BytesIO(members[name]))
-        if len(array) and name not in [encoder.get("cuts") for encoder in document["encoders"]]:
+        if len(array):
             with np.errstate(invalid="ignore"):
                 np.save(spoilt := io.BytesIO(), spoil(array))
             rewrite(path, document, members | {name: spoilt.getvalue()})
@@ -115,17 +115,19 @@ def read_as_the_format_page_says(path, row):
     """The probabilities of one row, from the file alone and with none of dnb's code."""
     document, members = members_of(path)
 
-    def array(name):
-        content = io.BytesIO(members[name])
-        return (
-            np.load(content) if name.endswith(".npy") else pa.ipc.open_stream(content).read_all()["values"].to_pylist()
-        )
+    def array(place):
+        if isinstance(place, str):
+            return pa.ipc.open_stream(members[place]).read_all()["values"].to_pylist()
+        name, start, shape = place
+        return np.load(io.BytesIO(members[name]))[start:][: np.prod(shape, dtype=int)].reshape(shape)
 
     def codes(encoder):
         value, part = row[encoder["input"]["column"]], encoder["input"]["part"]
         if "words" in encoder:
             words = array(encoder["words"])
-            return [words.index(word) for word in re.findall(r"\w\w+", (value or "").lower()) if word in words]
+            found = re.findall(r"\w\w+", (value or "").lower())
+            found += [" ".join(pair) for pair in pairwise(found) if encoder["pairs"]]
+            return [words.index(word) for word in found if word in words]
         if part and value is not None:
             value = value.hour if part == "hour" else value.strftime({"weekday": "%a", "month": "%b"}[part])
         if "cuts" in encoder:

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import dnb
+from dnb.pipeline.ingest.grouping import Grouping
 from dnb.pipeline.promotion.gate import _difference
 from tests.pipeline.support import Pipeline, assert_ended, day, rows, with_ids
 from tests.support import added
@@ -14,10 +15,10 @@ KEPT = "kept the current model"
 HOLDOUTS = {
     "time": {"time": "when", "gate": {"periods": 3}},
     "key": {"key": "id"},
-    "position": {},
+    "content": {},
     "fewer periods": {"time": "when", "gate": {"periods": 2}},
     "more keys": {"key": "id", "gate": {"holdout": 0.4}},
-    "more positions": {"gate": {"holdout": 0.4}},
+    "more content": {"gate": {"holdout": 0.4}},
 }
 
 
@@ -35,6 +36,15 @@ def memorising(tmp_path):
     pipeline = Pipeline(tmp_path, train={"feature": ["x0", "x1", "x2", "x3", "memo"]})
     deliver(pipeline, range(9))
     return pipeline
+
+
+@pytest.fixture
+def _by_position(monkeypatch):
+    """As if rows were equal by chance, which the column that shows what a model has seen would rule out."""
+    monkeypatch.setattr("dnb.pipeline.ingest.ingester.find_grouping", lambda _, __, options, ___: Grouping(options.key))
+
+
+by_position = pytest.mark.usefixtures("_by_position")
 
 
 def deliver(pipeline, numbers, name="part-{:02}.parquet"):
@@ -69,7 +79,7 @@ def test_the_memorising_column_shows_which_rows_a_model_was_trained_on(memorisin
     assert [dnb.evaluate(model, delivery(number)).unseen.get("memo", 0) for number in (5, 6)] == [0, 300]
 
 
-@pytest.mark.parametrize("holdout", ["time", "key", "position"])
+@pytest.mark.parametrize("holdout", ["time", "key", "content"])
 def test_neither_model_was_trained_on_the_gates_rows_on_any_night(memorising, holdout):
     assert_ended(memorising.run(**HOLDOUTS[holdout]), "published")
     for number in range(9, 12):
@@ -83,14 +93,14 @@ def test_neither_model_was_trained_on_the_gates_rows_on_any_night(memorising, ho
     [
         ("fewer periods", "time"),
         ("key", "more keys"),
-        ("position", "more positions"),
-        ("more positions", "position"),
-        ("position", "key"),
-        ("position", "time"),
-        ("key", "position"),
+        ("content", "more content"),
+        ("more content", "content"),
+        ("content", "key"),
+        ("content", "time"),
+        ("key", "content"),
         ("key", "time"),
         ("time", "key"),
-        ("time", "position"),
+        ("time", "content"),
     ],
 )
 def test_nor_after_the_holdout_is_changed(memorising, first, then):
@@ -98,7 +108,7 @@ def test_nor_after_the_holdout_is_changed(memorising, first, then):
     judged_rows(memorising, memorising.run(**HOLDOUTS[then]))
 
 
-@pytest.mark.parametrize("holdout", ["time", "key"])
+@pytest.mark.parametrize("holdout", ["time", "key", "content"])
 def test_nor_after_every_file_is_rewritten(memorising, holdout):
     memorising.run(**HOLDOUTS[holdout])
     compact(memorising, range(10))
@@ -114,6 +124,7 @@ def test_nor_when_a_rollback_makes_an_older_model_current(memorising):
     judged_rows(memorising, memorising.run(gate={"holdout": 0.4}))
 
 
+@by_position
 def test_a_position_holdout_uses_only_unchanged_files_once_some_were_rewritten(memorising):
     before = memorising.run().metrics["rows"]
     rewrite(memorising, "part-00.parquet", [0])
@@ -123,6 +134,7 @@ def test_a_position_holdout_uses_only_unchanged_files_once_some_were_rewritten(m
     assert judged_rows(memorising, memorising.run()) == pytest.approx(before * 6 / 9, rel=0.2)
 
 
+@by_position
 def test_a_new_partition_is_truly_new_though_another_was_rewritten(memorising):
     shutil.rmtree(memorising.data)
     deliver(memorising, range(4), "shop=a/{}.parquet")
@@ -134,6 +146,7 @@ def test_a_new_partition_is_truly_new_though_another_was_rewritten(memorising):
 
 
 @pytest.mark.parametrize("name", ["all.parquet", "shop=a/all.parquet"])
+@by_position
 def test_a_position_holdout_asks_for_a_key_once_all_files_were_rewritten_and_a_key_cures_it(memorising, name):
     memorising.run()
     shutil.rmtree(memorising.data)
@@ -208,3 +221,16 @@ def test_a_store_is_for_one_target(pipeline):
     assert_ended(pipeline.run(target="x0"), "broken", "predicts 'y'", "new store")
     pipeline.put("part.parquet", added(rows(0, 900), y=np.arange(900) % 2))
     assert_ended(pipeline.run(key="x3", gate={"holdout": 0.5}), "broken", "labels are now int64", "new store")
+
+
+def test_copies_are_held_out_together(pipeline):
+    pipeline.put("part.parquet", pa.concat_tables([delivery(0).drop_columns(["id", "when"])] * 3))
+    evaluation = pipeline.document(pipeline.run().version)["evaluation"]
+    assert evaluation["unseen"]["memo"] == evaluation["rows"] > 0
+
+
+def test_customers_who_come_back_are_held_out_in_the_newest_periods_and_never_trained_on(pipeline):
+    pipeline.put_days(range(9), lambda number: with_ids(rows(number), 0))
+    evaluation = pipeline.document(pipeline.run(key="id").version)["evaluation"]
+    assert evaluation["unseen"]["memo"] == evaluation["rows"] > 0
+    assert "of the values of 'id' in the newest 3" in evaluation["split"]

@@ -1,202 +1,162 @@
-"""Choosing the terms: rounds that grow the chains in use by a view, admit the best, and weigh all again.
+"""Choosing the counted terms: rounds that grow the chains in use by a view, admit the best, and weigh all again.
 
-Among thousands of candidates some look good by chance, the more so the noisier the labels are. So a candidate is
-scored on a random half of the rows, and every guard scales with the share of the naive loss that is still there.
+Among thousands of candidates some look good by chance, the more so the noisier the labels are. So the penalties on a
+new term scale with the *noise*: the share of the first loss that is still there.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
+from dnb.dataset.reduction import chained
 from dnb.jit import Floats
-from dnb.learn.auto.held_out import HeldOut
-from dnb.learn.auto.screen import Residuals, screen
+from dnb.learn.auto.held_out import WORD_ALPHA, HeldOut
+from dnb.learn.auto.screen import Screen
+from dnb.learn.auto.softmax import importance, importance_sample
+from dnb.learn.auto.trials import Trial, Trials
+from dnb.learn.auto.views import MANY_VALUES
 from dnb.learn.auto.weights import Regression, Regressor
-from dnb.model.counted.chains import Chain, alone
+from dnb.model.counted.chains import Chain, Level, axes_of
+from dnb.model.encoders import Encoder
 
-TRIALS = 500  # a round
+_MOST_VALUES = 1 << 27  # of all terms in the scored rows: 512 MiB
+_MOST_TERMS = 600
+_MOST_COLUMN_WEIGHTS = 400  # Past this, columns share weights.
+_VIEWS_A_TASK = 12
 
-_CHEAP_CLASSES = 20  # A trial costs more with each class, so past this many there are fewer.
-_ROUNDS = 16
-_IDLE_ROUNDS = 2
-_ADMITTED = 32  # a round
-_ADMISSION_GAIN = 3.0  # nats, to be admitted
-_VIEWS_A_CHAIN = 24
-_LONGEST_CHAIN = 8
-_MOST_CELLS = 1 << 62
-_MOST_VALUES = 1 << 28  # of all terms on the sample: 1 GiB
+_FIRST_BINS = 0.5  # tuned: times the cube root of the observations, the bins of a column's first term
+_COLUMN_L2 = 16.0  # tuned: draws the weight of a column toward the common one
+_COMMON_L2 = 4.0  # draws that toward 1, with a standard deviation of a half
+_SCREENED_SCORES = 1 << 14  # tuned: the rows × classes that candidates are scored on, in all but large samples
+_ADMITTED = 20  # tuned: the most terms that join in a round
+_ADMISSION_GAIN = 3.0  # tuned: the nats that a candidate must promise
+_L1, _L2 = 1.4, 12.0  # tuned: the penalties on its weight
+_CHOICE_NATS = 5.0  # what the best of some hundreds of useless candidates seems to save
+_MIN_GAIN = 0.3  # tuned: the nats that it must then save to stay
+_GAIN_A_FINE_BIN = 0.15  # nats more for each bin of a fine view, which keeps effects from turning at every bin
 
-_MIN_GAIN = 0.3
-_L1 = 1.8
-_L2 = 25.0
-_COLUMN_L2 = 8.0
-_SCALE_L2 = 30.0  # a term
+Tied = tuple[Chain, ...]
+"""Chains that share one weight. Most are alone."""
 
-Average = tuple[Chain, ...]
-"""Chains that share one weight equally."""
 
-Trial = tuple[Chain, int]
+class Weighted(NamedTuple):
+    """A model of weighted chains, and its held-out probabilities (class, row)."""
+
+    weights: dict[Chain, float]
+    intercept: Floats
+    probabilities: np.ndarray
+    parameters: float  # the effective number
 
 
 class Search:
-    """The search for terms. `views_of` gives the views of each column that may join chains, and `others` the rest."""
+    """Starts with a weighted term for each column, which it keeps as `of_columns`, and runs the first round."""
 
     def __init__(
-        self,
-        held: HeldOut,
-        views_of: Mapping[int, Sequence[int]],
-        others: Sequence[int],
-        offset: Floats,
-        pool: Executor,
+        self, held: HeldOut, views_of: Mapping[int, Sequence[int]], encoders: Sequence[Encoder], pool: Executor
     ) -> None:
-        self._held, self._offset, self._pool = held, offset, pool
-        self._column_of = {view: column for column, views in views_of.items() for view in views}
-        self._random = np.random.default_rng(0)
-        self._gains: dict[Trial, float] = {}
-        self._noise = 1.0
-        self._trials = max(TRIALS * min(_CHEAP_CLASSES, len(offset)) // len(offset), 2 * _VIEWS_A_CHAIN)
-        self.fit: Regression[Average] = Regression(held.outcomes, offset, pool)
-        self._start_naive([views for views in (*views_of.values(), others) if views])
-
-    def grow(self, pairs: Iterable[tuple[int, int]]) -> None:
-        """Run the rounds, starting from some pairs of views."""
-        trials: list[Trial] = [(alone(first), second) for first, second in pairs]
-        trials += [((), view) for view in self._column_of]
-        naive_loss, idle = max(self.fit.loss, 1e-9), 0
-        for _ in range(_ROUNDS):
-            before = self.fit.loss
-            self._admit(self._best(self._screen(trials, half=True)))
-            self.fit.fit_weights(tolerance=max(5, before / 20), most_steps=3)
-            self._set_noise(min(self.fit.loss / naive_loss, 1))
-            idle = idle + 1 if before - self.fit.loss < max(_MIN_GAIN, before / 1_500) else 0
-            if idle == _IDLE_ROUNDS:
-                break
-            trials = self._propose()
-        self.fit.fit_weights(tolerance=0.5, most_steps=6)
-
-    def reweigh(self, held: HeldOut, more: Iterable[Chain], pool: Executor) -> None:
-        """Weigh the terms again, and some more, as other counts give them."""
-        earlier, self._held, self._pool = self.fit.terms, held, pool
-        self.fit = Regression(held.outcomes, self._offset, self._pool)
-        for term, values in zip(earlier.values(), self._pool.map(self._values, earlier), strict=True):
-            term.values, term.weight = values, 0.0
-        self.fit.terms = earlier
-        self._admit(chain for chain in more if (chain,) not in earlier)
-        self.fit.fit_weights(tolerance=0.5, most_steps=12)
+        self._held, self._encoders, self._pool, self._trials = held, encoders, pool, Trials(held, views_of, encoders)
+        self._noise, self.rounds = 1.0, 0
+        self.gain = 0.0  # the mean loss that the last round saved
+        room = min(_MOST_TERMS, _MOST_VALUES // (len(held.prior) * max(held.rows.scored, 1)))
+        self._fit = Regression[Tied](held.rows, room + min(len(encoders), _MOST_COLUMN_WEIGHTS), pool)
+        self._weigh_columns()
+        self.of_columns, self._first_loss = self.model, max(self._fit.loss, 1e-9)
+        self._round(self._trials.first())
 
     @property
-    def chains(self) -> list[Chain]:
-        """The chains in use."""
-        return [chain for average in self.fit.terms for chain in average]
+    def model(self) -> Weighted:
+        """The model so far."""
+        fit, weights = self._fit, defaultdict[Chain, float](float)
+        for tied, term in fit.terms.items():
+            for chain in tied:
+                weights[chain] += term.weight
+        return Weighted(dict(sorted(weights.items())), fit.intercept, fit.probabilities, fit.parameters)
 
-    def result(self, pool: Executor) -> tuple[Floats, dict[Chain, float]]:
-        """Each class's intercept, and each chain's weight.
+    @property
+    def optimism(self) -> float:
+        """About how many nats the held-out losses gain from the fitting of weights, and the choosing of terms."""
+        return self._fit.parameters + _CHOICE_NATS * sum(term.min_gain > 0 for term in self._fit.terms.values())
 
-        The penalties leave the model underconfident, which one factor on all the weights undoes. But the terms were
-        chosen on these very rows, so it is trusted only as far as there are many rows for each.
-        """
-        values = self.fit.scores_of_terms()
-        scaled = Regression[None](self._held.outcomes, self._offset + np.append(0, self.fit.intercept), pool)
-        scaled.terms[None] = scale = Regressor(values, l2=_SCALE_L2 * max(len(self.fit.terms), 1), centre=1.0)
-        scaled.fit_weights(tolerance=0.1, most_steps=12)
-        weights: dict[Chain, float] = defaultdict(float)
-        for average, term in self.fit.terms.items():
-            for chain in average:
-                weights[chain] += scale.weight * term.weight / len(average)
-        return np.append(0, self.fit.intercept + scaled.intercept), dict(sorted(weights.items()))
+    def grow(self) -> None:
+        """Run another round."""
+        gains = {chain: term.gain / len(tied) for tied, term in self._fit.terms.items() for chain in tied}
+        self._round(self._trials.next(gains))
 
-    def _start_naive(self, columns: Sequence[Sequence[int]]) -> None:
-        """A term for each column, the mean of its views. Their weights are drawn toward the best common one."""
-        trials: list[Trial] = [((), view) for views in columns for view in views]
-        best = {chain[0].view: chain for _, chain in self._screen(trials, half=False, at_weight=0.5)}
-        averages = [tuple(best[view] for view in views) for views in columns]
-        averages += [(chain,) for chain in self._held.texts]
-        values = list(self._pool.map(self._values, averages))
-        common: Regression[None] = Regression(self._held.outcomes, self._offset, self._pool)
-        total = sum(values, np.zeros_like(self.fit.probabilities[1:]))
-        common.terms[None] = together = Regressor(total, l2=4.0, centre=1.0)
-        common.fit_weights(tolerance=0.5, most_steps=10)
-        for average, some in zip(averages, values, strict=True):
-            # A column that only remembers a period or an entity gives nothing when held out, and must get no weight.
-            tested = np.count_nonzero(np.abs(some).max(axis=0) > 1e-4) / some.shape[1]
-            helps = any(self._gains.get(((), chain[0].view), 1) > 0 for chain in average)
-            centre = together.weight * tested * (helps or self._held.by_label)
-            self.fit.terms[average] = Regressor(some, _COLUMN_L2, centre=centre)
-        self.fit.fit_weights(tolerance=2, most_steps=10)
-        self._gains.clear()
+    def refit(self) -> Weighted:
+        """Fit the weights to all the scored rows, once the check has had its say."""
+        self._fit.row_weights = self._held.rows.weights_up_to(self._held.rows.scored)
+        self._fit.fit_weights(tolerance=max(2, self._fit.loss / 500), most_steps=3)
+        return self.model
 
-    def _values(self, average: Average) -> np.ndarray:
-        return np.asarray(sum(self._held.values(chain) for chain in average) / np.float32(len(average)))
+    def _weigh_columns(self) -> None:
+        held, fit = self._held, self._fit
+        views = self._trials.views_near(_FIRST_BINS * held.rows.counted.sum() ** (1 / 3))
+        chains = [chain for _, chain in self._screen([((), view) for view in views], at_weight=0.5)]
+        chains += [(Level(at, False, WORD_ALPHA),) for at, encoder in enumerate(self._encoders) if encoder.is_text]
+        tied = [tuple(chains[at::_MOST_COLUMN_WEIGHTS]) for at in range(min(len(chains), _MOST_COLUMN_WEIGHTS))]
+        terms, total = (
+            self._pool.map(lambda some: reduce(np.add, map(held.term, some)), tied),
+            np.zeros_like(fit.log_odds),
+        )
+        for some, values in zip(tied, terms, strict=True):
+            # A column that only remembers a period or an entity says nothing when held out, and must get no weight.
+            tested = np.count_nonzero(np.abs(values[0]) > 1e-4) / max(values.shape[1], 1)
+            fit.add(some, values, Regressor(_COLUMN_L2, centre=tested))
+            total += values
+        common = Regression[None](held.rows, 1, self._pool)
+        common.add(None, total, together := Regressor(_COMMON_L2, centre=1.0))
+        common.fit_weights(tolerance=max(0.5, common.loss / 50), most_steps=10)
+        for term in fit.terms.values():
+            term.centre = term.weight = term.centre * together.weight
+        fit.start(common.intercept)
+        fit.fit_weights(tolerance=max(2, common.loss / 100), most_steps=10)
 
-    def _admit(self, chains: Iterable[Chain]) -> None:
-        averages = [(chain,) for chain in chains]
-        for average, values in zip(averages, self._pool.map(self._values, averages), strict=True):
-            self.fit.terms[average] = Regressor(values, _L2 * self._noise, _L1 * self._noise**0.5, _MIN_GAIN)
+    def _round(self, trials: Iterable[Trial]) -> None:
+        fit, before, chains = self._fit, self._fit.loss, self._best(self._screen(trials))
+        for chain, values in zip(chains, self._pool.map(self._held.term, chains), strict=True):
+            min_gain = _MIN_GAIN + _GAIN_A_FINE_BIN * self._noise * max(map(self._fine_bins, axes_of(chain)))
+            fit.add((chain,), values, Regressor(_L2 * self._noise, _L1 * self._noise**0.5, min_gain))
+        if chains:
+            fit.fit_weights(tolerance=max(5, fit.loss / 20), most_steps=3)
+        noise = float(np.clip(fit.loss / self._first_loss, 1e-3, 1))
+        for term in fit.terms.values():
+            term.l2, term.l1 = term.l2 * noise / self._noise, term.l1 * (noise / self._noise) ** 0.5
+        self.gain = (before - fit.loss) / max(self._held.rows.observations, 1e-9)
+        self._noise, self.rounds = noise, self.rounds + 1
 
-    def _set_noise(self, noise: float) -> None:
-        change, self._noise = max(noise, 1e-3) / self._noise, max(noise, 1e-3)
-        for term in self.fit.terms.values():
-            term.l2, term.l1 = term.l2 * change, term.l1 * change**0.5
+    def _fine_bins(self, view: int) -> int:
+        one = self._held.views[view]
+        return one.size if one.size > MANY_VALUES + 1 and self._encoders[one.column].is_numeric else 0
 
-    def _screen(
-        self, trials: Iterable[Trial], *, half: bool, at_weight: float | None = None
-    ) -> list[tuple[float, Chain]]:
-        rows = self.fit.uncertain_rows
-        sampled = rows[self._random.random(len(rows)) < 0.5] if half else rows
-        residuals, l2 = Residuals.of(self._held.outcomes, self.fit.probabilities, sampled), _L2 * self._noise
-        views_to_try = defaultdict(list)
+    def _screen(self, trials: Iterable[Trial], at_weight: float | None = None) -> list[tuple[float, Chain]]:
+        fit, rows, views_to_try = self._fit, self._held.rows, defaultdict(list)
+        count = min(
+            max(max(_SCREENED_SCORES, len(rows.counted) // 3) // len(rows.prior), 1000), rows.learning * 7 // 10
+        )
+        sizes = importance(fit.probabilities, fit.labels, fit.row_weights)
+        screen = Screen(self._held, fit.probabilities, *importance_sample(sizes, fit.row_weights, count, self.rounds))
         for chain, view in trials:
             views_to_try[chain].append(view)
         tasks = [
-            (chain, views[at : at + _VIEWS_A_CHAIN])
+            (chain, views[at : at + _VIEWS_A_TASK])
             for chain, views in views_to_try.items()
-            for at in range(0, len(views), _VIEWS_A_CHAIN)
+            for at in range(0, len(views), _VIEWS_A_TASK)
         ]
-        parts = self._pool.map(lambda task: screen(self._held, residuals, *task, l2=l2, at_weight=at_weight), tasks)
-        found = [candidate for part in parts for candidate in part]
-        self._gains |= {(chain[:-1], chain[-1].view): gain for gain, chain in found}
-        return found
+        return chained(
+            list(self._pool.map(lambda task: screen.levels(task[0], task[1], _L2 * self._noise, at_weight), tasks))
+        )
 
     def _best(self, found: list[tuple[float, Chain]]) -> list[Chain]:
         """The best candidates, but only one on any set of columns: the rest would say much the same."""
-        room = _MOST_VALUES // self.fit.probabilities[1:].size - len(self.fit.terms)
         chosen: dict[frozenset[int], Chain] = {}
         for gain, chain in sorted(found, reverse=True):
-            if gain < max(_MIN_GAIN, _ADMISSION_GAIN * self._noise) or len(chosen) >= min(room, _ADMITTED):
-                break
-            if (chain,) not in self.fit.terms:
-                chosen.setdefault(frozenset(self._column_of[level.view] for level in chain), chain)
-        for chain in chosen.values():
-            del self._gains[chain[:-1], chain[-1].view]
+            columns = frozenset(self._held.views[view].column for view in axes_of(chain))
+            is_wanted = gain > max(_MIN_GAIN, _ADMISSION_GAIN * self._noise) and (chain,) not in self._fit.terms
+            if is_wanted and columns not in chosen and len(chosen) < min(self._fit.room, _ADMITTED):
+                chosen[columns] = chain
+            self._trials.gains[chain[:-1], chain[-1].view] = gain * (chosen.get(columns) != chain) * is_wanted
         return list(chosen.values())
-
-    def _propose(self) -> list[Trial]:
-        """The best of the earlier trials, and at random, useful views on useful chains or on most of one."""
-        priority: dict[Chain, float] = defaultdict(float)
-        use = dict.fromkeys(self._column_of, 0.0)
-        for average, term in self.fit.terms.items():
-            value = (max(term.gain, 0) + 1e-9) ** 0.5 / len(average)
-            for chain in (chain for chain in average if chain[0].view in use):
-                priority[chain if len(chain) > 1 else alone(chain[0].view)] += value
-                for at, level in enumerate(chain):
-                    use[level.view] += value
-                    if rest := chain[:at] + chain[at + 1 :]:
-                        priority[alone(rest[0].view) + rest[1:]] += value / len(chain)
-
-        trials = dict.fromkeys(sorted(self._gains, key=self._gains.__getitem__, reverse=True)[: self._trials // 4])
-        chains = [chain for chain in priority if len(chain) < _LONGEST_CHAIN]
-        views, wanted = list(use), np.sqrt(list(use.values()))
-        each = min(len(views), _VIEWS_A_CHAIN)
-        for at in self._draw(np.array([priority[chain] for chain in chains]), (self._trials - len(trials)) // each):
-            taken = [level.view for level in chains[at]]
-            cells = np.prod([self._held.sizes[view] + 1.0 for view in taken])
-            for view in (views[place] for place in self._draw(wanted + wanted.mean() / 2 + 1e-9, each)):
-                if view not in taken and cells * (self._held.sizes[view] + 1) < _MOST_CELLS:
-                    trials[chains[at], view] = None
-        return list(trials)
-
-    def _draw(self, priority: Floats, count: int) -> list[int]:
-        """Up to `count` different positions, each with a chance in proportion to its priority."""
-        return list(np.argsort(self._random.exponential(size=len(priority)) / priority)[:count].tolist())

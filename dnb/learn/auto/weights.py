@@ -1,6 +1,6 @@
 """One weight per term, and an intercept per class, by Newton's method on the log loss.
 
-Weights may not be negative: a left-out term is slightly lower for the row's own class, and a negative weight
+Weights may not be negative: a held-out term is slightly lower for the row's own class, and a negative weight
 would read the label from that.
 """
 
@@ -10,25 +10,24 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, solve_triangular
-from scipy.linalg.blas import saxpy
+from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from dnb.counting.labels import Outcomes
-from dnb.jit import Floats, Integers
+from dnb.jit import Floats, Integers, fast_kernel
+from dnb.learn.auto.rows import Rows
+from dnb.learn.auto.softmax import importance_sample, log_losses, softmax
 
 Name = TypeVar("Name", bound=Hashable)
 
-_CHUNK_VALUES = 1 << 21
-_HESSIAN_ROWS = 128  # a term
-_INTERCEPT_L2 = 0.3
+_CHUNK_VALUES = 1 << 20
+_HESSIAN_ROWS = 64  # for each term: enough to know the Hessian to about an eighth
+_INTERCEPT_L2 = 0.3  # for each class: the more there are, the fewer rows each has to move its intercept
 
 
 @dataclass(eq=False)
 class Regressor:
-    """A term's log-odds (class, row), and how it is to be weighed."""
+    """How a term is to be weighed, and its weight."""
 
-    values: np.ndarray
     l2: float  # the penalty on the square of the weight's distance from `centre`
     l1: float = 0.0  # the standard errors by which the weight is drawn toward 0, as in the lasso
     min_gain: float = 0.0  # the nats that it must save to be kept
@@ -38,126 +37,138 @@ class Regressor:
 
 
 class Regression(Generic[Name]):
-    """Terms may come and go between steps. Rows are summed in fixed chunks, so threads do not change the result."""
+    """Up to `room` terms, which may come and go between steps. A row of weight 0 is scored, but not fitted."""
 
-    def __init__(self, outcomes: Outcomes, offset: Floats, pool: Executor) -> None:
+    def __init__(self, rows: Rows, room: int, pool: Executor) -> None:
         self.terms: dict[Name, Regressor] = {}
-        self.intercept = np.zeros(outcomes.class_count - 1)
-        self._pool, self._labels = pool, outcomes.labels
-        self._hits = np.arange(1, outcomes.class_count)[:, None] == outcomes.labels
-        self._weights = np.ones(len(outcomes.labels)) if outcomes.weights is None else outcomes.weights
-        self._offset = offset[1:] - offset[0]
-        self._scores = np.repeat(self._offset[:, None], len(outcomes.labels), axis=1)
-        self.probabilities, self.loss = self._evaluate(self._scores)
+        self.labels, self.row_weights, self._pool = rows.outcomes.labels, rows.weights_up_to(rows.learning), pool
+        self._offset, self.intercept = rows.prior_odds[:, 0], np.zeros(len(rows.prior) - 1)
+        self._values = np.empty((room, len(self.intercept), rows.scored), np.float32)
+        self._hits = np.arange(1, len(rows.prior))[:, None] == self.labels[: rows.scored]
+        self.parameters = 0.0  # the effective number, as of the last step
+        self._move_to(self.intercept)
 
     @property
-    def uncertain_rows(self) -> Integers:
-        """The rows that can still move a weight: all but the surest, which together hold 1% of the error."""
-        error = self._weights * (1 - self.probabilities[self._labels, np.arange(len(self._labels))] + 1e-9)
-        ascending = np.sort(error)
-        return np.flatnonzero(error >= ascending[np.searchsorted(np.cumsum(ascending), ascending.sum() / 100)])
+    def room(self) -> int:
+        """How many more terms fit."""
+        return len(self._values) - len(self.terms)
 
-    def scores_of_terms(self) -> np.ndarray:
-        """The weighted sum of the terms (class, row), without the intercepts."""
-        return np.asarray(self._scores - (self._offset + self.intercept)[:, None], np.float32)
+    @property
+    def loss(self) -> float:
+        """The weighted sum of the rows' losses."""
+        return float(self.row_weights @ self.losses)
 
-    def step(self) -> float:
-        """Move every weight, and drop the terms that save less than their minimum gain. Returns the nats saved."""
-        terms = list(self.terms.values())
-        weights, l2, centre = (np.array([getattr(t, name) for t in terms]) for name in ("weight", "l2", "centre"))
-        rows = self.uncertain_rows
-        gradient, hessian = self._gradient(terms, rows), self._hessian(terms, rows)
-        start = np.concatenate([self.intercept, weights])
-        l2 = np.concatenate([np.full(len(self.intercept), _INTERCEPT_L2), l2])
-        centre = np.concatenate([np.zeros(len(self.intercept)), centre])
-        l1 = np.concatenate([np.zeros(len(self.intercept)), [t.l1 for t in terms]]) * np.sqrt(hessian.diagonal())
-        gradient -= l2 * (start - centre) + l1
-        hessian[np.diag_indices_from(hessian)] *= 1 + 1e-5  # The sums were in single precision.
-        hessian += np.diag(l2)
+    def add(self, name: Name, values: np.ndarray, term: Regressor) -> None:
+        """Add a term whose log-odds are `values` (class, row). If it has a weight, call `start` before a step."""
+        self._values[len(self.terms)], self.terms[name] = values, term
 
-        min_gains = np.array([term.min_gain for term in terms])
-        goal, gain = _best_subset(hessian, gradient + hessian @ start, len(self.intercept), min_gains)
-        change = self._combine(terms, goal - start)
-
-        def cost(loss: float, point: Floats) -> float:
-            penalties = l1 @ point + l2 @ (point - centre) ** 2 / 2 + min_gains @ (point[len(self.intercept) :] > 0)
-            return float(loss + penalties)
-
-        before, stride = cost(self.loss, start) + min_gains @ ((weights == 0) & (goal[len(self.intercept) :] > 0)), 1.0
-        while True:
-            point, scores = start + stride * (goal - start), self._scores + stride * change
-            probabilities, loss = self._evaluate(scores)
-            if cost(loss, point) <= before + 1e-6 or stride < 1e-3:
-                break
-            stride /= 2
-        saved = before - cost(loss, point)
-        self._scores, self.probabilities, self.loss = scores, probabilities, loss
-        self.intercept = point[: len(self.intercept)]
-        for term, weight, saves in zip(terms, point[len(self.intercept) :], gain, strict=True):
-            term.weight, term.gain = float(weight), float(saves)
-        self.terms = {name: term for name, term in self.terms.items() if term.weight > 0}
-        return float(saved)
+    def start(self, intercept: Floats) -> None:
+        """Take up an intercept, and the weights that the terms were given."""
+        self.intercept = intercept
+        self._move_to(np.append(intercept, [term.weight for term in self.terms.values()]))
 
     def fit_weights(self, tolerance: float, most_steps: int) -> None:
         """Step until one saves less than `tolerance` nats."""
         for _ in range(most_steps):
-            if self.step() < tolerance:
+            if self._step() < tolerance:
                 break
 
-    def _evaluate(self, scores: Floats) -> tuple[np.ndarray, float]:
-        top = np.maximum(scores.max(axis=0), 0)
-        odds = np.exp(np.vstack([-top, scores - top]), dtype=np.float32)
-        total = odds.sum(axis=0)
-        return odds / total, float(self._weights @ (top + np.log(total) - (scores * self._hits).sum(axis=0)))
+    def gradient(self) -> Floats:
+        """The gradient of the log-likelihood, over the intercepts and then the weights."""
+        errors = (self._hits - self.probabilities[1:]) * self.row_weights.astype(np.float32)
+        return np.concatenate([errors.sum(axis=1, dtype=np.float64), self._flat @ errors.ravel()])
 
-    def _combine(self, terms: list[Regressor], point: Floats) -> Floats:
-        """The scores that these intercepts and weights give."""
-        total = np.repeat(point[: len(self.intercept)].astype(np.float32), len(self._labels))
-        for term, weight in zip(terms, point[len(self.intercept) :], strict=True):
-            total = saxpy(term.values.ravel(), total, a=weight)
-        return total.reshape(self._scores.shape).astype(np.float64)
+    def hessian(self, most_rows: int) -> Floats:
+        """The Hessian of the loss. It costs the square of the terms and only steers the step, so a sample will do."""
+        sizes = (self.row_weights * (1.0001 - np.einsum("cr,cr->r", self.probabilities, self.probabilities))).astype(
+            "f4"
+        )
+        count = most_rows if most_rows < len(sizes) else 1 << 60
+        rows, weights = importance_sample(sizes, self.row_weights, count, len(self.terms))
 
-    def _gradient(self, terms: list[Regressor], rows: Integers) -> Floats:
-        """The gradient of some rows' log-likelihood, over the intercepts and then the weights."""
-        weights = np.zeros(len(self._labels), np.float32)
-        weights[rows] = self._weights[rows]
-        residuals = (self._hits - self.probabilities[1:]) * weights
-        along_terms = self._pool.map(lambda term: np.vdot(term.values, residuals), terms)
-        return np.array([*residuals.sum(axis=1, dtype=np.float64), *along_terms])
+        def part(some: slice) -> Floats:
+            chances = self.probabilities.take(rows[some], axis=1)
+            roots, across = _covariance_roots(self._values[: len(self.terms)], rows[some], chances, weights[some])
+            mass = chances.astype(np.float64) * weights[some]
+            shared = mass @ chances.T
+            np.fill_diagonal(shared, 0)  # The diagonal is summed from the rest, since p - p² would cancel.
+            own = np.diag(shared.sum(axis=1)) - shared
+            return np.concatenate([np.hstack([own[1:, 1:], across.T]), np.hstack([across, roots @ roots.T])])
 
-    def _hessian(self, terms: list[Regressor], rows: Integers) -> Floats:
-        """The Hessian. It costs the square of the terms, and only steers the step, so a sample of rows will do."""
-        rows, row_weights = self._importance_sample(rows, _HESSIAN_ROWS * (len(terms) + 32))
+        step = max(_CHUNK_VALUES // (len(self.intercept) * max(len(self.terms), 1)), 256)
+        chunks = [slice(start, start + step) for start in range(0, max(len(rows), 1), step)]
+        return np.asarray(sum((self._pool.map if len(chunks) > 1 else map)(part, chunks)))
 
-        def work(some: Integers) -> np.ndarray:
-            values = np.empty((len(terms), len(self.intercept), len(some)), np.float32)
-            places = rows[some]
-            for term, out in zip(terms, values, strict=True):
-                term.values.take(places, axis=1, out=out, mode="wrap")
-            probabilities = self.probabilities.take(places, axis=1).astype(np.float64)
-            probabilities /= probabilities.sum(axis=0)  # The sums below cancel where a row is all but sure.
-            first, chance = probabilities[0], probabilities[1:]
-            mass, flat = chance * row_weights[some], values.reshape(len(values), chance.size)
-            mean = np.einsum("tcr,cr->tr", values, chance)
-            across = np.einsum("tcr,cr->tc", values, mass) - mean @ mass.T
-            # These rows times their transpose are each row's covariance over the classes, with no cancellation.
-            values -= (mean / (1 + np.sqrt(first))).astype(np.float32)[:, None]
-            values *= np.sqrt(mass, dtype=np.float32)
-            return np.block([[np.diag(mass.sum(axis=1)) - mass @ chance.T, across.T], [across, flat @ flat.T]])
+    @property
+    def _flat(self) -> np.ndarray:
+        return self._values[: len(self.terms)].reshape(len(self.terms), self._hits.size)
 
-        values = len(rows) * len(self.intercept) * len(terms)
-        chunks = np.array_split(np.arange(len(rows)), max(2, values // _CHUNK_VALUES))
-        return sum(self._pool.map(work, chunks), np.zeros((len(self.intercept) + len(terms),) * 2))
+    def _move_to(self, point: Floats) -> None:
+        free = len(self.intercept)
+        log_odds = (point[free:].astype(np.float32) @ self._flat).reshape(self._hits.shape)
+        log_odds += (self._offset + point[:free]).astype(np.float32)[:, None]
+        self.log_odds, self.probabilities = log_odds, softmax(log_odds)
+        self.losses = log_losses(self.probabilities, self.labels)
 
-    def _importance_sample(self, rows: Integers, most: int) -> tuple[Integers, Floats]:
-        """Rows at even steps through the running total of their Gini impurity, and the weight that each stands for."""
-        weights = self._weights[rows]
-        if len(rows) <= most:
-            return rows, weights
-        impurity = weights * (1.000001 - np.square(self.probabilities).sum(axis=0, dtype=np.float64)[rows])
-        chances = np.minimum(impurity * (most / impurity.sum()), 1)
-        drawn = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-        return rows[drawn], weights[drawn] / chances[drawn]
+    def _step(self) -> float:
+        """Move every weight, and drop the terms that save less than their minimum gain. Returns the nats saved."""
+        free, terms = len(self.intercept), list(self.terms.values())
+        intercepts = [(value, _INTERCEPT_L2 * free, 0, 0, 0) for value in self.intercept]
+        weights = [(term.weight, term.l2, term.l1, term.centre, term.min_gain) for term in terms]
+        start, l2, l1, centre, min_gains = np.array(intercepts + weights).T
+        hessian = self.hessian(_HESSIAN_ROWS * (len(terms) + 32))
+        diagonal = hessian.diagonal().copy()
+        l1 = l1 * np.sqrt(diagonal)
+        np.fill_diagonal(hessian, diagonal * (1 + 1e-4) + l2)  # The sums were in single precision.
+        target = self.gradient() - l2 * (start - centre) - l1 + hessian @ start
+        goal, gains = _best_subset(hessian, target, free, min_gains[free:])
+        self.parameters = float((diagonal / (diagonal + l2)) @ (goal != 0))
+
+        def cost(point: Floats) -> float:
+            return float(self.loss + l1 @ point + l2 @ (point - centre) ** 2 / 2 + min_gains @ (point > 0))
+
+        before = cost(start) + min_gains @ ((start == 0) & (goal > 0))
+        for stride in 0.5 ** np.arange(10):
+            self._move_to(point := start + stride * (goal - start))
+            if (saved := before - cost(point)) > -1e-5 * before:
+                break
+        self.intercept = point[:free]
+        for term, weight, gain in zip(terms, point[free:].tolist(), gains.tolist(), strict=True):
+            term.weight, term.gain = weight, gain
+        named = list(self.terms.items())
+        for at in np.flatnonzero(point[free:] <= 0)[::-1]:  # The last term takes the place of one that is dropped.
+            self._values[at], named[at] = self._values[len(named) - 1], named[-1]
+            named.pop()
+        self.terms = dict(named)
+        return float(saved)
+
+
+@fast_kernel
+def _covariance_roots(
+    values: np.ndarray, rows: Integers, chances: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, Floats]:
+    """A matrix (term, class × row) whose product with its transpose is the Hessian of the weights, with no
+    cancellation; and the Hessian (term, class) between the weights and the intercepts.
+    """
+    terms, others, count = len(values), values.shape[1], len(rows)
+    roots, across = np.empty((terms, others, count), np.float32), np.zeros((terms, others))
+    mass, mean = chances[1:] * weights, np.empty(count, np.float32)
+    scale, shift = np.sqrt(mass), np.float32(1) / (np.float32(1) + np.sqrt(chances[0]))
+    for term in range(terms):
+        mean[:] = 0
+        for label in range(others):
+            source, out = values[term, label], roots[term, label]
+            for at in range(count):
+                out[at] = source[rows[at]]
+            for at in range(count):
+                mean[at] += out[at] * chances[label + 1, at]
+        for label in range(others):
+            out, total = roots[term, label], np.float32(0)
+            for at in range(count):
+                total += mass[label, at] * (out[at] - mean[at])
+                out[at] = (out[at] - mean[at] * shift[at]) * scale[label, at]
+            across[term, label] = total
+    return roots.reshape(terms, others * count), across
 
 
 def _best_subset(hessian: Floats, target: Floats, free: int, min_gains: Floats) -> tuple[Floats, Floats]:
@@ -165,14 +176,16 @@ def _best_subset(hessian: Floats, target: Floats, free: int, min_gains: Floats) 
 
     Also gives how much the minimum would rise without each of those.
     """
-    through_free = cho_solve(cho_factor(hessian[:free, :free]), np.column_stack([hessian[:free, free:], target[:free]]))
+    through_free = np.linalg.solve(hessian[:free, :free], np.column_stack([hessian[:free, free:], target[:free]]))
     reduced = hessian[free:, free:] - hessian[free:, :free] @ through_free[:, :-1]
     reduced_target = target[free:] - hessian[free:, :free] @ through_free[:, -1]
 
     weights, gain, kept = np.zeros(len(min_gains)), np.zeros(len(min_gains)), np.arange(len(min_gains))
     if len(kept):
         root = np.linalg.cholesky(reduced)
-        weights = nnls(root.T, solve_triangular(root, reduced_target, lower=True), maxiter=50 * len(kept))[0]
+        weights = nnls(
+            root.T, solve_triangular(root, reduced_target, lower=True, check_finite=False), maxiter=50 * len(kept)
+        )[0]
         kept = np.flatnonzero(weights)
         inverse, some = np.linalg.inv(reduced[np.ix_(kept, kept)]), weights[kept]
         alive = np.ones(len(kept), bool)

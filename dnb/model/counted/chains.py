@@ -9,7 +9,7 @@ The level's term is log Q − log base. With `naive` that is log dd, up to an am
 class. In a thin or empty cell it vanishes.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import ClassVar, NamedTuple
@@ -21,6 +21,7 @@ from dnb.counting.labels import over_classes
 from dnb.counting.views import Axes
 from dnb.jit import Floats, Integers
 from dnb.model.counted.families import naive_lookup
+from dnb.model.counted.pruning import pruned
 from dnb.model.terms import Lookup, Term
 from dnb.options import DEFAULT_ALPHA
 
@@ -56,12 +57,16 @@ def longest(chains: Iterable[Chain]) -> list[Axes]:
 
 @dataclass(frozen=True, eq=False)
 class WeightedChains:
-    """A term for each table, which is the weighted sum of its chains. A text's term is multinomial."""
+    """A term for each table, which is the weighted sum of its chains.
+
+    A chain on the view that naive Bayes has of a column is that model's own term, and its strength is alpha.
+    """
 
     weights: Mapping[Chain, float]
     offsets: Floats  # by class: what fitting adds to the log prior
-    row_weight: float  # the mean in training: the unit in which strengths are given
-    texts: Collection[int]  # the views that are bags of words
+    units: Floats  # by class: the weight of one independent observation, in which counts are taken
+    spare: float = 0.0  # the nats an observation that may be lost by dropping cells
+    most_numbers: int | None = None  # in all the terms: only the cells that are worth most are kept
     alpha: ClassVar[float] = DEFAULT_ALPHA  # of the naive Bayes that the model is compared with
 
     @property
@@ -79,12 +84,12 @@ class WeightedChains:
 
     def weight_of(self, term: Term) -> float:
         """A term's weight: the sum of those of its chains."""
-        return sum(self._by_term[term.views].values())
+        return sum(self._by_term.get(term.views, {}).values())
 
     def terms(self, counts: Counts) -> list[Term]:
         """The terms that some counts give."""
-        prior = counts.classes.shares
-        unit = pseudo_rows(prior) * self.row_weight
+        prior = (observations := counts.classes.weights / self.units) / observations.sum()
+        unit = pseudo_rows(prior)
 
         def shares_at(chain: Chain, cells: Integers) -> Floats:
             return shares(chain)[1].take(np.searchsorted(counts.table(axes_of(chain)).cells, cells), axis=0)
@@ -95,16 +100,19 @@ class WeightedChains:
             earlier, code = np.divmod(table.cells, table.shape[-1])
             before = shares_at(chain[:-1], earlier) if len(chain) > 1 else np.tile(prior, (len(code), 1))
             base = base_shares(before, shares_at(alone(level.view), code) / prior if level.naive else None)
-            return base, shrunk_shares(table.counts, base, level.strength * unit)
+            return base, shrunk_shares(table.counts / self.units, base, level.strength * unit)
 
         def lookup(axes: Axes, chains: Mapping[Chain, float]) -> Lookup:
-            if axes[0] in self.texts:
-                alpha = next(iter(chains))[0].strength * self.row_weight
+            if axes[0] in counts.columns:
+                alpha = next(iter(chains))[0].strength * self.units
                 return naive_lookup(counts, axes[0], alpha).scaled(sum(chains.values()))
             scores = sum(weight * np.log(shares(chain)[1] / shares(chain)[0]) for chain, weight in chains.items())
-            return Lookup(axes, counts.table(axes).shape, counts.table(axes).cells, np.asarray(scores)).densified()
+            return Lookup(axes, counts.table(axes).shape, counts.table(axes).cells, np.asarray(scores))
 
-        return [Term(axes, [lookup(axes, chains)]) for axes, chains in self._by_term.items()]
+        lookups = [lookup(axes, chains) for axes, chains in self._by_term.items()]
+        if self.spare or self.most_numbers is not None:
+            lookups = pruned(lookups, counts, self.units, self.spare, self.most_numbers)
+        return [Term(one.views, [one]) for one in lookups]
 
 
 def pseudo_rows(prior: Floats) -> float:

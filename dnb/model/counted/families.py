@@ -66,8 +66,8 @@ class Families:
         return [Lookup(family, shape, None, scores.reshape(-1, naive.shape[1]))]
 
 
-def naive_lookup(counts: Counts, view: int, alpha: float) -> Lookup:
+def naive_lookup(counts: Counts, view: int, alpha: float | Floats) -> Lookup:
     """A view's evidence in plain naive Bayes: log P(x | c), and 0 where x is unknown."""
-    smoothed = counts.of_view(view)[:-1] + max(alpha, _LEAST_ALPHA)
+    smoothed = counts.of_view(view)[:-1] + np.where(alpha, alpha, _LEAST_ALPHA)
     scores = np.vstack([np.log(smoothed / smoothed.sum(axis=0)), np.zeros(smoothed.shape[1])])
     return Lookup((view,), (len(scores),), None, scores)

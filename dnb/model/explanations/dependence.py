@@ -5,6 +5,7 @@ The second is the dependence terms and, in `auto`, whatever its weights change a
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -101,6 +102,7 @@ class Explainer:
             filled = {name: one if isinstance(one, pa.Array) else pa.repeat(one, rows) for name, one in more.items()}
             return pa.table({**shared, "kind": pa.repeat(kind, rows), **filled, "log_odds": log_odds})
 
+        @cache
         def named(naming: Callable[[Encoder, View], pa.Array], view: int) -> pa.Array:
             if view in model.texts:
                 return self._strongest_words(view, codes, between)
@@ -112,7 +114,9 @@ class Explainer:
             more = {"column": model.encoder_of(node).name, "value": named(value_names, node), "weight": line.weight}
             if parents:
                 given = pc.binary_join_element_wise(*(named(statements, parent) for parent in parents), ", ")
-                more |= {"given": given, **self._derivatives(line.views, codes, between)}
+                more["given"] = given
+                if node < len(model.counts.views):  # A residual term has no counts to take dd from.
+                    more |= self._derivatives(line.views, codes, between)
             tables.append(lines(line.kind, log_odds, **more))
         if self._chains is not None:
             tables.append(lines("reweighting", np.subtract(*self._chains.offsets[between])))
@@ -124,12 +128,13 @@ class Explainer:
         for term in self._model.terms:
             *parents, node = self._model.encoders_in(term)
             if parents:
-                yield _Line("dependence", term.views, self._model.smoothing.weight_of(term), term.lookups)
+                yield _Line("dependence", term.views, self._model.weight_of(term), term.lookups)
             else:
                 own[node].append(term)
         for naive, terms in zip(self._naive, own, strict=True) if self._chains is not None else ():
             lookups = [naive.scaled(-1), *(lookup for term in terms for lookup in term.lookups)]
-            yield _Line("reweighting", naive.views, float(sum(map(self._model.smoothing.weight_of, terms))), lookups)
+            weight = sum(self._model.weight_of(term) for term in terms if self._model.is_counted(term))
+            yield _Line("reweighting", naive.views, float(weight), lookups)
 
     def _derivatives(self, axes: Axes, codes: Codes, between: Integers) -> dict[str, pa.Array]:
         """The dd of the two classes, and ddr, from the counts. Null where a value is unknown or a count is 0/0."""

@@ -16,23 +16,23 @@ from dnb.model.fitted import FittedModel
 from dnb.model.scorer import Scorer
 from dnb.model.terms import Term
 
-_LEAK = 0.15  # of the prior's log loss, left by one feature alone
-
 
 def describe(model: FittedModel) -> dict[str, Any]:
     """What a model was trained on, and its columns and edges from the strongest down."""
     labels, names = model.classes.to_pylist(), [encoder.name for encoder in model.encoders]
     effects, edges = np.zeros(len(names)), dict[tuple[int, ...], dict[str, Any]]()
+    residual_effects = iter(model.residual.effects)
     for term in model.terms:
         *parents, node = columns = model.encoders_in(term)
-        effect = _effect(model, term)
+        effect = _effect(model, term) if model.is_counted(term) else next(residual_effects)
         effects[list(columns)] += effect / len(columns)
         for parent in parents:
-            axis = next(at for at, view in enumerate(term.views) if model.views[view].column == parent)
-            blank = {"parent": names[parent], "child": names[node], "cmi": 0.0, "effect": 0.0}
+            blank = {"parent": names[parent], "child": names[node], "cmi": None, "effect": 0.0}
             edge = edges.setdefault((parent, node), blank)
-            pair = model.counts.table(term.views).margin([axis, len(term.views) - 1])
-            edge["cmi"] = max(edge["cmi"], table_cmi(pair))
+            if model.is_counted(term):
+                axis = next(at for at, view in enumerate(term.views) if model.views[view].column == parent)
+                pair = model.counts.table(term.views).margin([axis, len(term.views) - 1])
+                edge["cmi"] = max(edge["cmi"] or 0.0, table_cmi(pair))
             edge["effect"] += effect / len(parents)
     families = model.smoothing if isinstance(model.smoothing, Families) else None
     for family, cmis in families.cmi.items() if families else ():  # Their tables lack rows with any parent missing.
@@ -44,6 +44,8 @@ def describe(model: FittedModel) -> dict[str, Any]:
     return {
         "model_version": version_of(model),
         "structure": facts.structure,
+        "stage": facts.stage,
+        "size": model.size,
         "alpha": families.alpha if families else None,
         "target": facts.target.name,
         "sample_weight": facts.target.weight,
@@ -56,22 +58,11 @@ def describe(model: FittedModel) -> dict[str, Any]:
         "class_counts": classes.weights.tolist(),
         "positive": None if positive is None else labels[positive],
         "columns": sorted(described, key=lambda column: -column["effect"]),
-        "giveaways": leaking_features(model),
+        "giveaways": list(facts.giveaways),
         "absent": dict(facts.absent),
         "left_out": dict(facts.left_out),
         "edges": sorted(edges.values(), key=lambda edge: -edge["effect"]),
     }
-
-
-def leaking_features(model: FittedModel) -> list[str]:
-    """The features that alone predict the label almost surely, each row left out in turn. Missing counts as a value."""
-    prior, found = model.counts.classes.shares, []
-    for at, encoder in enumerate(model.encoders):
-        counts = model.counts.of_view(at) / model.counts.classes.row_weight
-        shares = (np.maximum(counts - 1, 0) + prior) / (np.maximum(counts.sum(axis=1, keepdims=True) - 1, 0) + 1)
-        if not encoder.is_text and _nats(counts, shares) > _LEAK * _nats(counts.sum(axis=0), prior):
-            found.append(encoder.name)
-    return found
 
 
 def table_cmi(table: ContingencyTable) -> float:

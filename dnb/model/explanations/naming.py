@@ -1,5 +1,7 @@
 """What to call a cell's value, in the terms in which a view sees it."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 
@@ -15,8 +17,8 @@ def value_names(encoder: Encoder, view: View) -> pa.Array:
     coding, codes = encoder.coding, view.codes[: encoder.coding.size]
     if isinstance(coding, Bins):
         edges = [None, *coding.cuts.tolist(), None]
-        starts, ends = np.searchsorted(codes, codes, "left"), np.searchsorted(codes, codes, "right")
-        names = [_interval(edges[start], edges[end]) for start, end in zip(starts, ends, strict=True)]
+        runs = pairwise([0, *(np.flatnonzero(np.diff(codes)) + 1).tolist(), len(codes)])
+        names = [name for start, end in runs for name in [_interval(edges[start], edges[end])] * (end - start)]
     elif isinstance(coding, WordVocabulary):
         names = coding.values.to_pylist()
     else:

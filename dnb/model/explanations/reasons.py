@@ -9,6 +9,7 @@ from dnb.jit import Floats, Integers, kernel
 from dnb.model.encoders import whole_views
 from dnb.model.explanations.naming import statements
 from dnb.model.fitted import FittedModel
+from dnb.model.residual import by_cut
 from dnb.model.scorer import Scorer
 from dnb.model.terms import Lookup
 
@@ -18,14 +19,18 @@ _VALUES_AT_ONCE = 1 << 19
 class Reasons:
     """Credits each column with its own terms, and with an equal share of each term that it has with others.
 
-    In a text, each word is credited on its own.
+    A residual term's columns each get what their cut changed. In a text, each word is credited on its own.
     """
 
     def __init__(self, model: FittedModel, count: int) -> None:
         self._count, whole = count, whole_views(model.encoders)
         shares: dict[frozenset[int], list[Lookup]] = {}
         for term in model.terms:
-            shares.setdefault(frozenset(model.encoders_in(term)), []).extend(term.lookups)
+            if model.is_counted(term):
+                shares.setdefault(frozenset(model.encoders_in(term)), []).extend(term.lookups)
+            else:
+                for step in by_cut(term.lookups[0]):
+                    shares.setdefault(frozenset([model.views[step.views[-1]].column]), []).append(step)
         self._word_lookups = {text: own[0] for text in model.texts if (own := shares.pop(frozenset([text]), None))}
         columns = list(map(sorted, shares))
         self._scorer = Scorer(list(shares.values()), model.views, len(model.classes), shared_by=columns)

@@ -5,20 +5,11 @@ import json
 import zipfile
 import zlib
 
-import numpy as np
-import pyarrow as pa
-
 from dnb.counting.counts import counts_to_bytes
 from dnb.errors import DnbError
+from dnb.model.file.arrays import ArrayWriter
 from dnb.model.file.checks import check_model
-from dnb.model.file.document import (
-    COUNTS_MEMBER,
-    FORMAT_VERSION,
-    array_to_bytes,
-    from_document,
-    to_document,
-    version_of,
-)
+from dnb.model.file.document import COUNTS_MEMBER, FORMAT_VERSION, from_document, to_document, version_of
 from dnb.model.file.migration import from_format_1
 from dnb.model.fitted import FittedModel
 
@@ -29,17 +20,11 @@ _BAD_FIELDS = LookupError, AttributeError, TypeError, ValueError
 
 def model_to_bytes(model: FittedModel) -> bytes:
     """The content of a model's file."""
-    members: dict[str, bytes] = {}
-
-    def put(array: np.ndarray | pa.Array) -> str:
-        name = f"{len(members)}.{'npy' if isinstance(array, np.ndarray) else 'arrows'}"
-        members[name] = array_to_bytes(array)
-        return name
-
+    put = (arrays := ArrayWriter()).put
     document = {"format_version": FORMAT_VERSION, "model_version": version_of(model), **to_document(model, put, put)}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in {_DOCUMENT: json.dumps(document, indent=1).encode(), **members}.items():
+        for name, content in {_DOCUMENT: json.dumps(document).encode(), **arrays.members()}.items():
             # A bare ZipInfo has a fixed date, so equal models make equal files.
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
         archive.writestr(zipfile.ZipInfo(COUNTS_MEMBER), counts_to_bytes(model.counts))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf, isfinite, prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from dnb.dataset.inputs import PARTS
 from dnb.jit import Integers
 from dnb.model.encoders import Bins, Encoder, open_vocabularies
 from dnb.model.fitted import FittedModel
+from dnb.model.residual import MAX_CUTS, ResidualTerms, cut_cells
 
 
 def check_model(model: FittedModel) -> None:
@@ -29,7 +30,7 @@ def check_model(model: FittedModel) -> None:
 
     check_counts(model.counts, model.encoders)
     _require(model.counts.classes.labels.equals(model.classes), "counts")
-    for view, counted in zip(model.views, model.counts.views, strict=True):
+    for view, counted in zip(model.views[: len(model.counts.views)], model.counts.views, strict=True):
         same = (view.column, view.size) == (counted.column, counted.size) and np.array_equal(view.codes, counted.codes)
         _require(same and view.codes.dtype == np.int64, "views")
     for term in model.terms:
@@ -38,8 +39,22 @@ def check_model(model: FittedModel) -> None:
             rows = prod(lookup.shape) if lookup.cells is None else len(lookup.cells)
             is_own = len(lookup.views) > 0 and {*lookup.views, *lookup.gates} <= set(term.views)
             _require(is_own and (lookup.cells is None or _are_cells(lookup.cells, lookup.shape)), "terms")
+            _require(lookup.views[0] not in model.texts or (len(lookup.views), lookup.cells) == (1, None), "terms")
             _require(_is_finite(lookup.scores, rows, classes), "scores")
+    _check_residual(model.residual, model.encoders, classes)
     _require(0 <= model.smoothing.alpha < inf and set(model.smoothing.tables) <= set(model.counts.tables), "smoothing")
+
+
+def _check_residual(residual: ResidualTerms, encoders: Sequence[Encoder], classes: int) -> None:
+    for cut in residual.cuts:
+        fits = _within([cut.column], len(encoders)) and cut.codes.shape == (encoders[cut.column].coding.size + 2,)
+        _require(fits and cut.size == 2 and _within(cut.codes, 2) and not encoders[cut.column].is_text, "views")
+    for lookup in residual.lookups:
+        fits = len(lookup.views) <= MAX_CUTS and min(lookup.views) >= 0 and lookup.cells is not None
+        _require(fits and np.isin(cast(Integers, lookup.cells), cut_cells(len(lookup.views))).all(), "terms")
+    _require(_is_finite(np.array([*residual.effects, residual.weight]), len(residual.lookups) + 1), "terms")
+    for text, scores in residual.words.items():
+        _require(encoders[text].is_text and _is_finite(scores, encoders[text].coding.size + 1, classes), "scores")
 
 
 def check_counts(counts: Counts, encoders: Sequence[Encoder]) -> None:

@@ -1,16 +1,13 @@
 """A model as a JSON document that names arrays, in format 2. docs/model-format.md describes it."""
 
 import hashlib
-import io
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pyarrow as pa
 
 from dnb.counting.counts import counts_from_bytes
 from dnb.counting.labels import Target
@@ -20,14 +17,16 @@ from dnb.model.counted.chains import Level, WeightedChains
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
 from dnb.model.encoders import Bins, Coding, Encoder, Vocabulary, WordVocabulary
+from dnb.model.file.arrays import Get, array_reader, array_to_bytes
 from dnb.model.fitted import FittedModel, Smoothing, TrainingFacts
+from dnb.model.residual import ResidualTerms
 from dnb.model.terms import Lookup, Term
 
 FORMAT_VERSION = 2
 COUNTS_MEMBER = "counts"
 
-Put = Callable[[Any], str]
-"""Stores an array, and gives its name."""
+Put = Callable[[Any], Any]
+"""Stores an array, and gives what the document calls it."""
 
 _versions: WeakKeyDictionary[FittedModel, str] = WeakKeyDictionary()
 
@@ -40,7 +39,7 @@ def version_of(model: FittedModel) -> str:
     """
 
     def digest(array: Any) -> str:
-        return hashlib.sha256(array_to_bytes(array)).hexdigest()
+        return hashlib.sha256(array.tobytes() if isinstance(array, np.ndarray) else array_to_bytes(array)).hexdigest()
 
     if model.saved_version is None and model not in _versions:
         encoders = [replace(one, input=Input(one.name, one.input.column, one.input.part)) for one in model.encoders]
@@ -59,7 +58,7 @@ def to_document(model: FittedModel, put: Put, put_scores: Put) -> dict[str, Any]
         if isinstance(coding, Bins):
             return {"cuts": put(coding.cuts)}
         if isinstance(coding, WordVocabulary):
-            return {"words": put(coding.values)}
+            return {"words": put(coding.values), "pairs": coding.pairs}
         return {"values": put(coding.values), "pooled": coding.pooled}
 
     def lookup(one: Lookup) -> dict[str, Any]:
@@ -69,8 +68,10 @@ def to_document(model: FittedModel, put: Put, put_scores: Put) -> dict[str, Any]
     def smoothing(one: Smoothing) -> dict[str, Any]:
         if isinstance(one, Families):
             return {"alpha": one.alpha, "families": list(one.cmi.items())}
-        return {"chains": list(one.weights.items()), "offsets": one.offsets.tolist(), "row_weight": one.row_weight}
+        by_class = {"offsets": one.offsets.tolist(), "units": one.units.tolist()}
+        return {"chains": list(one.weights.items()), **by_class, "pruning": [one.spare, one.most_numbers]}
 
+    residual = model.residual
     return {
         "classes": put(model.classes),
         "intercept": put_scores(model.intercept),
@@ -82,73 +83,71 @@ def to_document(model: FittedModel, put: Put, put_scores: Put) -> dict[str, Any]
         "terms": [{"views": term.views, "lookups": list(map(lookup, term.lookups))} for term in model.terms],
         "facts": asdict(model.facts),
         "smoothing": smoothing(model.smoothing),
+        "residual": {
+            "weight": residual.weight,
+            "effects": put_scores(np.array(residual.effects, np.float64)),
+            "words": [(text, put_scores(scores)) for text, scores in residual.words.items()],
+        },
     }
 
 
 def from_document(document: Mapping[str, Any], members: Mapping[str, bytes]) -> FittedModel:
     """The model of a document, given the other members of its file by name."""
-    get = partial(read_array, members)
+    get = array_reader(members)
     views = [View(entry["encoder"], get(entry["codes"]), entry["size"]) for entry in document["views"]]
     encoders = [
-        Encoder(_input(one["input"]), read_coding(one, members), one["unseen_rate"]) for one in document["encoders"]
+        Encoder(_input(one["input"]), read_coding(one, get), one["unseen_rate"]) for one in document["encoders"]
     ]
 
     def lookup(entry: Mapping[str, Any]) -> Lookup:
         shape, cells = tuple(views[at].size + 1 for at in entry["views"]), entry["cells"]
         return Lookup(tuple(entry["views"]), shape, cells and get(cells), get(entry["scores"]), tuple(entry["gates"]))
 
-    facts = document["facts"]
+    facts, about, counts = document["facts"], document["residual"], counts_from_bytes(members[COUNTS_MEMBER])
+    terms, first_cut = (
+        [Term(tuple(one["views"]), list(map(lookup, one["lookups"]))) for one in document["terms"]],
+        len(counts.views),
+    )
+    of_cuts = (one for term in terms for one in term.lookups if term.views[0] >= first_cut)
+    residual = ResidualTerms(
+        views[first_cut:],
+        [replace(one, views=tuple(at - first_cut for at in one.views)) for one in of_cuts],
+        get(about["effects"]).tolist(),
+        {text: get(scores) for text, scores in about["words"]},
+        float(about["weight"]),
+    )
     return FittedModel(
         encoders,
         views,
-        [Term(tuple(term["views"]), list(map(lookup, term["lookups"]))) for term in document["terms"]],
+        terms,
         get(document["intercept"]),
         get(document["classes"]),
         Decision(**document["decision"]),
         TrainingFacts(**facts | {"target": Target(**facts["target"]), "inputs": list(map(_input, facts["inputs"]))}),
-        counts_from_bytes(members[COUNTS_MEMBER]),
-        read_smoothing(document["smoothing"], encoders),
+        counts,
+        read_smoothing(document["smoothing"]),
+        residual,
         str(document["model_version"]),
     )
 
 
-def read_coding(entry: Mapping[str, Any], members: Mapping[str, bytes]) -> Coding:
+def read_coding(entry: Mapping[str, Any], get: Get) -> Coding:
     """The coding in an encoder's entry."""
     if "cuts" in entry:
-        return Bins(read_array(members, entry["cuts"]))
+        return Bins(get(entry["cuts"]))
     if "words" in entry:
-        return WordVocabulary(read_array(members, entry["words"]))
-    return Vocabulary(read_array(members, entry["values"]), bool(entry["pooled"]))
+        return WordVocabulary(get(entry["words"]), bool(entry.get("pairs")))
+    return Vocabulary(get(entry["values"]), bool(entry["pooled"]))
 
 
-def read_smoothing(entry: Mapping[str, Any], encoders: Sequence[Encoder]) -> Smoothing:
+def read_smoothing(entry: Mapping[str, Any]) -> Smoothing:
     """The smoothing in a document's entry."""
     if "families" in entry:
         return Families(entry["alpha"], {tuple(family): tuple(cmi) for family, cmi in entry["families"]})
     weights = {tuple(Level(*level) for level in chain): weight for chain, weight in entry["chains"]}
-    texts = [at for at, encoder in enumerate(encoders) if encoder.is_text]
-    return WeightedChains(weights, np.array(entry["offsets"], np.float64), entry["row_weight"], texts)
-
-
-def array_to_bytes(array: np.ndarray | pa.Array) -> bytes:
-    """Numbers in NumPy's format; or values, which keep their type, as an Arrow stream."""
-    sink = io.BytesIO()
-    if isinstance(array, np.ndarray):
-        np.save(sink, np.ascontiguousarray(array), allow_pickle=False)
-    else:
-        table = pa.table({"values": array.take(np.arange(len(array)))})  # without what a slice leaves over
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write(table)
-    return sink.getvalue()
-
-
-def read_array(members: Mapping[str, bytes], name: str) -> Any:
-    """The array in one member of a file."""
-    if name.endswith(".npy"):
-        return np.load(io.BytesIO(members[name]), allow_pickle=False)
-    array = pa.ipc.open_stream(members[name]).read_all()["values"].combine_chunks()
-    array.validate(full=True)
-    return array
+    return WeightedChains(
+        weights, np.array(entry["offsets"], np.float64), np.array(entry["units"], np.float64), *entry.get("pruning", ())
+    )
 
 
 def _input(entry: Mapping[str, Any]) -> Input:

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,15 @@ from dnb.counting.views import Axes, View
 from dnb.dataset.inputs import Input, TextFormat
 from dnb.model.decision import Decision
 from dnb.model.encoders import Encoder, open_vocabularies
+from dnb.model.file.arrays import array_reader
 from dnb.model.file.checks import check_counts
-from dnb.model.file.document import read_array, read_coding, read_smoothing
+from dnb.model.file.document import read_coding, read_smoothing
 from dnb.model.fitted import FittedModel, TrainingFacts
 
 
 def from_format_1(document: Mapping[str, Any], members: Mapping[str, bytes]) -> FittedModel:
     """The model of a document in format 1, under the `model_version` that it had then."""
-    get, facts, fitted = partial(read_array, members), document["facts"], document["fitted"]
+    get, facts, fitted = array_reader(members), document["facts"], document["fitted"]
     options = dict(facts["options"])
     options |= (reading := options.pop("reading", {}))
     text = TextFormat(**reading) if reading else None
@@ -35,7 +35,7 @@ def from_format_1(document: Mapping[str, Any], members: Mapping[str, bytes]) -> 
     def table(entry: Mapping[str, Any], axes: Axes) -> ContingencyTable:
         return ContingencyTable(tuple(views[at].size + 1 for at in axes), get(entry["cells"]), get(entry["counts"]))
 
-    encoders = [Encoder(input_(entry["name"]), read_coding(entry, members)) for entry in document["columns"]]
+    encoders = [Encoder(input_(entry["name"]), read_coding(entry, get)) for entry in document["columns"]]
     views = [View(one["column"], get(one["codes"]), one["size"], one["others"]) for one in document["features"]]
     smoothing: dict[str, Any]
     if fitted is None:
@@ -44,7 +44,7 @@ def from_format_1(document: Mapping[str, Any], members: Mapping[str, bytes]) -> 
     else:
         tables = {tuple(entry["features"]): entry for entry in fitted["groups"]}
         chains = [(chain["levels"], chain["weight"]) for chain in fitted["chains"]]
-        smoothing = {"chains": chains, "offsets": fitted["bias"], "row_weight": fitted["row_weight"]}
+        smoothing = {"chains": chains, "offsets": fitted["bias"], "units": [fitted["row_weight"]] * len(fitted["bias"])}
     rows = facts["rows"], facts["unlabelled"], facts["weightless"]
     counts = Counts(
         ClassCounts(get(document["classes"]), np.array(document["class_counts"], np.float64), *rows),
@@ -60,10 +60,18 @@ def from_format_1(document: Mapping[str, Any], members: Mapping[str, bytes]) -> 
     model = FittedModel.from_counts(
         encoders,
         counts,
-        read_smoothing(smoothing, encoders),
+        read_smoothing(smoothing),
         Decision(document["positive"], **document["decision"]),
         TrainingFacts(
-            document["structure"], target, time, key, inputs, options, facts["absent"], facts["left_out"], facts["data"]
+            document["structure"],
+            target,
+            time,
+            key,
+            inputs,
+            options,
+            facts["absent"],
+            facts["left_out"],
+            data=facts["data"],
         ),
     )
     return replace(model, saved_version=_version(document, members))

@@ -10,6 +10,7 @@ from dnb.counting.pairs import MAX_EDGE_VALUES
 from dnb.dataset.arrays import positions_in
 from dnb.evaluation.drift import shares_of, total_variation
 from dnb.io.storage.listing import digest
+from dnb.learn.related.relations import IDENTIFIERS
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.fitted import FittedModel
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
@@ -50,9 +51,10 @@ class Signature:
 
     def stale_for(self, tonight: "Signature", base: FittedModel) -> str | None:
         """Why a base model that was trained on this will not do for tonight, if that shows before any counting."""
+        empty = {name for name, why in base.facts.left_out.items() if why not in IDENTIFIERS}
         if self.settings != tonight.settings:
             return "the config or the columns changed"
-        if unused := sorted(base.facts.left_out.keys() & set(tonight.columns)):
+        if unused := sorted(empty.intersection(tonight.columns)):
             return f"column {unused[0]!r} has values now"
         if set(self.outliers) - set(tonight.outliers):
             return "an accepted outlier has gone, and must leave no trace in bins or weights"

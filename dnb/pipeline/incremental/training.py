@@ -37,7 +37,7 @@ _MOST_PAIR_COUNTS = 1 << 22  # Past this, `tan` keeps its edges between rebuilds
 def train_from_scratch(ingested: Ingested, plan: Plan, options: TrainOptions, engine: Engine) -> FittedModel:
     """Train on the plan's rows, with no use of the store."""
     files = (file.name for partition in plan.trained for file in partition.files)
-    rows = Subset(ingested.source.only(files), plan.usable_of(~plan.holdout.rows), _rows_name(ingested))
+    rows = Subset(ingested.source.only(files), plan.usable_of(plan.holdout.unrelated), _rows_name(ingested))
     if options.structure == "auto" and options.time and len(rows_by_period(plan)) < 2:
         # `auto` leaves out whole periods to weigh its terms, and on a feed's first nights there is only one.
         ignored = () if options.time in options.feature else (options.time,)
@@ -93,7 +93,7 @@ def _total_counts(base: FittedModel, ingested: Ingested, plan: Plan, store: Fold
     most_counts = cells * len(base.classes) + sum(own.size for own in base.counts.columns.values())
     kept = CountStore(Folder(store.url(f"{COUNTS}/{version_of(base)}/nodes")), counting, most_counts)
     partitions = {plan.name_of(partition): partition for partition in plan.trained}
-    counts = kept.total(partitions, ingested.source, plan.usable_of(~plan.holdout.rows), engine)
+    counts = kept.total(partitions, ingested.source, plan.usable_of(plan.holdout.unrelated), engine)
     check_classes(counts.classes, ingested.options, _rows_name(ingested))
     return counts
 

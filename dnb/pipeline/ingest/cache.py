@@ -11,6 +11,7 @@ import pyarrow as pa
 from dnb.io.parquet.reader import Footer
 from dnb.io.storage.folder import Folder, to_json
 from dnb.io.storage.listing import PinnedFile, stamp_of
+from dnb.pipeline.ingest.grouping import Grouping
 from dnb.pipeline.ingest.selection import serialised
 from dnb.pipeline.store import INGEST_CACHE
 from dnb.pipeline.validation.profiles import Profile
@@ -23,9 +24,11 @@ class IngestCache:
 
     def __init__(self, store: Folder) -> None:
         self._store, self._footers, self._profiles = store, dict[str, Footer](), dict[str, Profile]()
+        self.groupings: dict[str, Grouping] = {}  # by a hash of the files and options that showed it
         if store.exists(INGEST_CACHE):
             with suppress(ValueError, LookupError, TypeError, AttributeError, OSError):
-                self._footers, self._profiles = _parsed(json.loads(store.read(INGEST_CACHE)))
+                self._footers, self._profiles = _parsed(kept := json.loads(store.read(INGEST_CACHE)))
+                self.groupings = {name: Grouping(*fields) for name, fields in kept["groupings"].items()}
 
     def footers(self, files: Iterable[PinnedFile]) -> dict[PinnedFile, Footer]:
         """The footers of those files that an earlier run has read."""
@@ -49,6 +52,7 @@ class IngestCache:
         kept = {
             "format": _FORMAT,
             "footers": entries,
+            "groupings": self.groupings,
             "schemas": [base64.b64encode(schema).decode() for schema in schemas],
             "profiles": {name: vars(profile) for name, profile in profiles.items()},
         }

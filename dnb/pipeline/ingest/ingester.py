@@ -24,6 +24,7 @@ from dnb.options import TrainOptions
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.cache import IngestCache
 from dnb.pipeline.ingest.copies import Copies
+from dnb.pipeline.ingest.grouping import Grouping, files_to_examine, find_grouping
 from dnb.pipeline.ingest.selection import conflicts, files_by_partition, is_used, required, usable_files
 from dnb.pipeline.store import COPIES
 from dnb.pipeline.validation.profiles import Profile, is_dated, profile_partitions
@@ -53,6 +54,7 @@ class Ingested:
     set_aside: Mapping[str, str]  # file: why
     incomplete: list[str]  # partitions that still lack _SUCCESS
     new_columns: list[str]
+    grouping: Grouping
 
     @property
     def in_days(self) -> bool:
@@ -100,18 +102,28 @@ class Ingester:
             options, new_columns = self._options(source)
             try:
                 partitions = self._partitions(source, options, engine)
+                grouping = self._grouping(source, partitions, options, engine)
                 break
             except BadFileError as error:
                 self._reject(next(file for file in good if file.name == error.file), error)
         set_aside = {file.name: why for file, why in self._set_aside.items()}
         if self._scratch is not None:
             weakref.finalize(source, self._scratch.cleanup)
-        return Ingested(source, options, partitions, set_aside, incomplete, new_columns)
+        return Ingested(source, options, partitions, set_aside, incomplete, new_columns, grouping)
 
     def remember(self, ingested: Ingested) -> None:
         """Keep the footers and profiles for the next run."""
         profiles = {self._profile_name(one.files, ingested.options): one.profile for one in ingested.partitions}
         self._cache.save(ingested.source.footers, profiles)
+
+    def _grouping(
+        self, source: FileSource, partitions: list[Partition], options: TrainOptions, engine: Engine
+    ) -> Grouping:
+        in_order = sorted(partitions, key=lambda one: list(one.profile.span or ()))
+        files = files_to_examine([one.files for one in in_order if one.profile.labelled], source)
+        if (name := digest(stamp_of(files), options.recorded(), source.columns)) not in self._cache.groupings:
+            self._cache.groupings = {name: find_grouping(source, files, options, engine) if files else Grouping()}
+        return self._cache.groupings[name]
 
     def _as_parquet(self, listing: Listing) -> Listing:
         """The copies of text files. A replay leaves the store as it is, so if one is missing it makes its own."""
