@@ -19,7 +19,7 @@ from benchmarks.workloads import Workloads
 @click.option(
     "--sets",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of public tables, sets/NAME.parquet, with the peers' log losses in accuracy.csv.",
+    help="A folder of public tables, sets/NAME.parquet, with their groups in accuracy.csv.",
 )
 @click.option(
     "--scale",

@@ -1,13 +1,13 @@
-"""Test log loss on public tables, beside the figures recorded for other tools on the same split.
+"""`auto` beside LightGBM with early stopping: test log loss and training time, on public and on generated tables.
 
-The folder holds sets/NAME.parquet, each with its label in `class`, and accuracy.csv, with the columns
-`set`, `group`, `lightgbm` and `khiops`.
+The folder of public tables holds sets/NAME.parquet, each with its label in `class`, and accuracy.csv, with the
+columns `set` and `group`.
 """
 
 import csv
-import time
 from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -16,26 +16,50 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks.results import Accuracy, LeftOut, Loss, Result
+from benchmarks.measure import briefly, once
+from benchmarks.peers import LightGbm
+from benchmarks.results import Accuracy, Figure, LeftOut, Loss, Result
+from benchmarks.rows import Parquet
 from benchmarks.workloads import LABEL, Workloads
 
 NO_SETS = "no --sets folder was given"
-LARGE_ROWS = 10_000
+LARGE_ROWS = 10_000  # With fewer, the calibration error is mostly noise.
 LEAST_PROBABILITY = 1e-15
-GROUP_TARGETS = {("business", "LightGBM"): 0.99, ("interaction", "Khiops"): 0.65}
+SMALL_MODEL = 10_000
+TARGETS = {"business": (0.96, 1.0), "interaction": (0.95, 1.1)}  # for the ratio of losses: the mean, and the worst
 
 
 def public_sets(workloads: Workloads) -> Iterator[Result]:
     if workloads.sets is None:
         yield LeftOut("public sets: auto test log loss", NO_SETS)
         return
-    groups: dict[str, dict[str, Accuracy]] = defaultdict(dict)
-    for recorded in csv.DictReader((workloads.sets / "accuracy.csv").read_text().splitlines()):
-        result = _measure(pq.read_table(file_of(workloads.sets, recorded["set"])), recorded)
-        groups[recorded["group"]][recorded["set"]] = result
+    groups: dict[str, list[Accuracy]] = defaultdict(list)
+    for listed in csv.DictReader((workloads.sets / "accuracy.csv").read_text().splitlines()):
+        name, group = listed["set"], listed["group"]
+        train, test = _split(pq.read_table(file_of(workloads.sets, name)))
+        groups[group].append(result := _measure(f"`{name}`", train, test, TARGETS[group][1]))
         yield result
+        if group == "business":
+            loss = float(row_losses(dnb.train(train, LABEL, max_size=SMALL_MODEL), test).mean())
+            yield Loss(f"`{name}`: at most {SMALL_MODEL:,} numbers", loss, "LightGBM", result.peer_loss, 1.01)
     for group, results in groups.items():
-        yield from _summaries(group, results)
+        ratio = geometric_mean(result.ratio for result in results)
+        yield Figure(f"{group} sets: loss over LightGBM's", "geometric mean", ratio, at_most=TARGETS[group][0])
+    speed = geometric_mean(result.speed for results in groups.values() for result in results)
+    yield Figure("all sets: speed over LightGBM's", "geometric mean", speed, at_least=2)
+
+
+def at_scale(workloads: Workloads, shape: str, most_ratio: float) -> Iterator[Result]:
+    table, test = workloads.table(shape), pq.read_table(workloads.test_table(shape).files)
+    models, peers = [], []
+    with dnb.local_cluster():
+        seconds = briefly(lambda: models.append(dnb.train(str(table.path), LABEL)))
+    peer_seconds = once(lambda: peers.append(LightGbm(Parquet(table.files).table(), leaves=255).fit_stopping_early()))
+    found = dnb.evaluate(models[-1], test)
+    peer = peers[-1].log_loss(test), peer_seconds
+    yield Accuracy(
+        f"{table}, against 255 leaves", found.log_loss, seconds, *peer, most_ratio, 6, found.calibration_error
+    )
 
 
 def file_of(folder: Path, name: str) -> Path:
@@ -43,43 +67,32 @@ def file_of(folder: Path, name: str) -> Path:
 
 
 def row_losses(model: dnb.Model, test: pa.Table) -> np.ndarray:
-    """Each row's log loss in nats, clipped as the peers' were. An unknown label has the least probability."""
+    """Each row's log loss in nats. An unknown label has the least probability."""
     labels, given = test[LABEL].to_numpy(), np.zeros(len(test))
     for label, column in zip(model.classes, model.predict_proba(test).columns, strict=True):
         given += column.to_numpy() * (labels == label)
     return -np.log(given.clip(LEAST_PROBABILITY))
 
 
-def _measure(table: pa.Table, recorded: dict[str, str]) -> Accuracy:
+def _split(table: pa.Table) -> tuple[pa.Table, pa.Table]:
     order, cut = np.random.RandomState(0).permutation(len(table)), len(table) * 3 // 4
-    train, test = table.take(order[:cut]), table.take(order[cut:])
-    naive = row_losses(dnb.train(train, LABEL, structure="nb"), test)
-    dnb.train(train.slice(0, 1000), LABEL, structure="auto")  # loads the kernels
-    start = time.perf_counter()
-    model = dnb.train(train, LABEL, structure="auto")
-    seconds = time.perf_counter() - start
-    losses = row_losses(model, test)
+    return table.take(order[:cut]), table.take(order[cut:])
+
+
+def _measure(name: str, train: pa.Table, test: pa.Table, most_ratio: float) -> Accuracy:
+    models, peers = [], []
+    seconds = briefly(lambda: models.append(dnb.train(train, LABEL)))
+    peer_seconds = briefly(lambda: peers.append(LightGbm(train).fit_stopping_early()))
+    losses, naive = (row_losses(model, test) for model in (models[-1], dnb.train(train, LABEL, structure="nb")))
     return Accuracy(
-        work=f"`{recorded['set']}`: auto log loss on a random quarter",
+        work=name,
         loss=float(losses.mean()),
-        nb_loss=float(naive.mean()),
-        noise=float(2 * np.std(losses - naive) / np.sqrt(len(test))),
-        lightgbm_loss=float(recorded["lightgbm"]),
-        khiops_loss=float(recorded["khiops"]),
-        calibration_error=float(dnb.evaluate(model, test)["calibration_error"]),
-        calibration_limit=0.02 if len(table) > LARGE_ROWS else None,
         seconds=seconds,
+        peer_loss=peers[-1].log_loss(test),
+        peer_seconds=peer_seconds,
+        most_ratio=most_ratio,
+        least_speed=1,
+        calibration_error=float(dnb.evaluate(models[-1], test)["calibration_error"]),
+        calibration_limit=0.02 if len(train) + len(test) > LARGE_ROWS else inf,
+        most_loss=float(naive.mean() + 2 * np.std(losses - naive) / np.sqrt(len(test))),
     )
-
-
-def _summaries(group: str, results: dict[str, Accuracy]) -> Iterator[Loss]:
-    """The ratio of two geometric means is the geometric mean of the ratios."""
-    loss = geometric_mean(result.loss for result in results.values())
-    for peer, peer_loss in {
-        "LightGBM": geometric_mean(result.lightgbm_loss for result in results.values()),
-        "Khiops": geometric_mean(result.khiops_loss for result in results.values()),
-    }.items():
-        yield Loss(f"{group} sets: geometric mean", loss, peer, peer_loss, GROUP_TARGETS.get((group, peer)))
-    if group == "business":
-        name, worst = max(results.items(), key=lambda item: item[1].khiops_ratio)
-        yield Loss(f"{group} sets: the worst against Khiops, `{name}`", worst.loss, "Khiops", worst.khiops_loss, 1.02)

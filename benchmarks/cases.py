@@ -69,23 +69,22 @@ def auto_train_small(workloads: Workloads) -> Iterator[Result]:
     yield Latency(work, seconds, limit_seconds=2)
 
 
-def tan_score(workloads: Workloads) -> Iterator[Result]:
-    table = workloads.table("categorical")
+def score(workloads: Workloads, shape: str, structure: str, target: float) -> Iterator[Result]:
+    table = workloads.table(shape)
+    work, floor = f"{table}: {structure} score and write", _floor_seconds(table)
     with workloads.scratch() as scratch:
         with dnb.local_cluster():
             data, out = str(table.path), str(scratch / "dnb")
-            model = dnb.train(data, target=LABEL, structure="tan")
+            model = dnb.train(data, target=LABEL, structure=structure)
             seconds = best(lambda: dnb.score(model, data, out=out, overwrite=True))
         scorer = peers.SklearnNB(table)
-        peer_seconds = best(lambda: scorer.score(Parquet(table.files), scratch))
-    yield Speed(
-        work=f"{table}: TAN score and write",
-        seconds=seconds,
-        peer="scikit-learn NB",
-        peer_seconds=peer_seconds,
-        floor_seconds=_floor_seconds(table),
-        target=6,
-    )
+        yield Speed(
+            work, seconds, "scikit-learn NB", best(lambda: scorer.score(Parquet(table.files), scratch)), floor, target
+        )
+    if structure == "auto":
+        (boosted := peers.LightGbm(pq.read_table(table.files[0]))).fit(rounds=100)
+        peer_seconds = once(lambda: [boosted.predict(Parquet([file]).table()) for file in table.files])
+        yield Speed(work, seconds, "the predictions of LightGBM, 100 rounds", peer_seconds, floor, target=5)
 
 
 def one_record(workloads: Workloads) -> Iterator[Result]:
@@ -154,7 +153,8 @@ CASES: dict[str, Case] = {
     "nb-train": partial(nb_train, shape="categorical", target=4),
     "nb-train-mixed": partial(nb_train, shape="mixed", target=2),
     "tan-train": tan_train,
-    "tan-score": tan_score,
+    "tan-score": partial(score, shape="categorical", structure="tan", target=6),
+    "auto-score": partial(score, shape="mixed", structure="auto", target=3),
     "auto-train": auto_train,
     "auto-train-adult": auto_train_small,
     "csv-train": partial(text.csv_train, shape="categorical"),
@@ -162,6 +162,8 @@ CASES: dict[str, Case] = {
     "words-train": text.words_train,
     "one-record": one_record,
     "accuracy": accuracy.public_sets,
+    "accuracy-smooth": partial(accuracy.at_scale, shape="smooth", most_ratio=1.003),
+    "accuracy-clicks": partial(accuracy.at_scale, shape="clicks", most_ratio=0.95),
     "flights-forward": flights.forward,
     "nights": nights.year,
     "incremental": nights_at_scale.incremental,

@@ -158,12 +158,12 @@ class SklearnNB:
 class LightGbm:
     """LightGBM's defaults with `lambda_l2=1`. Strings are its own categorical features."""
 
-    def __init__(self, rows: pa.Table) -> None:
-        self.features = [name for name in rows.column_names if name != LABEL]
+    def __init__(self, rows: pa.Table, leaves: int = 31) -> None:
+        self.leaves, self.features = leaves, [name for name in rows.column_names if name != LABEL]
         self.vocabulary = {
             field.name: pa.concat_arrays([_distinct(chunk) for chunk in rows[field.name].chunks]).unique().sort()
             for field in rows.schema
-            if pa.types.is_string(field.type) or pa.types.is_dictionary(field.type)
+            if field.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(field.type)
         }
         self.matrix, self.labels = self._matrix(rows), self._numbers(rows, LABEL)
 
@@ -187,15 +187,23 @@ class LightGbm:
         validation = rest.create_valid(self.matrix[held_out], self.labels[held_out])
         return self._train(rest, MOST_ROUNDS, valid_sets=[validation], callbacks=[stop]).best_iteration
 
+    def fit_stopping_early(self) -> "LightGbm":
+        """Choose the rounds on the last tenth of the rows, then fit on them all."""
+        self.fit(self.best_rounds(np.arange(len(self.labels)) >= len(self.labels) * 9 // 10))
+        return self
+
+    def predict(self, rows: pa.Table) -> np.ndarray:
+        return self.booster.predict(self._matrix(rows))
+
     def log_loss(self, rows: pa.Table) -> float:
         return float(
-            metrics.log_loss(self._numbers(rows, LABEL), self.booster.predict(self._matrix(rows)), labels=[0, 1])
+            metrics.log_loss(self._numbers(rows, LABEL), self.predict(rows), labels=range(len(self.vocabulary[LABEL])))
         )
 
     def _train(self, rows: lightgbm.Dataset, rounds: int, **options: object) -> lightgbm.Booster:
         classes = len(self.vocabulary[LABEL])
         settings = {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
-        settings |= {"lambda_l2": 1, "num_threads": CORES, "verbose": -1}
+        settings |= {"lambda_l2": 1, "num_leaves": self.leaves, "num_threads": CORES, "verbose": -1}
         return lightgbm.train(settings, rows, rounds, **options)
 
     def _dataset(self, rows: np.ndarray | slice) -> lightgbm.Dataset:

@@ -164,38 +164,39 @@ class Loss:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """`auto` on a public set. It must be no worse than `nb` beyond noise and, on a large set, calibrated."""
+    """`auto` beside LightGBM, in loss and in time. It must also be calibrated, and no worse than `nb` beyond noise."""
 
     work: str
     loss: float
-    nb_loss: float
-    noise: float
-    lightgbm_loss: float
-    khiops_loss: float
-    calibration_error: float
-    calibration_limit: float | None
     seconds: float
+    peer_loss: float
+    peer_seconds: float
+    most_ratio: float
+    least_speed: float
+    calibration_error: float
+    calibration_limit: float = 0.02
+    most_loss: float = inf
 
     @property
     def ratio(self) -> float:
-        return self.loss / self.lightgbm_loss
+        """That of the losses, with 0.01 added to each, so that a few rows cannot decide it near 0."""
+        return (self.loss + 0.01) / (self.peer_loss + 0.01)
 
     @property
-    def khiops_ratio(self) -> float:
-        return self.loss / self.khiops_loss
+    def speed(self) -> float:
+        return self.peer_seconds / self.seconds
 
     @property
     def met(self) -> bool:
-        is_calibrated = self.calibration_limit is None or self.calibration_error < self.calibration_limit
-        return is_calibrated and self.loss <= self.nb_loss + self.noise
+        is_sound = self.calibration_error < self.calibration_limit and self.loss <= self.most_loss
+        return is_sound and self.ratio <= self.most_ratio and self.speed >= self.least_speed
 
     def cells(self) -> dict[str, str]:
-        calibrated = "" if self.calibration_limit is None else f", calibration error under {self.calibration_limit:g}"
         return {
-            "dnb": f"{self.loss:.4f}, calibration error {self.calibration_error:.3f}, {self.seconds:.1f} s",
-            "peer": f"{self.nb_loss:.4f}, NB",
-            "ratio": f"{self.ratio:.3f} of LightGBM, {self.khiops_ratio:.3f} of Khiops",
-            "target": f"no worse than NB{calibrated}",
+            "dnb": f"{self.loss:.4f}, {self.seconds:.3g} s, calibration error {self.calibration_error:.3f}",
+            "peer": f"{self.peer_loss:.4f}, {self.peer_seconds:.3g} s, LightGBM",
+            "ratio": f"{self.ratio:.3f} of the loss, {self.speed:.1f}x",
+            "target": f"{self.most_ratio:g}, {self.least_speed:g}x",
         }
 
 

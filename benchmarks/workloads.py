@@ -1,4 +1,4 @@
-"""Parquet tables drawn from a planted tree-augmented network."""
+"""Generated Parquet tables, most of them drawn from a planted tree-augmented network."""
 
 import math
 import tempfile
@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from benchmarks import foreign
 
 LABEL = "class"
 ROWS_PER_FILE = 500_000
@@ -39,6 +41,8 @@ SHAPES = {
     "many-classes": Shape(strings=20, classes=100),
     "ids": Shape(strings=10, ids=3),
 }
+FOREIGN = {"smooth": foreign.smooth, "clicks": foreign.clicks}
+FOREIGN_FILES = 6
 
 
 class Network:
@@ -148,11 +152,19 @@ class Workloads:
         self.only = only
 
     def table(self, shape: str) -> Table:
-        return self.stored(shape, self.drawn(SHAPES[shape]))
+        parts = self._foreign(shape, range(1, FOREIGN_FILES + 1)) if shape in FOREIGN else self.drawn(SHAPES[shape])
+        return self.stored(shape, parts)
 
     def test_table(self, shape: str) -> Table:
         """Other rows from the same network."""
-        return Table(shape, self.stored(f"{shape}-test", self.drawn(replace(SHAPES[shape], rows=TEST_ROWS), 0)).path)
+        parts = self._foreign(shape, [0]) if shape in FOREIGN else self.drawn(replace(SHAPES[shape], rows=TEST_ROWS), 0)
+        return Table(shape, self.stored(f"{shape}-test", parts).path)
+
+    def _foreign(self, shape: str, parts: Iterable[int]) -> Iterator[pa.Table]:
+        for part in parts:
+            rows, rng = math.ceil(ROWS_PER_FILE * self.scale), np.random.default_rng([SEED, part])
+            columns, is_positive = FOREIGN[shape](SEED, rows, rng)
+            yield pa.table({**columns, LABEL: _names("k", 2).take(is_positive.astype(np.int8))})
 
     def drawn(self, shape: Shape, *draw: int) -> Iterator[pa.Table]:
         """A shape's rows, a file's worth at a time."""
