@@ -116,7 +116,7 @@ def show_outcome(outcome: "Outcome") -> None:
     if outcome.status is Status.BROKEN:
         raise DnbError(f"The run is broken. {outcome.reason}")
     if outcome.metrics:
-        terminal.show(f"The holdout has {outcome.metrics['rows']:,} rows: {outcome.metrics['split']}.")
+        terminal.show(f"The gate used {outcome.metrics['rows']:,} rows: {outcome.metrics['split']}.")
     version = "" if outcome.version is None else f"Version {outcome.version}: "
     terminal.show(f"{version}{outcome.status}. {outcome.reason}")
 

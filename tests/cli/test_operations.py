@@ -124,9 +124,7 @@ def test_ingest_is_idempotent_and_finds_a_damaged_page(pipeline):
 
 def test_the_demo_publishes_a_model_of_flights_and_leaves_a_config_to_run():
     output = run("demo").stdout
-    trained, tested = (
-        int(rows.replace(",", "")) for rows in re.findall(r"(?:trained on|holdout has) ([\d,]+)", output)
-    )
+    trained, tested = (int(rows.replace(",", "")) for rows in re.findall(r"(?:trained on|gate used) ([\d,]+)", output))
     assert trained + tested == 327_346  # the flights of nycflights13 that have an arrival delay
     assert float(re.search(r"ROC AUC +([\d.]+) +0\.5000", output)[1]) > 0.58
     assert "Version 1: published." in output
