@@ -1,6 +1,6 @@
 """Passes as Spark jobs: `mapInArrow` folds each piece, and rounds of shuffles merge the partials.
 
-Only DataFrame calls are used, so it runs the same through Spark Connect. The driver collects a single row.
+Only DataFrame calls are used, so it runs the same through Spark Connect. The driver collects only the result.
 """
 
 import pickle
@@ -68,7 +68,8 @@ def _merged(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[A
         grouped = children.repartition(count, "parent").sortWithinPartitions("number")
         partials = mapped(grouped, partial(spark_tasks.combine, reduction))
     last = partials.repartition(1).sortWithinPartitions("number")
-    return [pickle.loads(row["partial"]) for row in mapped(last, partial(spark_tasks.finish, reduction)).collect()]
+    slices = [pickle.loads(row["partial"]) for row in mapped(last, partial(spark_tasks.finish, reduction)).collect()]
+    return [pickle.loads(b"".join(slices))] if slices else []
 
 
 def _partitions(frame: Any) -> int:

@@ -16,6 +16,7 @@ from dnb.dataset.reduction import Reduction
 from dnb.engines import tasks
 
 PARTIALS = "number long, partial binary"
+_SLICE_BYTES = 1 << 18
 
 Batches = Iterator[pa.RecordBatch]
 Numbered = Iterator[tuple[int, Any]]
@@ -57,9 +58,10 @@ def combine(reduction: Reduction[Any, Any], batches: Batches) -> Numbered:
 
 
 def finish(reduction: Reduction[Any, Any], batches: Batches) -> Numbered:
-    """Merge the last partials, and finalise."""
+    """Merge the last partials and finalise. The result goes in slices, since the JVM copies a row many times."""
     partials = [pickle.loads(row["partial"]) for row in _rows(batches)]
-    yield 0, tasks.finish(reduction, *(partials or [reduction.fold([])]))
+    result = pickle.dumps(tasks.finish(reduction, *(partials or [reduction.fold([])])), pickle.HIGHEST_PROTOCOL)
+    yield from enumerate(result[start : start + _SLICE_BYTES] for start in range(0, len(result), _SLICE_BYTES))
 
 
 def _forget_archives() -> None:
