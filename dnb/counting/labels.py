@@ -69,7 +69,11 @@ class ClassCounts:
     @property
     def shares(self) -> Floats:
         """Each class's share of the weight."""
-        return np.asarray(self.weights / self.weights.sum())
+        return self.shares_in(1.0)
+
+    def shares_in(self, units: Floats | float) -> Floats:
+        """Each class's share of the observations, if one of those weighs `units`."""
+        return np.asarray((observations := self.weights / units) / observations.sum())
 
     @property
     def row_weight(self) -> float:

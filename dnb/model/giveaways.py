@@ -17,8 +17,7 @@ def giveaways(encoders: Sequence[Encoder], counts: Counts, units: Floats | float
 
     An observation of each class weighs `units`. Missing counts as a value.
     """
-    totals, found = counts.classes.weights / units, []
-    prior = totals / totals.sum()
+    totals, prior, found = counts.classes.weights / units, counts.classes.shares_in(units), []
     for at, encoder in enumerate(encoders):
         own = counts.of_view(at) / units
         codes, labels = np.nonzero(own)

@@ -5,15 +5,18 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import dnb
 from dnb.builds import build_reporter
+from dnb.dataset.reduction import Reduction
 from dnb.engines.spark.engine import SparkEngine
 from dnb.io.opening import open_source
 from tests.engines.support import TABLE, assert_same_evaluation, python, until
+from tests.learn.shapes import smooth
 from tests.support import (
     assert_close,
     assert_refused,
@@ -113,6 +116,22 @@ def test_rounds_of_merges_keep_every_piece_once_and_in_order(spark, tmp_path, mo
     source = open_source(write_split(tmp_path, pa.table({"n": range(3000)}), range(500, 3000, 500)))
     firsts = SparkEngine(spark).map(source.scan(["n"]), lambda batches: [batch.position for batch in batches], "")
     assert firsts == [[start] for start in range(0, 3000, 500)]
+
+
+def test_a_large_result_comes_back_whole(spark, files):
+    scan, large = open_source(files).scan(["y"]), np.arange(300_000)
+    found = SparkEngine(spark).reduce(scan, Reduction(lambda _: 0, sum, lambda _: np.arange(300_000)), "")
+    assert np.array_equal(found, large)
+
+
+def test_residual_passes_give_the_same_model_as_on_dask(spark, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("dnb.learn.auto.rows.SCORED_ROWS", 10_000)
+    monkeypatch.setattr("dnb.learn.auto.rows.COUNTED_ROWS", 10_000)
+    caplog.set_level("INFO", "dnb")
+    data = write_split(tmp_path, pa.table(smooth(0, 40_000)[0]), [15_000])
+    on_spark = dnb.train(data, "class", engine="spark")
+    assert "Counting residuals" in caplog.text
+    assert_same_model(on_spark, dnb.train(data, "class"))
 
 
 def test_ctrl_c_cancels_the_job_and_keeps_the_session(spark, session, files, tmp_path):

@@ -43,3 +43,13 @@ def statements(frame, months=6):
     """Each row as a customer who has a statement every month."""
     rows = repeated(frame, months)
     return rows.assign(customer=rows.index, statement=np.tile(np.arange(months), len(frame)))
+
+
+def smooth(seed, rows):
+    """Numbers that act together and smoothly, which counted terms describe poorly; and the loss of the truth."""
+    rng = np.random.default_rng(seed)
+    x, kind = rng.normal(size=(6, rows)), rng.integers(3, size=rows)
+    chance = expit(3 * np.tanh(x[0] + x[1] - x[2]) * x[3] + 2 * np.sin(x[4] + kind))
+    frame = pd.DataFrame(x.T).add_prefix("x").assign(kind=kind.astype(str), **{"class": rng.random(rows) < chance})
+    frame["x1"] = frame["x1"].mask(rng.random(rows) < 0.02)
+    return frame, -np.mean(np.log(np.where(frame["class"], chance, 1 - chance)))

@@ -5,23 +5,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy.special import expit
 
 import dnb
 from dnb.model.explanations.reasons import Reasons
-from tests.learn.shapes import loss, public
+from tests.learn.shapes import loss, public, smooth
 from tests.support import assert_close, assert_same_model, shared
-
-
-def smooth(seed, rows):
-    """Numbers that act together and smoothly, which counted terms describe poorly; and the loss of the truth."""
-    rng = np.random.default_rng(seed)
-    x, kind = rng.normal(size=(6, rows)), rng.integers(3, size=rows)
-    chance = expit(3 * np.tanh(x[0] + x[1] - x[2]) * x[3] + 2 * np.sin(x[4] + kind))
-    frame = pd.DataFrame(x.T).add_prefix("x").assign(kind=kind.astype(str), **{"class": rng.random(rows) < chance})
-    frame["x1"] = frame["x1"].mask(rng.random(rows) < 0.02)
-    return frame, -np.mean(np.log(np.where(frame["class"], chance, 1 - chance)))
-
 
 TRAIN, (TEST, LEAST_LOSS) = smooth(0, 20_000)[0], smooth(1, 20_000)
 

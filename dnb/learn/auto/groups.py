@@ -8,7 +8,7 @@ import numpy as np
 from dnb.counting.hashing import Hashes, numbered, uniform
 from dnb.counting.sample import Sample
 from dnb.counting.words import Bag
-from dnb.jit import Integers
+from dnb.jit import Floats, Integers
 
 CHECK_SHARE = 0.1
 CHECK_OBSERVATIONS = 300  # A small sample gives the check up to twice its share, to have so many.
@@ -63,6 +63,7 @@ class CheckRule:
     periods: range | None
     share: float | None
     by_key: bool  # or else by the row's content
+    correlation: float = 0.0  # between the labels of two rows of one period
 
     def split(self, hashes: Hashes, entities: Hashes, periods: Integers) -> tuple[np.ndarray, np.ndarray]:
         """Which rows are in the check, and which are related to no row of it."""
@@ -74,26 +75,32 @@ class CheckRule:
 def check_rule(sample: Sample, share: float, *, recurring: bool) -> CheckRule:
     """The rule that gives the check about a `share` of a sample: its latest periods, or some entities, or both."""
     entity_count, period_count = numbered(sample.extras["entity"])[1], int(sample.extras["period"].max()) + 1
-    periods, by_key = None, entity_count >= _LEAST_GROUPS
+    periods, by_key, correlation = None, entity_count >= _LEAST_GROUPS, 0.0
     if period_count >= _LEAST_GROUPS:
         share = 2.5 * CHECK_SHARE if recurring else share  # The check is then just where the two shares meet.
-        periods = _latest_usual(sample, period_count, max(round(share * period_count), 1))
+        counts = replace(sample.outcomes, weights=None).count(sample.extras["period"], period_count)
+        periods, correlation = _latest_usual(counts, max(round(share * period_count), 1)), _correlation(counts)
         if not recurring:
-            return CheckRule(periods, None, by_key)
+            return CheckRule(periods, None, by_key, correlation)
     share = max(share, min(CHECK_SHARE, CHECK_OBSERVATIONS / entity_count))
     chances = np.sort(uniform(sample.extras["entity"] if by_key else sample.hashes, _CHECK))
     least = np.searchsorted(chances, chances[0], "right")  # The first entity is in, unless it is the only one.
-    return CheckRule(periods, float(np.append(chances, 0)[max(round(share * len(chances)), least)]), by_key)
+    share = float(np.append(chances, 0)[max(round(share * len(chances)), least)])
+    return CheckRule(periods, share, by_key, correlation)
 
 
-def _latest_usual(sample: Sample, period_count: int, length: int) -> range:
+def _correlation(counts: Floats) -> float:
+    """The intraclass correlation of the labels, from their counts (period, class): Pearson's χ² beyond chance."""
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    chi_squared = (np.square(counts - expected) / np.maximum(expected, 1e-9)).sum() / (counts.shape[1] - 1)
+    return float(max(chi_squared - 2 * len(counts), 0) / counts.sum())
+
+
+def _latest_usual(counts: Floats, length: int) -> range:
     """The latest run of periods whose class shares are like the others'. The very latest may still lack some labels."""
-    counts = replace(sample.outcomes, weights=None).count(sample.extras["period"], period_count)
-    runs = [range(start, start + length) for start in range(period_count - length, -1, -1)]
-    found, shares = (
-        np.array([counts[run].sum(axis=0) for run in runs]),
-        counts / np.maximum(counts.sum(axis=1, keepdims=True), 1),
-    )
+    runs = [range(start, start + length) for start in range(len(counts) - length, -1, -1)]
+    found = np.array([counts[run].sum(axis=0) for run in runs])
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     expected = found.sum(axis=1, keepdims=True) * np.median(shares, axis=0)
     excess = np.abs(np.log((found + 1) / (expected + 1))) - 3 / np.sqrt(expected + 1)  # beyond three standard errors
     return runs[int(np.maximum(excess.max(axis=1), _UNUSUAL).argmin())]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -83,6 +84,13 @@ class Relations:
         return np.where(np.isnan(seconds), hashes % np.uint64(count), periods).astype(np.uint8)
 
 
+class _Column(NamedTuple):
+    """A column of the sample."""
+
+    bits: Hashes
+    values: Floats | None  # if it holds numbers
+
+
 @dataclass(frozen=True)
 class _RawSampler:
     """Samples the bits of each cell of some inputs, and each row's time."""
@@ -124,13 +132,8 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
     values = {one: _numbers(bits[one]) for one in inputs if _is_numeric(source, one)}
 
     named = asked_for(source, options)
-    optional = [one for one in inputs if one not in named]
-    numeric = (one for one in optional if one in values)
-    identifiers = {one: SERIAL_NUMBER for one in numeric if is_serial_number(one.name, values[one], labels, rate)}
-    identifiers |= {
-        one: CLOCK for one in optional if seconds is not None and is_clock(bits[one], values.get(one), seconds)
-    }
-    if len(identifiers) == len(inputs):
+    optional = {one: _Column(bits[one], values.get(one)) for one in inputs if one not in named}
+    if len(identifiers := _identifiers(optional, labels, seconds, rate)) == len(inputs):
         identifiers.clear()
 
     # Copies may differ in any identifier, and must not pass for the several rows of an entity.
@@ -142,13 +145,11 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
     single = ["key"] if key is not None and numbered(bits[key])[1] == 1 and bits[key][0] and len(sample) > 1 else []
     if key is not None and (single or others_per_row(bits[key], rate) < _LEAST_REPEATS):
         key = None
-    for one in (
-        one for one in optional if key is None and one not in identifiers and len(identifiers) + 1 < len(inputs)
-    ):
-        if is_key(bits[one][distinct], values[one][distinct] if one in values else None, labels[distinct], rate):
-            key = one
-            if one not in values or is_entity_number(one.name, bits[one], values[one], labels):
-                identifiers[one] = KEY
+    if key is None and len(identifiers) + 1 < len(inputs):
+        others = {one: column for one, column in optional.items() if one not in identifiers}
+        key = _found_key(others, labels, distinct, rate)
+        if key is not None and (key not in values or is_entity_number(key.name, bits[key], values[key], labels)):
+            identifiers[key] = KEY
 
     may_repeat = copies.max(initial=0) > 1 or (rate < 1 and count)
     by_chance = chance_share([one[distinct] for one in columns], labels[distinct], copies, rate) if may_repeat else 0.0
@@ -156,8 +157,7 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
     starts, recurring = np.zeros(0) if seconds is None else _period_starts(seconds), False
     if seconds is not None and (key is not None or has_copies):
         entities = bits[key] if key else contents.astype(np.uint64) + np.uint64(1)
-        visits = np.where(entities, mixed(entities) + np.searchsorted(starts, seconds, "right").astype(np.uint64), 0)
-        recurring = others_per_row(entities, rate) - others_per_row(visits, rate) > _LEAST_RECURRING
+        recurring = _come_back(entities, np.searchsorted(starts, seconds, "right"), rate)
     return Relations(
         content=Content([one for one in inputs if one not in identifiers]),
         key=key,
@@ -171,6 +171,33 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
         single=["time"] * (seconds is not None and not len(starts)) + single,
         identifiers={one.name: why for one, why in identifiers.items()},
     )
+
+
+def _identifiers(
+    columns: Mapping[Input, _Column], labels: Integers, seconds: Floats | None, rate: float
+) -> dict[Input, str]:
+    """The serial numbers and the clocks among some columns."""
+    found = {}
+    for input_, (bits, values) in columns.items():
+        if seconds is not None and is_clock(bits, values, seconds):
+            found[input_] = CLOCK
+        elif values is not None and is_serial_number(input_.name, values, labels, rate):
+            found[input_] = SERIAL_NUMBER
+    return found
+
+
+def _found_key(columns: Mapping[Input, _Column], labels: Integers, distinct: Integers, rate: float) -> Input | None:
+    """The first of some columns that acts as a key in the `distinct` rows."""
+    for input_, (bits, values) in columns.items():
+        if is_key(bits[distinct], None if values is None else values[distinct], labels[distinct], rate):
+            return input_
+    return None
+
+
+def _come_back(entities: Hashes, periods: Integers, rate: float) -> bool:
+    """Whether entities have rows in several periods."""
+    visits = np.where(entities, mixed(entities) + periods.astype(np.uint64), 0)
+    return others_per_row(entities, rate) - others_per_row(visits, rate) > _LEAST_RECURRING
 
 
 def _labels_change(features: Hashes, labels: Integers) -> bool:

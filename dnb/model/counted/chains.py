@@ -88,7 +88,7 @@ class WeightedChains:
 
     def terms(self, counts: Counts) -> list[Term]:
         """The terms that some counts give."""
-        prior = (observations := counts.classes.weights / self.units) / observations.sum()
+        prior = counts.classes.shares_in(self.units)
         unit = pseudo_rows(prior)
 
         def shares_at(chain: Chain, cells: Integers) -> Floats:

@@ -34,7 +34,7 @@ def pruned(
 def _worth(lookup: Lookup, counts: Counts, units: Floats) -> Floats:
     """About how many nats each cell saves: its observations, times half the variance of its scores over the classes."""
     own = (counts.of_view(lookup.views[0]) if lookup.cells is None else counts.table(lookup.views).counts) / units
-    prior, sizes = (totals := counts.classes.weights / units) / totals.sum(), over_classes(own)
+    prior, sizes = counts.classes.shares_in(units), over_classes(own)
     shares = (own / np.maximum(sizes, 1e-300)[:, None] + prior) / 2
     spread = lookup.scores - over_classes(shares * lookup.scores)[:, None]
     return np.asarray(sizes * over_classes(shares * spread**2) / 2)

@@ -33,7 +33,7 @@ def updated_residual(model: FittedModel, source: Source, added: ClassCounts, eng
     labels, weights = sample.outcomes.labels, sample.weights / units[sample.outcomes.labels]
     sides = np.array([cut.of(sample.codes.matrix) for cut in residual.cuts], np.uint8)
     tables = [_as_table(lookup, residual.weight) for lookup in residual.lookups]
-    prior = (totals := classes.weights / units) / totals.sum()
+    prior = classes.shares_in(units)
     booster = Booster(labels, weights, prior, start=probabilities_under(tables, sides, prior))
     share, lookups = added.weights.sum() / classes.weights.sum(), []
     for lookup, (cuts, scores) in zip(residual.lookups, tables, strict=True):
