@@ -1,8 +1,9 @@
 """Applying a model to a source: in memory, lazily, or as a map from its pieces to Parquet files of scores."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,7 @@ from dnb.io.scores import SCORE_FILE, ScoreFiles
 from dnb.io.storage.hive import partition_values
 from dnb.io.storage.listing import MARKER
 from dnb.io.storage.locations import check_outside, shown
-from dnb.io.storage.staging import StagedFolder
+from dnb.io.storage.staging import StagedFolder, Staging
 from dnb.jit import Integers
 from dnb.model.fitted import FittedModel
 from dnb.model.score_columns import ScoreColumns, check_names, probability_columns, text_column
@@ -67,41 +68,56 @@ class ScoreSummary:
 
 
 def write_scores(
-    model: FittedModel,
-    source: Source,
-    out: Location,
-    options: ScoreOptions,
-    engine: Engine,
-    overwrite: bool,
-    part: str | None = None,
+    model: FittedModel, source: Source, out: Location, options: ScoreOptions, engine: Engine, overwrite: bool
 ) -> ScoreSummary:
-    """Write a prediction for every row, in the source's hive partitions.
-
-    With `part`, which names the input, `out` is itself the partition's folder.
-    """
-    scores, keep = ScoreColumns(model, options.reasons), _kept(model, source, options)
-    files = source.base if isinstance(source.base, FileSource) else None
-    in_folders = files.partition_columns if files else []
-    for name in set(keep) & set(in_folders):
-        if files and not all(name in partition_values(file.name) for file in files.files):
-            raise DnbError(f"Some files lie outside the partitions of {option('keep', name)}. Score them apart.")
-    kept = [name for name in keep if name not in in_folders]
-    schema = pa.schema([*_PLACE, *(pa.field(name, source.base.own_type_of(name)) for name in kept), *scores.schema])
-    check_names([*kept, *in_folders], [*_PLACE.names, *scores.schema.names])
-    if files:
-        check_outside(out, files.url, "The folder of scores")
-    folder, labels = StagedFolder(out, SCORE_FILE, MARKER), model.classes.to_pylist()
-    columns = [*model.column_types, *kept]
+    """Write a prediction for every row, in the source's hive partitions."""
+    job, folder = ScoreJob(model, source, options), StagedFolder(out, SCORE_FILE, MARKER)
+    if isinstance(source.base, FileSource):
+        check_outside(out, source.base.url, "The folder of scores")
     if folder.earlier_files() and not overwrite:
         raise DnbError(f"{shown(out)} already holds scores. Add {option('overwrite', True)}, or choose another folder.")
-
     with folder.staging() as staging:
-        write = partial(_write, scores, kept, ScoreFiles(staging, schema, partitioned=part is None))
+        summary, staged = job.stage(staging, engine)
+        folder.commit(staged, {"rows": summary.rows, **job.recorded, "files": list(staged.values())})
+    return replace(summary, out=shown(out))
+
+
+class ScoreJob:
+    """Scores a source into a staging folder. With `scored_at`, each row also gets that time."""
+
+    def __init__(
+        self, model: FittedModel, source: Source, options: ScoreOptions, scored_at: datetime | None = None
+    ) -> None:
+        self._model, self._source, self._options = model, source, options
+        self._scores, keep = ScoreColumns(model, options.reasons), _kept(model, source, options)
+        files = source.base if isinstance(source.base, FileSource) else None
+        in_folders = files.partition_columns if files else []
+        for name in set(keep) & set(in_folders):
+            if files and not all(name in partition_values(file.name) for file in files.files):
+                raise DnbError(f"Some files lie outside the partitions of {option('keep', name)}. Score them apart.")
+        self._kept = [name for name in keep if name not in in_folders]
+        self._constants = {"scored_at": pa.scalar(scored_at, pa.timestamp("us", "UTC"))} if scored_at else {}
+        check_names([*self._kept, *in_folders], [*_PLACE.names, *self._scores.schema.names, *self._constants])
+        kept = (pa.field(name, source.base.own_type_of(name)) for name in self._kept)
+        constants = (pa.field(name, value.type) for name, value in self._constants.items())
+        self._schema = pa.schema([*_PLACE, *kept, *self._scores.schema, *constants])
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """What a marker says of the model."""
+        rule = {name: value for name, value in asdict(self._model.decision).items() if name != "positive"}
+        return {"model_version": self._scores.version, "decision": rule}
+
+    def stage(self, staging: Staging, engine: Engine) -> tuple[ScoreSummary, dict[str, str]]:
+        """Run the pass. Also gives each staged file's place, in the source's hive partitions."""
+        model, source, columns = self._model, self._source, [*self._model.column_types, *self._kept]
+        write = partial(_write, self._scores, self._kept, self._constants, ScoreFiles(staging, self._schema))
         written, predicted, unseen = zip(*engine.map(source.scan(columns), write, "Scoring"), strict=True)
+        labels = model.classes.to_pylist()
         summary = ScoreSummary(
-            out=shown(out),
+            out=shown(staging.url),
             rows=int(np.sum(predicted)),
-            model_version=scores.version,
+            model_version=self._scores.version,
             predicted=dict(zip(labels, np.sum(predicted, axis=0).tolist(), strict=True)),
             probability_columns=dict(zip(labels, probability_columns(labels), strict=True)),
             absent=source.absent(columns),
@@ -109,13 +125,9 @@ def write_scores(
         )
         if not summary.rows:  # Only now is it known how many rows a range of dates selects.
             raise source.no_rows()
-        if not options.allow_unseen:
+        if not self._options.allow_unseen:
             model.check_unseen(summary.unseen, summary.rows)
-        staged = {name: place for some in written for name, place in some.items()}
-        rule = {name: value for name, value in asdict(model.decision).items() if name != "positive"}
-        marker = {"rows": summary.rows, "model_version": scores.version, "decision": rule, "input": part}
-        folder.commit(staged, marker | {"files": list(staged.values())})
-    return summary
+        return summary, {name: place for some in written for name, place in some.items()}
 
 
 def lazy_scores(model: FittedModel, source: FrameSource, options: ScoreOptions) -> Any:
@@ -135,7 +147,11 @@ def _kept(model: FittedModel, source: Source, options: ScoreOptions) -> list[str
 
 
 def _write(
-    scores: ScoreColumns, kept: Sequence[str], files: ScoreFiles, batches: Iterable[Batch]
+    scores: ScoreColumns,
+    kept: Sequence[str],
+    constants: Mapping[str, pa.Scalar],
+    files: ScoreFiles,
+    batches: Iterable[Batch],
 ) -> tuple[dict[str, str], Integers, Counter[str]]:
     """Score some batches into staged files. Gives where those belong, the rows of each class, and the unseen cells."""
     predicted, unseen = np.zeros(len(scores.predictor.classes), np.int64), Counter[str]()
@@ -149,7 +165,9 @@ def _write(
         predicted[:] += np.bincount(decided, minlength=len(predicted))
         copies = (decoded(cells[name]).cast(files.schema.field(name).type) for name in kept)
         columns = [text_column([one.file for one in batch.ranges], origins), pa.array(places), *copies, *own]
+        columns += [pa.repeat(value, len(places)) for value in constants.values()]
         return pa.table(columns, pa.schema(map(pa.Field.with_type, files.schema, (column.type for column in columns))))
 
     parts = (part for batch in batches for part in batch.in_parts(scores.predictor.most_rows))
+    parts = (part for part in parts if part.selected is None or part.selected.any())
     return files.write(parts, table), predicted, unseen

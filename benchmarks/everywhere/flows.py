@@ -12,7 +12,8 @@ from benchmarks.measure import briefly
 from benchmarks.results import Contest, Result
 from benchmarks.workloads import LABEL, Table, Workloads
 from dnb.pipeline.config import load_config
-from dnb.pipeline.night import Night, Outcome, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Outcome, Status
 from dnb.pipeline.run import run_alone
 
 

@@ -3,16 +3,17 @@
 import json
 import os
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from dnb.cli import terminal
+from dnb.cli import summaries, terminal
 from dnb.errors import DnbError
 
 if TYPE_CHECKING:
-    from dnb.pipeline.night import Outcome
+    from dnb.pipeline.outcome import Outcome
     from dnb.pipeline.registry import Entry
 
 
@@ -31,12 +32,50 @@ def init(path: str) -> None:
 @click.command()
 @click.argument("config")
 @click.option("--as-of", metavar="DATE", help="Replay the night after this date, and change nothing.")
-def run(config: str, as_of: str | None) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON, with its faults and warnings.")
+def run(config: str, as_of: str | None, as_json: bool) -> None:
     """Run the pipeline once: ingest, train, evaluate, publish and score.
 
     If a Prefect server is configured, the run is a flow run there.
     """
-    show_outcome(run_pipeline(config, as_of))
+    from dnb.pipeline.outcome import Outcome
+
+    if not as_json:
+        return show_outcome(run_pipeline(config, as_of))
+    try:
+        outcome = run_pipeline(config, as_of)
+    except DnbError as error:
+        outcome = Outcome.of_error(error)
+    terminal.show_json(outcome.as_json())
+    raise click.exceptions.Exit(bool(outcome.faults))
+
+
+@click.command()
+@click.argument("store")
+@click.option("--json", "as_json", is_flag=True, help="Print it all, as JSON.")
+def status(store: str, as_json: bool) -> None:
+    """Show a store's current model, how the served models did, and the last runs."""
+    from dnb.pipeline.monitoring.status import status_of
+
+    found = status_of(store, datetime.now(UTC))
+    terminal.show_json(found) if as_json else terminal.show(*summaries.status(found))
+
+
+@click.command()
+@click.argument("config")
+@click.option("--since", metavar="DATE", required=True, help="The first date to score again.")
+@click.option("--until", metavar="DATE", help="The last date to score again.")
+def rescore(config: str, since: str, until: str | None) -> None:
+    """Score some dates again with the current model, as after a rollback. Their earlier scores are kept."""
+    from dnb.dataset.periods import Period
+    from dnb.pipeline.config import load_config
+    from dnb.pipeline.night import Night
+
+    period = Period.of(since, until)
+    with Night(load_config(config), progress=terminal.watcher()) as night:
+        if night.score(again=period) is None:
+            raise DnbError(night.notes[0] if night.notes else f"{config} has no [score] table, and so no scores.")
+    terminal.show(*night.notes)
 
 
 @click.command()
@@ -110,7 +149,7 @@ def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
 
 def show_outcome(outcome: "Outcome") -> None:
     """Print how a run ended, and fail if it is broken."""
-    from dnb.pipeline.night import Status
+    from dnb.pipeline.outcome import Status
 
     terminal.show(*outcome.notes)
     if outcome.status is Status.BROKEN:
@@ -146,4 +185,4 @@ def _as_json(entry: "Entry", head: "Entry") -> dict[str, object]:
     return found | {"model_version": hashes.get(entry.version or 0), "stored": stored}
 
 
-COMMANDS = (init, run, schedule, history, rollback, resume, demo)
+COMMANDS = (init, run, status, rescore, schedule, history, rollback, resume, demo)

@@ -173,3 +173,19 @@ def _shortened(lines: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
 
 def _odds(log_odds: float) -> str:
     return f"{exp(log_odds):.4g}" if abs(log_odds) < 700 else f"e^{log_odds:.0f}"
+
+
+def status(found: Mapping[str, Any], periods: int = 14, runs: int = 7) -> Iterator[Block]:
+    """A store's state, with its newest periods and runs."""
+    if current := found["current"]:
+        pinned = ", and pinned until `dnb resume`" * current["pinned"]
+        yield f"Version {current['version']} is current{pinned}. It is {current['age_days']:.1f} days old."
+    for name in "fault", "warning":
+        yield from (f"{name.capitalize()} ({one['kind']}): {one['message']}" for one in found[f"{name}s"])
+    if served := found["served"][::-1]:
+        headings = ["period", "served by", "rows", "log loss", "the prior's", "ROC AUC"]
+        yield table(headings, [one.values() for one in served], periods)
+    else:
+        yield "No period has got its labels since a model began to serve."
+    rows = [(one["time"][:16].replace("T", " "), one["status"], one["reason"]) for one in reversed(found["runs"])]
+    yield table(["run (UTC)", "outcome", "reason"], rows[:runs], labels=3)

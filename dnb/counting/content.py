@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.counting.hashing import Hashes, scrambled, value_hashes
-from dnb.dataset.arrays import numbers
+from dnb.counting.hashing import Hashes, mixed, scrambled, value_hashes
+from dnb.dataset.arrays import decoded, epoch_seconds, numbers
 from dnb.dataset.batch import Cells
 from dnb.dataset.inputs import Input
 from dnb.dataset.types import Kind, kind_of
@@ -37,6 +37,17 @@ def cell_bits(column: pa.Array) -> Hashes:
     if (kind := kind_of(type_)) is Kind.STRING_LIST:
         column = pc.binary_join(column.cast(pa.list_(pa.string())), "\0")
     return _number_bits(numbers(column)) if kind is Kind.NUMBER else value_hashes(column)
+
+
+def exact_bits(column: pa.Array) -> Hashes:
+    """As `cell_bits`, but integers too large for a double stay apart, and a time is the same in any unit."""
+    type_ = column.type.value_type if isinstance(column, pa.DictionaryArray) else column.type
+    if kind_of(type_) is Kind.TIME:
+        return _number_bits(epoch_seconds(column, ""))
+    if type_ not in (pa.int64(), pa.uint64()):
+        return cell_bits(column)
+    whole = pc.fill_null(decoded(column), 0).to_numpy()
+    return cell_bits(column) + np.where(np.abs(whole) >= 1 << 53, mixed(whole.astype(np.uint64)), np.uint64(0))
 
 
 def hash_rows(columns: Iterable[Hashes], rows: int) -> Hashes:

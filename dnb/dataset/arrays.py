@@ -76,6 +76,7 @@ def _parsed_times(values: pa.Array, name: str) -> pa.Array:
     if not is_text(values.type):
         return values
     whole_dates = pc.replace_substring_regex(values.cast(pa.string()), r"^(\d{4}-\d\d)$", r"\1-01")
+    whole_dates = pc.replace_substring_regex(whole_dates, r"^(\d{4}-\d\d-\d\d)[-_](\d\d)$", r"\1T\2")
     zoned = pc.any(pc.match_substring_regex(whole_dates, r":\d\d(\.\d+)?(Z|[+-]\d\d:?\d*)$")).as_py()
     try:
         return whole_dates.cast(pa.timestamp("us", "UTC" if zoned else None))

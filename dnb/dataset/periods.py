@@ -13,7 +13,7 @@ from dnb.dataset.source import Selector
 from dnb.errors import DnbError, option
 from dnb.options import Moment
 
-DAY = 86_400
+HOUR, DAY, WEEK = 3600, 86_400, 604_800
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,11 @@ def seconds(moment: Moment) -> float:
 def day_of(time: float) -> str:
     """A time's date, for a message."""
     return datetime.fromtimestamp(time, UTC).date().isoformat()
+
+
+def name_of_time(time: float) -> str:
+    """The start of a day or an hour, as short as it can be written."""
+    return datetime.fromtimestamp(time, UTC).isoformat()[: 16 if time % DAY else 10]
 
 
 def _just_after(moment: Moment) -> float:

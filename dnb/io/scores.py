@@ -1,12 +1,10 @@
 """Parquet files of scores."""
 
 import base64
-import json
 import posixpath
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any
@@ -15,9 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dnb.dataset.batch import Batch
-from dnb.io.storage.folder import Folder
 from dnb.io.storage.hive import partition_of
-from dnb.io.storage.listing import MARKER
 from dnb.io.storage.staging import Staging
 
 SCORE_FILE = re.compile(r"(.*/)?scores-\d{15,}-[0-9a-f]{8}\.parquet")
@@ -30,13 +26,11 @@ class ScoreFiles:
 
     staging: Staging
     schema: pa.Schema
-    partitioned: bool
 
     def write(self, batches: Iterable[Batch], table_of: Callable[[Batch], pa.Table]) -> dict[str, str]:
         """Write each batch's table, and say where each file belongs. Names keep the input's order."""
         files = {}
-        folder_of = partition_of if self.partitioned else lambda _: ""
-        parts = (part for batch in batches for part in batch.split_by(folder_of))
+        parts = (part for batch in batches for part in batch.split_by(partition_of))
         for (partition, position, _), run in groupby(_with_file(parts, table_of), key=lambda item: item[0]):
             name = f"scores-{position:015}-{uuid.uuid4().hex[:8]}.parquet"
             self._write_file(name, (table for _, table in run))
@@ -78,19 +72,3 @@ def _with_file(
             file, size = (partition, batch.position, table.schema), 0
         end, size = batch.position + batch.rows, size + table.nbytes
         yield file, table
-
-
-def inputs_of(out: Folder, parts: Iterable[str]) -> dict[str, Any]:
-    """For the folders among `parts` that hold whole scores, the name of what those were made from."""
-    existing, inputs = set(out.files()), {}
-    marked = [part for part in parts if f"{part}/{MARKER}" in existing]
-    for part, content in zip(marked, out.read_all([f"{part}/{MARKER}" for part in marked]), strict=True):
-        with suppress(ValueError, LookupError, TypeError):  # Some other program wrote it.
-            inputs[part] = json.loads(content)["input"]
-    return inputs
-
-
-def remove_scores(out: Folder, part: str) -> None:
-    """Remove the scores in a folder, and nothing else."""
-    out.remove([MARKER], under=part)
-    out.remove(filter(SCORE_FILE.fullmatch, out.files(part)), under=part)

@@ -52,6 +52,7 @@ class Train(_Table, options.DecisionOptions, options.WeightOptions, options.Mode
 
     structure: Structure = "auto"
     window: Duration | None = Field(default=None, gt=timedelta(0))
+    forget: bool = True
 
 
 class Ingest(_Table, options.TextOptions):
@@ -106,6 +107,11 @@ class Run(_Table):
     retries: int = Field(default=3, ge=0)
     retry_delay: Duration = timedelta(seconds=30)
     keep_versions: int = Field(default=30, ge=1)
+    keep_served: Duration = timedelta(days=400)
+
+    def on_the_clock(self, now: datetime) -> float:
+        """The seconds since 1970 that a clock in `timezone` shows, to compare with the names of date partitions."""
+        return now.astimezone(ZoneInfo(self.timezone)).replace(tzinfo=UTC).timestamp()
 
     @property
     def retry_policy(self) -> RetryPolicy:

@@ -1,58 +1,40 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
-from enum import StrEnum
-from math import inf
-from typing import Any, Self
+from functools import cache, cached_property, partial
+from typing import Self
 
-from dnb.dataset.periods import Period
+from dnb.dataset.periods import Period, name_of_time
 from dnb.dataset.reduction import Engine
 from dnb.engines.choice import ChosenEngine
-from dnb.errors import DnbError
-from dnb.io.models import load_model
-from dnb.io.storage.folder import Folder, to_json
-from dnb.io.storage.listing import digest
+from dnb.errors import DnbError, listing
+from dnb.io.storage.folder import Folder
 from dnb.io.storage.locations import accessing, check_bucket, check_outside
-from dnb.model.file.archive import model_to_bytes
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
+from dnb.names import folded
 from dnb.options import Moment
 from dnb.pipeline.config import Config
-from dnb.pipeline.incremental.training import train_from_scratch, train_night
-from dnb.pipeline.ingest.ingester import Ingested, Ingester
-from dnb.pipeline.plan import Plan, plan_night
+from dnb.pipeline.incremental.change_points import last_change
+from dnb.pipeline.incremental.windows import Windows
+from dnb.pipeline.ingest.ingested import Ingested
+from dnb.pipeline.monitoring.freshness import clock_of, model_faults
+from dnb.pipeline.monitoring.runs import RunRecord
+from dnb.pipeline.monitoring.served import ServedRecord, unmended
+from dnb.pipeline.outcome import BrokenRunError, FaultError, Finding, Outcome, Status
+from dnb.pipeline.prepared import Prepared, prepare
+from dnb.pipeline.promotion.candidate import Candidate
 from dnb.pipeline.promotion.current import CurrentModel
 from dnb.pipeline.promotion.gate import Verdict, run_gate
-from dnb.pipeline.registry import KEPT, PUBLISHED, Entry, Registry, Version
-from dnb.pipeline.serving.batch import Scored, score_new
-from dnb.pipeline.store import CANDIDATES, MANIFEST, claim
-from dnb.pipeline.validation.checks import Drift, check_partitions
-from dnb.pipeline.validation.health import check_data_age, check_model_age, data_notes
+from dnb.pipeline.promotion.version_files import version_files
+from dnb.pipeline.registry import Entry, Registry, Retention, Version
+from dnb.pipeline.serving.batch import BatchScorer, Scored
+from dnb.pipeline.store import claim
+from dnb.pipeline.validation.checks import Drift
 from dnb.progress import Progress, log_progress
-from dnb.report.page import report
-from dnb.version import __version__
-
-
-class Status(StrEnum):
-    """How a run ended. Only the last is a failure."""
-
-    PUBLISHED = PUBLISHED
-    NOTHING_NEW = "nothing new"
-    KEPT = KEPT
-    BROKEN = "broken"
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a run ended, and why."""
-
-    status: Status
-    reason: str
-    version: int | None = None  # the candidate's
-    metrics: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
 
 
 class Night:
@@ -72,27 +54,33 @@ class Night:
     ) -> None:
         self.config, self._period = config, Period.of(None, as_of)
         self._now = datetime.fromtimestamp(self._period.end, UTC) if self._period else now or datetime.now(UTC)
-        self._store = Folder(config.store)
-        self._registry = Registry.in_store(config.store)
+        self._store, self._registry = Folder(config.store), Registry.in_store(config.store)
         where = config.cluster
         self._engine = ChosenEngine(
             where.engine, engine or where.address, where.factory, where.arguments, own_cluster=True, progress=progress
         )
-        self._data: tuple[Ingested, Plan] | None = None
-        self._candidate: FittedModel | None = None
+        self._scratch = tempfile.TemporaryDirectory(prefix="dnb-") if self._is_replay else None
+        self._cache = Folder(self._scratch.name) if self._scratch else self._store
+        self._record: RunRecord | None = None
+        self._data: Prepared | None = None
+        self._candidate: Candidate | None = None
         self._verdicts: dict[int | None, Verdict] = {}  # by the version that was current
-        self.drift: list[Drift] = []
+        self._versions: dict[int, CurrentModel] = {}
         self.notes: list[str] = []
+        self._warnings: list[Finding] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._engine.close()
+        if self._scratch:
+            self._scratch.cleanup()
 
     @property
-    def _is_replay(self) -> bool:
-        return bool(self._period)
+    def drift(self) -> list[Drift]:
+        """The columns that drifted in the newest period."""
+        return self._data.checked.drift if self._data else []
 
     def reset(self) -> None:
         """Start again from the source's files, on a new cluster, since a transient fault may lie in either."""
@@ -100,165 +88,202 @@ class Night:
         self._data = self._candidate = None
         self._verdicts.clear()
 
+    def start(self) -> None:
+        """Record that a whole run has begun."""
+        if self._record is None and not self._is_replay:
+            self._claim()
+            self._record = RunRecord(self._store, self._now)
+
+    def finish(self, outcome: Outcome) -> Outcome:
+        """Record how the run ended, and give the outcome with all that the run has to say."""
+        outcome = self._with_notes(outcome)
+        if self._record is not None:
+            try:
+                self._record.finish(outcome)
+            except DnbError as error:
+                return outcome.broken_by(Finding("error", f"The run could not be recorded. {error}"))
+        return outcome
+
     def ingest(self) -> Ingested:
-        """Pin and check the source's files, and record their manifest."""
-        return self._planned()[0]
+        """Pin and check the source's files, and judge the served model on the labels that are new."""
+        return self._prepared().ingested
 
     def train(self) -> FittedModel | None:
         """The candidate for tonight's data; None if the registry has already evaluated that very data."""
-        ingested, plan = self._planned()
-        if self._candidate is None and self._is_replay:
-            self._candidate = train_from_scratch(ingested, plan, ingested.options, self._engine)
-        elif self._candidate is None and self._registry.head().judged != self._name:
-            self._candidate = self._kept_or_trained(ingested, plan)
-        return self._candidate
+        data = self._prepared()
+        if self._candidate is None and (self._is_replay or self._registry.head().judged != data.name):
+            self._candidate = self._checked(Candidate.saved(self._cache, data.name) or self._trained(data))
+        return self._candidate.model if self._candidate else None
 
     def evaluate(self) -> Verdict | None:
         """What the gate says of the candidate against the model that is current now."""
-        candidate = self.train()
-        return None if candidate is None else self._verdict(candidate, self._registry.head())
+        self.train()
+        return self._verdict(self._candidate, self._registry.head()) if self._candidate else None
 
     def publish(self) -> Outcome:
-        """Add the candidate to the registry, as current if it passes. If another publisher is first, gate again."""
-        candidate, head = self.train(), self._registry.head()
+        """Add the candidate to the registry, as current if it passes. If another publisher is first, gate again.
+
+        Raises `BrokenRunError` if that leaves no model, or one that is stale or no better than the prior.
+        """
+        self.train()
+        candidate, head = self._candidate, self._registry.head()
         if candidate is not None and self._is_replay:
             verdict = self._verdict(candidate, head)
-            would = "It would have been published." if verdict.passed else "It would not have been published."
-            reason = f"This was a replay. {would} {verdict.reason}"
-            return Outcome(Status.KEPT, reason, None, verdict.metrics, self.notes)
+            reason = f"This was a replay. It would {'not ' * (not verdict.passed)}have been published. {verdict.reason}"
+            return self._with_notes(Outcome(Status.KEPT, reason, None, verdict.metrics))
+        outcome = Outcome(Status.NOTHING_NEW, "No rows to train on have come or gone since the last candidate.")
         while candidate is not None and self._is_news(candidate, head):
             if entry := self._add(candidate, head):
-                check_model_age(entry, self.config.max_age, self._now, entry.reason)
-                return Outcome(Status(entry.action), entry.reason, entry.version, dict(entry.metrics), self.notes)
+                outcome, head = Outcome(Status(entry.action), entry.reason, entry.version, dict(entry.metrics)), entry
+                break
             head = self._registry.head()
-        reason = "No rows to train on have come or gone since the last candidate."
-        check_model_age(head, self.config.max_age, self._now, reason)
-        return Outcome(Status.NOTHING_NEW, reason, notes=self.notes)
+        if (outcome := self._with_notes(outcome.broken_by(*self._faults(head)))).faults:
+            raise BrokenRunError(outcome)
+        return outcome
 
-    def score(self) -> Scored | None:
-        """Score new partitions with the current model, whatever became of tonight's. None if there is none to do."""
+    def score(self, again: Period | None = None) -> Scored | None:
+        """Score new rows, or those of a period `again`, with the current model. None if there is none to do."""
         if self.config.score is None or self._is_replay:
             return None
-        if (current := self._registry.head().current_version) is None:
+        if (version := self._registry.head().current_version) is None:
             self._note("Nothing was scored, because no model has been published.")
             return None
-        scored = score_new(self._registry.model(current), self.config, self.config.score, self._engine)
+        current, note = self._version(version), cache(partial(self._registry.note_scoring, version, self._now))
+        scorer = BatchScorer(current.model, self.config, self.config.score, self._now, self._engine, note)
+        scored = scorer.score(again)
+        self._warn(Finding("set aside", f"Set aside, and not scored: {why}.") for why in scored.set_aside)
         self._note(
-            *(f"Set aside, and not scored: {why}." for why in scored.set_aside),
-            f"Scored {scored.rows:,} rows in {len(scored.partitions):,} new partitions with version {current.number}.",
+            f"Scored {scored.rows:,} rows in {len(scored.partitions):,} {'new ' * (again is None)}partitions with version {version.number}."
         )
+        ServedRecord(self._store).note_scoring({name_of_time(day): day for day in sorted(scored.days)}, current)
+        if scored.problems:
+            first, count = scored.problems[0], len(scored.problems)
+            raise FaultError(first.kind, f"{count:,} of its partitions could not be scored. The first is {first}")
+        if again is None and self.config.max_age is None and (stall := scorer.stall()):
+            raise FaultError(stall.kind, stall.message)
         return scored
 
     @property
-    def _name(self) -> str:
-        """A hash of all that the candidate and its verdict depend on, but for the current model."""
-        _, plan = self._planned()
-        rows = [plan.name_of(partition) for partition in plan.trained], [partition.stamp for partition in plan.held_out]
-        return digest(rows, plan.description, self.config.train_options().recorded(), dict(self.config.gate))
+    def _is_replay(self) -> bool:
+        return bool(self._period)
 
-    def _planned(self) -> tuple[Ingested, Plan]:
+    def _claim(self) -> None:
+        check_outside(self.config.store, self.config.source, "The store")
+        with accessing(self.config.store):
+            check_bucket(self.config.store)
+        if not self._is_replay:
+            claim(self._store)
+
+    def _prepared(self) -> Prepared:
         if self._data is None:
-            ingested, plan = self._checked()
-            if not self._is_replay:
-                self._store.write(MANIFEST, to_json(ingested.manifest))
-            self._note(*data_notes(ingested, self.drift, self._now))
-            check_data_age(ingested, self.config.max_age, self._now, self._period.end)
-            self._data = ingested, plan
+            self._claim()
+            head = self._registry.head()
+            current = self._current(head)
+            data = prepare(
+                self.config, self._cache, head.columns, current, self._period, self._now, self._engine, self._warn
+            )
+            if current is not None and not self._is_replay:
+                self._served.note_arrivals(data.ingested, data.plan, current)
+                self._served.judge(data.ingested, data.plan, self._registry, current, self._engine)
+            self._data = data
         return self._data
 
-    def _checked(self) -> tuple[Ingested, Plan]:
-        config = self.config
-        check_outside(config.store, config.source, "The store")
-        with accessing(config.store):
-            check_bucket(config.store)
-        head = self._registry.head()
-        if not (head.number or self._is_replay):
-            claim(self._store)
-        ingester = Ingester(config, head.columns, self._period)
-        ingested = ingester.ingest(self._engine)
-        if self._is_replay and ingested.options.time is None:
-            raise DnbError("A replay needs dates. Set `time` to a column of them, or partition the source by date.")
-        try:
-            plan = plan_night(ingested, config, self._now.timestamp(), self._period.end)
-            self.drift = check_partitions(ingested, plan, config.ingest.accept)
-        finally:
-            if not self._is_replay:  # Even a broken run saves the next from reading these files again.
-                ingester.remember(ingested)
-        return ingested, plan
+    @cached_property
+    def _served(self) -> ServedRecord:
+        return ServedRecord(self._store)
 
-    def _kept_or_trained(self, ingested: Ingested, plan: Plan) -> FittedModel:
-        """The candidate stays in the store, for a step that is run alone or again."""
-        name = f"{self._name}.dnb"
-        with suppress(DnbError):  # It is missing or damaged, and can be made again.
-            return load_model(self._store.url(f"{CANDIDATES}/{name}"))
-        candidate, how = train_night(ingested, plan, self.config, self._engine)
+    def _version(self, version: Version) -> CurrentModel:
+        if version.number not in self._versions:
+            self._versions[version.number] = CurrentModel(self._registry, version)
+        return self._versions[version.number]
+
+    def _current(self, head: Entry) -> CurrentModel | None:
+        """The current version; in a replay, the last one that was published before that night."""
+        earlier = (one for one in reversed(head.stored) if one.published and one.since < self._period.end)
+        version = next(earlier, None) if self._is_replay else head.current_version
+        return self._version(version) if version else None
+
+    def _trained(self, data: Prepared) -> Candidate:
+        current, proposed = self._current(self._registry.head()), []
+        if self.config.train.forget and data.plan.time is not None:
+            proposed = [last_change(data.slices, data.ingested.profiler.features)]
+            proposed += [] if self._is_replay else [self._served.decline()]
+        windows = Windows(data.ingested, data.plan, self.config, data.checked, self._cache, self._engine)
+        candidate, how = windows.candidate(current.start if current else None, proposed)
         self._note(f"Training {how}.")
-        self._store.write(f"{CANDIDATES}/{name}", model_to_bytes(candidate))
-        earlier = [other for other in self._store.files(CANDIDATES) if other.endswith(".dnb") and other != name]
-        self._store.remove(earlier, under=CANDIDATES)
+        candidate.save(self._cache, data.name)
         return candidate
 
-    def _verdict(self, candidate: FittedModel, head: Entry) -> Verdict:
+    def _checked(self, candidate: Candidate) -> Candidate:
+        accepted = set(map(folded, self.config.ingest.accept))
+        if giveaways := [name for name in candidate.model.facts.giveaways if folded(name) not in accepted]:
+            raise FaultError(
+                "giveaway",
+                f"Column {listing(giveaways)} alone gives the label away. If it is not known when you predict, add "
+                "it to `ignore` under [train]. If it is, add it to `accept` under [ingest].",
+            )
+        if candidate.start is not None:
+            since = self._prepared().ingested.name_of(candidate.start)
+            self._warn(
+                [Finding("forgetting", f"The labels follow another law since {since}, so older rows are left out.")]
+            )
+        return candidate
+
+    def _verdict(self, candidate: Candidate, head: Entry) -> Verdict:
         if head.current not in self._verdicts:
-            version = self._version_to_beat(head)
-            current = None if version is None else CurrentModel.load(self._registry, version)
-            verdict = run_gate(candidate, current, *self._planned(), self.config.gate, self._engine)
-            self._verdicts[head.current] = verdict
+            data, current = self._prepared(), self._current(head)
+            plan, source = data.plan_from(candidate.start), data.ingested.source
+            self._verdicts[head.current] = run_gate(
+                candidate.held_out_model, current, source, plan, self.config.gate, self._engine
+            )
         return self._verdicts[head.current]
 
-    def _version_to_beat(self, head: Entry) -> Version | None:
-        """The current one; in a replay, the last one that was published before that night."""
-        if not self._is_replay:
-            return head.current_version
-        return next((one for one in reversed(head.stored) if one.published and one.since < self._period.end), None)
-
-    def _is_news(self, candidate: FittedModel, head: Entry) -> bool:
+    def _is_news(self, candidate: Candidate, head: Entry) -> bool:
         current = head.current_version
-        is_current = current is not None and current.model_version == version_of(candidate)
-        return not is_current and head.judged != self._name
+        is_current = current is not None and current.model_version == version_of(candidate.model)
+        return not is_current and head.judged != self._prepared().name
 
-    def _add(self, candidate: FittedModel, head: Entry) -> Entry | None:
+    def _add(self, candidate: Candidate, head: Entry) -> Entry | None:
         """Gate the candidate against `head`, and log it next. None if another entry got there first."""
-        verdict = self._verdict(candidate, head)
-        publish = verdict.passed and not head.pinned
-        pinned = f"Version {head.current} is pinned until `dnb resume`. " if head.pinned else ""
-        files = self._version_files(verdict) | self._report(candidate, verdict, publish)
-        staged = self._registry.stage(candidate, files)
+        verdict, data, run = self._verdict(candidate, head), self._prepared(), self.config.run
+        publish, clock = verdict.passed and not head.pinned, clock_of(data.ingested, data.plan.periods, self._now)
+        files = version_files(candidate, verdict, data, self.config, publish)
+        staged = self._registry.stage(version_of(candidate.model), files)
         entry = self._registry.add(
             head,
             staged,
             publish=publish,
-            keep=self.config.run.keep_versions,
+            keep=Retention(run.keep_versions, run.keep_served, self._served.awaited),
             now=self._now,
-            reason=pinned + verdict.reason,
+            reason=f"Version {head.current} is pinned until `dnb resume`. " * head.pinned + verdict.reason,
             metrics=verdict.metrics,
-            judged=self._name,
-            columns=head.columns or (tuple(self.ingest().source.columns) if publish else None),
+            judged=data.name,
+            columns=head.columns or (tuple(data.ingested.source.columns) if publish else None),
+            held_back=None if publish else ((head.held_back or [clock])[0], clock),
         )
         if entry is None:
             self._registry.unstage(staged)
         return entry
 
-    def _version_files(self, verdict: Verdict) -> dict[str, bytes]:
-        ingested, plan = self._planned()
-        version = {
-            "dnb_version": __version__,
-            "config": self.config.recorded(),
-            "holdout": {name: value for name, value in asdict(plan.holdout).items() if value != inf},
-            "passed": verdict.passed,
-            "reason": verdict.reason,
-            "evaluation": verdict.candidate,
-            "current_evaluation": verdict.current,
-            "drift": list(map(asdict, self.drift)),
-        }
-        return {"version.json": to_json(version), "manifest.json": to_json(ingested.manifest)}
+    def _faults(self, head: Entry) -> Iterator[Finding]:
+        """What keeps the current model from being fresh and better than the prior."""
+        data = self._prepared()
+        if (current := self._current(head)) is None:
+            yield Finding(
+                "no model", f"There is no current model, since no candidate has passed the gate.{data.advice}"
+            )
+        elif message := unmended(self._served, head, current):
+            yield Finding("worse than prior", message)
+        yield from data.stalls
+        yield from model_faults(head, self.config.max_age, self._now, data.gap)
 
-    def _report(self, candidate: FittedModel, verdict: Verdict, publish: bool) -> dict[str, bytes]:
-        if not publish or verdict.candidate is None:
-            return {}
-        drift = list(map(asdict, self.drift))
-        page = report(candidate, verdict.candidate, verdict.current, f"Published. {verdict.reason}", drift)
-        return {"report.html": page.encode()}
+    def _with_notes(self, outcome: Outcome) -> Outcome:
+        return replace(outcome, notes=list(self.notes), warnings=list(self._warnings))
 
-    def _note(self, *notes: str) -> None:
-        self.notes += [note for note in notes if note not in self.notes]  # A step that is retried says it again.
+    def _note(self, note: str) -> None:
+        self.notes += [note] * (note not in self.notes)  # A step that is retried says it again.
+
+    def _warn(self, warnings: Iterable[Finding]) -> None:
+        for warning in warnings:
+            self._warnings += [warning] * (warning not in self._warnings)
+            self._note(warning.message)

@@ -10,18 +10,20 @@ import numpy as np
 
 from dnb.counting.content import Content
 from dnb.dataset.inputs import Input
-from dnb.dataset.periods import DAY, Period, day_of
+from dnb.dataset.periods import DAY, HOUR, Period
 from dnb.dataset.source import Selector
 from dnb.errors import DnbError
 from dnb.evaluation.splits import Split
 from dnb.io.storage.listing import digest
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.grouping import Grouping
-from dnb.pipeline.ingest.ingester import Ingested, Partition
+from dnb.pipeline.ingest.ingested import Ingested, Partition
+from dnb.pipeline.outcome import FaultError
 
 _HASH_PARTS = 1000
 _NOISE_PARTS = 23  # coprime with those, so that a holdout has rows in each
 _LEAST_PERIODS = 3
+_EVERY_ROW = Selector([], lambda batch: np.ones(batch.rows, np.bool_))
 _MOST_PERIODS = 5000  # A numeric time with more values is a clock, and is cut into a hundred periods.
 
 
@@ -51,7 +53,7 @@ class Holdout:
     @property
     def unrelated(self) -> Selector:
         """Selects the rows that may be trained on."""
-        return reduce(and_, map(invert, self._sides))
+        return reduce(and_, map(invert, self._sides), _EVERY_ROW)
 
     def split(self, count: int) -> Split:
         """A split by what it hashes."""
@@ -72,64 +74,114 @@ class Holdout:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """The partitions with rows to train on and with rows to evaluate on, and how to tell those rows."""
+class Selection:
+    """Some labelled rows to count: those of a period, and those with no time, that are unrelated to a holdout."""
 
-    trained: list[Partition]
+    candidates: Sequence[Partition]
+    time: str | None
+    period: Period
+    holdout: Holdout = Holdout()
+
+    @property
+    def rows(self) -> Selector:
+        """Selects the rows."""
+        in_period = [self.period.rows(self.time, untimed=True)] if self.time and self.period else []
+        return reduce(and_, in_period, self.holdout.unrelated)
+
+    @property
+    def end(self) -> float:
+        """When the rows end."""
+        return min(self.period.end, self.holdout.start)
+
+    @cached_property
+    def partitions(self) -> dict[str, Partition]:
+        """The partitions that have any of the rows, by a name that stays the same while those rows do."""
+        holdout = self.holdout
+        rule = digest(self.time, *(holdout.key, holdout.share, holdout.content) * bool(holdout.share))[:8]
+        found = _within(self.candidates, Period(self.period.start, self.end), untimed=True)
+        return {f"{partition.stamp}{rule}{self._cuts(partition)}": partition for partition in found}
+
+    def _cuts(self, partition: Partition) -> str:
+        """Where a partition's rows start and end, if within it."""
+        if not partition.profile.span:
+            return ""
+        (first, last), start, end = partition.profile.span, self.period.start, self.end
+        if end <= first or start >= last + DAY:  # `last` may stand for a whole day.
+            return "-untimed"
+        cuts = [start if start > first else -inf, end if end <= last else inf]
+        return "" if cuts == [-inf, inf] else f"-{digest(cuts)[:8]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The rows that a candidate is judged on, those that it is trained on for that, and those that it ends with."""
+
+    labelled: list[Partition]
     held_out: list[Partition]
     holdout: Holdout
-    usable: Period  # the window, up to where labels are not yet ripe
+    usable: Period  # the window, up to where rows are unfinished or labels are not yet ripe
     time: str | None
+    periods: list[float]  # when each labelled period of the window begins
     parts: Split  # of the holdout, between which to measure noise
     description: str
 
-    def usable_of(self, rows: Selector) -> Selector:
-        """Narrow a choice of rows to those of the usable period, and those with no time."""
-        return rows & self.usable.rows(self.time, untimed=True) if self.time and self.usable else rows
-
-    def name_of(self, partition: Partition) -> str:
-        """A hash of a partition's training rows. It stays the same while no boundary moves through the partition."""
-        return self._names[partition]
+    @cached_property
+    def training(self) -> Selection:
+        """The rows that are unrelated to the holdout."""
+        return Selection(self.labelled, self.time, self.usable, self.holdout)
 
     @cached_property
-    def _names(self) -> dict[Partition, str]:
-        rule = self.holdout.time, self.holdout.key, self.holdout.share, self.holdout.content
-        return {partition: digest(partition.stamp, rule, self._cuts(partition)) for partition in self.trained}
+    def everything(self) -> Selection:
+        """All the rows of the window."""
+        return Selection(self.labelled, self.time, self.usable)
 
-    def _cuts(self, partition: Partition) -> list[float] | None:
-        """Where a partition's training rows start and end, if within it; None if only those with no time are left."""
-        start, end = self.usable.start, min(self.usable.end, self.holdout.start)
-        first, last = partition.profile.span or (start, start)
-        if partition.profile.span and (end <= first or start >= last + DAY):  # `last` may stand for a whole day.
-            return None
-        return [start if start > first else -inf, end if end <= last else inf]
+    @property
+    def judged(self) -> Selector:
+        """Selects the holdout's rows within the window."""
+        return self.holdout.rows & self.everything.rows
 
 
-def plan_night(ingested: Ingested, config: Config, now: float, until: float = inf) -> Plan:
+def plan_night(ingested: Ingested, config: Config, usable: Period) -> Plan:
     """Hold out the newest labelled periods if there are enough of them, or else a share of the unrelated rows."""
     time = ingested.options.time
-    partitions = [partition for partition in ingested.partitions if partition.profile.labelled]
-    usable, periods = _usable_periods(ingested, config, now, until)
-    partitions = _within(partitions, usable, untimed=True)
+    partitions = _within([one for one in ingested.partitions if one.profile.labelled], usable, untimed=True)
     if not partitions:
         waiting = " that is older than `label_delay`" if config.label_delay else ""
-        raise DnbError(f"No row of {ingested.source.name}{waiting} has a label in {config.target!r}.")
-
+        raise FaultError("no model", f"No row of {ingested.source.name}{waiting} has a label in {config.target!r}.")
+    periods = labelled_periods(ingested, usable)
     if time is None or len(periods) < _LEAST_PERIODS:
         holdout, what = _by_hash(ingested.grouping, config.gate.holdout)
-        return Plan(partitions, partitions, holdout, usable, time, holdout.split(_NOISE_PARTS), what)
+        return Plan(partitions, partitions, holdout, usable, time, periods, holdout.split(_NOISE_PARTS), what)
+
     held = periods[-min(config.gate.periods, max(2, len(periods) // 3)) :]
-    name = day_of if ingested.in_days else "{:.15g}".format
     newest, holdout = _within(partitions, Period(held[0], usable.end), untimed=False), Holdout()
-    what = f"the newest {len(held)} labelled periods, {name(held[0])} to {name(held[-1])}"
+    what = f"the newest {len(held)} labelled periods, {ingested.name_of(held[0])} to {ingested.name_of(held[-1])}"
     if ingested.grouping.recurring:
         holdout, share = _by_hash(ingested.grouping, config.gate.holdout)
         what = f"{share} in {what}"
-    older, parts = (
-        _within(partitions, Period(usable.start, held[0]), untimed=True),
-        Split.by_time(time, np.array(held[1:])),
+    holdout, parts = replace(holdout, time=time, start=held[0]), Split.by_time(time, np.array(held[1:]))
+    return Plan(partitions, newest, holdout, usable, time, periods, parts, what)
+
+
+def usable_period(ingested: Ingested, config: Config, now: float, until: float) -> Period:
+    """The time that `window` and `label_delay` leave, of that which is finished and before `until`."""
+    window, delay = config.train.window, config.label_delay
+    for setting, value in (("window", window), ("label_delay", delay)):
+        if value is not None and ingested.step is None:
+            raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
+    end = min(until, ingested.finished_until, inf if delay is None else (now - delay.total_seconds()) // DAY * DAY)
+    periods = labelled_periods(ingested, Period(end=end)) if window else []
+    return Period(periods[-1] // DAY * DAY + DAY - window.total_seconds() if periods and window else -inf, end)
+
+
+def labelled_periods(ingested: Ingested, usable: Period) -> list[float]:
+    """When each labelled period begins. Hours count as periods only until there are enough days."""
+    periods = sorted(
+        {at for one in ingested.partitions for at in one.profile.periods if usable.start <= at < usable.end}
     )
-    return Plan(older, newest, replace(holdout, time=time, start=held[0]), usable, time, parts, what)
+    if ingested.step == HOUR and len(days := sorted({at // DAY * DAY for at in periods})) >= _LEAST_PERIODS:
+        return days
+    return periods[:: len(periods) // 100] if len(periods) > _MOST_PERIODS and not ingested.step else periods
 
 
 def _by_hash(grouping: Grouping, share: float) -> tuple[Holdout, str]:
@@ -137,21 +189,6 @@ def _by_hash(grouping: Grouping, share: float) -> tuple[Holdout, str]:
     key, content, _ = grouping
     of = f"values of {key!r}" if key else f"rows, by {'content' if content else 'position'}"
     return Holdout(key=key, share=share, content=content), f"{share * 100:g}% of the {of}"
-
-
-def _usable_periods(ingested: Ingested, config: Config, now: float, until: float) -> tuple[Period, list[float]]:
-    """The time that `window` and `label_delay` leave, and when each labelled period in it begins."""
-    window, delay = config.train.window, config.label_delay
-    for setting, value in (("window", window), ("label_delay", delay)):
-        if value is not None and not ingested.in_days:
-            raise DnbError(f"`{setting}` needs dates. Set `time` to a column of them, or partition the source by date.")
-    ripe = min(until, ingested.first_day_after(now) if delay is None else (now - delay.total_seconds()) // DAY * DAY)
-    periods = sorted({period for one in ingested.partitions for period in one.profile.periods if period < ripe})
-    start = periods[-1] + DAY - window.total_seconds() if periods and window else -inf
-    periods = [period for period in periods if period >= start]
-    if len(periods) > _MOST_PERIODS and not ingested.in_days:
-        periods = periods[:: len(periods) // 100]
-    return Period(start, ripe), periods
 
 
 def _within(partitions: Sequence[Partition], period: Period, *, untimed: bool) -> list[Partition]:

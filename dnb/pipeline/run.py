@@ -3,14 +3,14 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from dnb.errors import DnbError, TransientError, spelling_options
 from dnb.pipeline.config import as_key
-from dnb.pipeline.night import Night, Outcome, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import FaultError, Finding, Outcome
 
 Step = Callable[[Night], Any]
 
@@ -20,13 +20,24 @@ class _OutOfTime(KeyboardInterrupt):
 
 
 def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
-    """Take each step through `call`. Scoring goes ahead even if the others broke."""
+    """Take each step through `call`, and record how the run ended."""
+    with suppress(DnbError):  # The first step fails in the same way, and is retried.
+        night.start()
+    try:
+        return night.finish(_outcome(night, call))
+    except BaseException as error:
+        night.finish(Outcome.of_error(error))
+        raise
+
+
+def _outcome(night: Night, call: Callable[[Step], Any]) -> Outcome:
+    """Scoring goes ahead even if the other steps broke."""
     try:
         for step in (Night.ingest, Night.train, Night.evaluate):
             call(step)
         outcome: Outcome = call(Night.publish)
     except DnbError as error:
-        outcome = Outcome(Status.BROKEN, str(error), notes=night.notes)
+        outcome = Outcome.of_error(error)
     except Exception:
         with suppress(DnbError):  # The first failure is the one to show.
             call(Night.score)
@@ -34,11 +45,8 @@ def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
     try:
         call(Night.score)
     except DnbError as error:
-        outcome = replace(
-            outcome,
-            status=Status.BROKEN,
-            reason=f"Scoring failed: {error} Training ended as {outcome.status}: {outcome.reason}",
-        )
+        kind = error.kind if isinstance(error, FaultError) else "scoring"
+        return outcome.broken_by(Finding(kind, f"Scoring failed: {error}"))
     return outcome
 
 
@@ -53,8 +61,8 @@ def run_alone(night: Night) -> Outcome:
 
 def out_of_time(night: Night) -> Outcome:
     """How a run ends that is stopped at its time limit."""
-    limit = night.config.run.time_limit
-    return Outcome(Status.BROKEN, f"The run passed its `time_limit` of {limit}.", notes=night.notes)
+    message = f"The run passed its `time_limit` of {night.config.run.time_limit}."
+    return night.finish(Outcome.of_error(FaultError("time limit", message)))
 
 
 def attempt(night: Night, step: Step) -> Any:

@@ -1,27 +1,48 @@
 """The places in a store where a run replaces and deletes files."""
 
+from contextlib import suppress
+from typing import Any
+
 from dnb.errors import DnbError
-from dnb.io.storage.folder import Folder
+from dnb.io.storage.folder import CorruptFileError, Folder
 from dnb.io.storage.locations import shown
 
 MANIFEST = "manifest.json"
 COPIES = "ingested"
-CACHE = "cache"
+
+CACHE = "cache"  # All of it can be made again.
 INGEST_CACHE = f"{CACHE}/ingest.json"
-BUILD = f"{CACHE}/build.json"
+SKETCHES = f"{CACHE}/sketches"
+CHECKED = f"{CACHE}/checked.json"
+USUAL = f"{CACHE}/usual.json"
 COUNTS = f"{CACHE}/counts"
 CANDIDATES = f"{CACHE}/candidates"
 
-_CLAIM = "_dnb-store"
+MONITORING = "monitoring"
+RUNS = f"{MONITORING}/runs"
+SERVED = f"{MONITORING}/served.json"
+FEEDS = f"{MONITORING}/feeds.json"
+ACCEPTED = f"{MONITORING}/accepted.json"
+
+CLAIM = "_dnb-store"
 
 
 def claim(store: Folder) -> None:
     """Mark a folder as a store, unless someone else has files in those places."""
-    taken = [name for name in (CACHE, COPIES) if store.files(name)] + [MANIFEST] * store.exists(MANIFEST)
-    if store.exists(_CLAIM):  # Asked last, since a run that began just now writes it first.
+    if store.exists(CLAIM):
         return
-    if taken:
+    taken = [name for name in (CACHE, COPIES, MONITORING) if store.files(name)] + [MANIFEST] * store.exists(MANIFEST)
+    # A run that began just now writes the mark first. A store with a registry is dnb's even if it has lost the mark.
+    if taken and not (store.exists(CLAIM) or store.names("models/log")):
         raise DnbError(
             f"{shown(store.url(taken[0]))} was not written by dnb, which would replace it. Set `store` to a new folder."
         )
-    store.write(_CLAIM, b"dnb replaces and deletes files in this folder.\n")
+    store.write(CLAIM, b"dnb replaces and deletes files in this folder.\n")
+
+
+def cached(store: Folder, name: str) -> dict[str, Any]:
+    """What a JSON file of the cache holds. One that is missing or damaged costs only work, and counts as empty."""
+    with suppress(CorruptFileError):
+        if isinstance(found := store.read_json(name, {}), dict):
+            return found
+    return {}

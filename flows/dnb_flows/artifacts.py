@@ -5,8 +5,9 @@ import re
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from dnb.errors import printable
-from dnb.pipeline.ingest.ingester import Ingested
-from dnb.pipeline.night import Night, Outcome
+from dnb.pipeline.ingest.ingested import Ingested
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Outcome
 from dnb.pipeline.promotion.gate import Verdict
 
 _METRICS = ("log_loss", "auc", "average_precision", "accuracy", "balanced_accuracy", "brier", "calibration_error")

@@ -7,23 +7,20 @@ from typing import Any
 
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.events import emit_event
 from prefect.utilities.timeout import timeout
 
-from dnb.errors import DnbError, TransientError
+from dnb.errors import TransientError
+from dnb.io.storage.listing import digest
 from dnb.pipeline.config import load_config
-from dnb.pipeline.night import Night, Outcome, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import BrokenRunError, Outcome, Status
 from dnb.pipeline.run import Step, attempt, out_of_time, run_steps
 from dnb_flows import artifacts
 
+RUN_ENDED = "dnb.run.ended"
+
 _tonight: ContextVar[Night | None] = ContextVar("tonight", default=None)
-
-
-class BrokenRunError(DnbError):
-    """Fails the flow run of a broken night."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.reason)
-        self.outcome = outcome
 
 
 class _TimeLimitError(TimeoutError):
@@ -63,7 +60,7 @@ def publish(config: str) -> Outcome:
 
 @flow(name="dnb-batch-score", persist_result=False)
 def batch_score(config: str) -> None:
-    """Score new partitions with the current model."""
+    """Score new rows with the current model."""
     with _night(config) as night:
         _take(night, Night.score)
 
@@ -80,12 +77,19 @@ def pipeline(config: str, as_of: str | None = None) -> Outcome:
     }
     with _night(config, as_of) as night:
         outcome = run_steps(night, lambda step: subflows[step](config))
+    _announce(night)
     for line in (*outcome.notes, f"{outcome.status}: {outcome.reason}"):
         get_run_logger().info("%s", line)
     if outcome.status is Status.BROKEN:
         artifacts.decision(outcome)
         raise BrokenRunError(outcome)
     return outcome
+
+
+def _announce(night: Night) -> None:
+    """An event that names the pipeline by its store, so that an automation can miss the runs of each."""
+    store = night.config.store
+    emit_event(RUN_ENDED, {"prefect.resource.id": f"dnb.store.{digest(store)}", "prefect.resource.name": store})
 
 
 @contextmanager
@@ -102,6 +106,7 @@ def _night(config: str, as_of: str | None = None) -> Iterator[Night]:
         except _TimeLimitError as error:
             outcome = out_of_time(night)
             artifacts.decision(outcome)
+            _announce(night)
             raise BrokenRunError(outcome) from error
         finally:
             _tonight.reset(token)

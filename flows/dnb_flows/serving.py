@@ -13,8 +13,8 @@ from dnb.errors import DnbError
 from dnb.io.storage.listing import digest
 from dnb.io.storage.locations import portable, shown
 from dnb.pipeline.config import load_config
-from dnb.pipeline.night import Outcome
-from dnb_flows.flows import BrokenRunError, pipeline
+from dnb.pipeline.outcome import BrokenRunError, Outcome
+from dnb_flows.flows import pipeline
 
 
 def server_url() -> str | None:

@@ -3,12 +3,13 @@ import re
 from pathlib import Path
 
 import click
+import pandas as pd
 import pytest
 
 import dnb
 from dnb.cli import main
 from tests.pipeline.support import Pipeline, partition, rows
-from tests.support import assert_refused, invoke, run, snapshot, write_damaged
+from tests.support import added, assert_refused, invoke, run, snapshot, write_damaged
 
 CONFIG = 'source = "data"\ntarget = "y"\nstore = "store"\n[train]\nstructure = "nb"\n'
 
@@ -56,6 +57,45 @@ def test_of_the_four_outcomes_only_a_broken_run_fails(pipeline):
     assert_refused(broken, "The run is broken.", f"{partition(7)}/part.parquet")
 
 
+def test_run_and_status_give_json_with_warnings_apart_from_faults(pipeline):
+    run("run", "dnb.toml")
+    pipeline.put_days([6], lambda seed: added(rows(seed), extra=range(300)))
+    outcome = json.loads(run("run", "dnb.toml", "--json").stdout)
+    assert (outcome["status"], outcome["faults"], [one["kind"] for one in outcome["warnings"]]) == (
+        "published",
+        [],
+        ["new column"],
+    )
+    pipeline.put_days([7], lambda seed: rows(seed)[:40])
+    broken = invoke("run", "dnb.toml", "--json")
+    assert (broken.exit_code, [fault["kind"] for fault in json.loads(broken.stdout)["faults"]]) == (1, ["bad data"])
+
+    status = json.loads(run("status", "store", "--json").stdout)
+    assert (status["healthy"], status["current"]["version"], status["faults"][0]["kind"]) == (False, 2, "bad data")
+    assert [one["status"] for one in status["runs"]] == ["published", "published", "broken"]
+    assert [(one["period"], one["version"]) for one in status["served"]] == [("2024-01-07", 1)]
+    assert re.search(
+        r"Version 2 is current.*Fault.*2024-01-07 +1 +300.*broken", run("status", "store/models").stdout, re.S
+    )
+    assert json.loads(invoke("run", "missing.toml", "--json").stdout)["status"] == "broken"
+
+
+def test_rescore_adds_the_current_models_scores_for_some_dates_once(pipeline):
+    Path("dnb.toml").write_text(CONFIG + '[score]\nsource = "data"\nout = "scores"\n')
+    run("run", "dnb.toml")
+    pipeline.put_days([6, 7])
+    run("run", "dnb.toml")
+    run("rollback", "store")
+    for count in 300, 0:
+        assert (
+            f"Scored {count} rows"
+            in run("rescore", "dnb.toml", "--since", "2024-01-07", "--until", "2024-01-07").stdout
+        )
+    scores = pd.read_parquet("scores").sort_values("scored_at").groupby("date", observed=True)["model_version"].unique()
+    first, second = version_of("store@1"), version_of("store@2")
+    assert list(map(list, scores)) == [[first]] * 6 + [[second, first], [second]]
+
+
 def test_history_rollback_and_resume(pipeline):
     run("run", "dnb.toml")
     pipeline.put_days([6])
@@ -96,6 +136,8 @@ def test_a_registry_serves_as_the_model_of_other_commands(pipeline):
         ("run dbn.toml", "Check the path"),
         ("run data", "Check the path"),
         ("run dnb.toml --as-of yesterday", "not a date"),
+        ("status data", "not a store"),
+        ("rescore dnb.toml --since 2024-01-01", "no [score]"),
         ("history data", "no published model"),
         ("rollback store/models", "no earlier published version"),
         ("rollback store/models --to 7", "no version 7"),
@@ -124,8 +166,7 @@ def test_ingest_is_idempotent_and_finds_a_damaged_page(pipeline):
 
 def test_the_demo_publishes_a_model_of_flights_and_leaves_a_config_to_run():
     output = run("demo").stdout
-    trained, tested = (int(rows.replace(",", "")) for rows in re.findall(r"(?:trained on|gate used) ([\d,]+)", output))
-    assert trained + tested == 327_346  # the flights of nycflights13 that have an arrival delay
+    assert "trained on 327,346" in output  # the flights of nycflights13 that have an arrival delay
     assert float(re.search(r"ROC AUC +([\d.]+) +0\.5000", output)[1]) > 0.58
     assert "Version 1: published." in output
     assert "Scored 28,135 rows" in output  # December's

@@ -114,7 +114,9 @@ class Project:
         for name, content in self.files("scores").items():
             parts = name.removeprefix(f"{self.root}/scores/").split("/")
             if not any(part.startswith(("_", ".")) for part in parts):
-                days.setdefault(parts[0], []).extend(pq.read_table(io.BytesIO(content)).to_pylist())
+                days.setdefault(parts[0], []).extend(
+                    pq.read_table(io.BytesIO(content)).drop_columns("scored_at").to_pylist()
+                )
         return days
 
 

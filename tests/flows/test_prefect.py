@@ -133,7 +133,7 @@ def pages(shell, api):
         schema, *_ = post(api, "block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind]}})
         hook = {"name": "pager", "url": f"http://127.0.0.1:{server.server_port}", "json_data": {"text": "{{body}}"}}
         post(api, "block_documents/", name="pager", data=hook, block_type_id=kind, block_schema_id=schema["id"])
-        shell.run(sys.executable, ROOT / "flows/examples/paging.py", "custom-webhook/pager")
+        shell.run(sys.executable, ROOT / "flows/examples/paging.py", "custom-webhook/pager", 15 / 3600)
         yield received
         server.shutdown()
 
@@ -242,6 +242,12 @@ def test_a_broken_run_pages_once_and_a_good_one_does_not(api, pages, published, 
     scheduled[1].until(lambda: about(broken[0]))
     assert [page for page in pages if "date=2024-01-07/part.parquet" in page] == about(broken[0])[:1]
     assert about(published[0]) == []
+
+
+def test_a_pipeline_that_stops_running_pages_by_its_store_though_others_go_on(pages, published, broken, scheduled):
+    for project, _ in published, broken:
+        said = f"No run for the store s3://{project.root}/store."
+        assert scheduled[1].until(lambda: [page for page in pages if page.startswith(said)])  # noqa: B023
 
 
 def test_a_cron_tick_publishes_and_runs_never_overlap(api, scheduled):

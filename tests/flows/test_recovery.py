@@ -11,7 +11,8 @@ from dnb.engines.choice import ChosenEngine
 from dnb.io.storage.folder import Folder
 from dnb.model.file.document import version_of
 from dnb.pipeline.config import Config, load_config
-from dnb.pipeline.night import Night, Status
+from dnb.pipeline.night import Night
+from dnb.pipeline.outcome import Status
 from dnb.pipeline.run import run_alone
 from tests.flows.servers import DRIVER, PATIENCE, Project, parquet
 from tests.support import chain
@@ -25,6 +26,7 @@ STAGES = [
     "models/log",
     "Put.*scores/.*parquet",
     "Copy.*scores/",
+    "Put.*scores/.*_log/.*json",
     "Put.*_SUCCESS",
 ]
 

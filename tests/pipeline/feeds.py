@@ -94,7 +94,7 @@ class Feed:
 
     def from_scratch(self, days):
         """Trained without the pipeline."""
-        options = {key: value for key, value in self.settings["train"].items() if key != "window"}
+        options = {key: value for key, value in self.settings["train"].items() if key not in ("window", "forget")}
         rows = pa.concat_tables([self.days[day] for day in days], promote_options="default")
         return dnb.train(rows, "y", time="date" if self.dated else self.settings["time"], **options)
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -5,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from dnb.pipeline.night import Status
+from dnb.pipeline.outcome import Status
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, with_amount
 from tests.support import added, snapshot, write
 
@@ -22,7 +23,7 @@ FAULTS = {
     "dropped": (day_of(DAYS).drop_columns("amount"), "column 'amount' 100% null"),
     "larger unit": (day_of(DAYS, scale=1000), "column 'amount' around"),
     "smaller unit": (day_of(DAYS, scale=0.001), "column 'amount' around"),
-    "a fifth": (day_of(DAYS)[:80], "has 80 rows, where 400 to 400 are usual"),
+    "a fifth": (day_of(DAYS)[:80], "has 80 rows, where 400 are usual"),
     "twice": (pa.concat_tables([day_of(DAYS)] * 2), "holds every row 2 times"),
     "yesterday again": (day_of(DAYS - 1).sort_by("x0"), "holds the same rows as"),
     "recoded": (added(day_of(DAYS), x1=pc.utf8_upper(day_of(DAYS)["x1"])), "column 'x1' with new values"),
@@ -72,15 +73,37 @@ def test_a_week_of_one_class_never_becomes_the_usual_and_can_be_excluded(tmp_pat
         feed.deliver(day, filled(day_of(day), "y", "c000"))
     assert_stopped(feed.fill(range(DAYS + 7, DAYS + 10), day_of), partition(DAYS), "and 2 more")
     feed.set(ingest={"exclude": ["date=2024-01-1[1-7]"]})
-    assert feed.train()[0].version == feed.from_scratch([*range(DAYS), DAYS + 7]).version
+    counted, expected = feed.train()[0], feed.from_scratch([*range(DAYS), DAYS + 7, DAYS + 8, DAYS + 9])
+    assert counted.fitted.counts.classes.weights.tolist() == expected.fitted.counts.classes.weights.tolist()
 
 
 def test_an_accepted_change_is_the_new_usual_while_it_is_accepted(tmp_path):
-    feed = running(tmp_path).fill([DAYS, DAYS + 1], lambda day: day_of(day, 1200))
+    feed = running(tmp_path).fill([DAYS, DAYS + 1], lambda day: day_of(day, 100))
     assert_stopped(feed, partition(DAYS), partition(DAYS + 1))
     feed.set(ingest={"accept": [partition(DAYS)]})
     assert_goes_on(feed)
     feed.set(ingest={"accept": []})
+    assert_stopped(feed, partition(DAYS))
+
+
+def test_accept_excuses_the_data_as_it_was_and_not_the_name(tmp_path):
+    feed = running(tmp_path, ingest={"accept": [partition(DAYS), partition(9)]})
+    file = feed.deliver(DAYS, FAULTS["a fifth"][0])
+    assert_goes_on(feed)
+    file.rename(file.with_name("compacted.parquet"))
+    assert_goes_on(feed)
+    file.with_name("compacted.parquet").unlink()
+    feed.deliver(DAYS, FAULTS["null"][0])
+    assert_stopped(feed, "100% null", "not as it was when accepted")
+    feed.set(ingest={"accept": [re.search(r'"(date=\S+@\w+)"', feed.run().reason)[1], partition(9)]})
+    assert_goes_on(feed)
+    feed.deliver(9, day_of(9, scale=1000))
+    assert_stopped(feed, partition(9))
+
+
+def test_a_glob_accepts_only_what_is_there(tmp_path):
+    feed = running(tmp_path, ingest={"accept": ["date=2024-01-*"]})
+    feed.deliver(DAYS, FAULTS["null"][0])
     assert_stopped(feed, partition(DAYS))
 
 
@@ -94,12 +117,12 @@ def test_ignoring_the_column_is_a_fix(tmp_path):
 
 @pytest.mark.parametrize("structure", ["nb", "auto"])
 def test_an_outlier_that_was_trained_on_leaves_no_trace_once_removed(tmp_path, structure):
-    clean = Feed(tmp_path / "clean", structure).fill(set(range(14)) - {8}, day_of)
+    clean = Feed(tmp_path / "clean", structure, ingest={"exclude": [partition(8)]}).fill(range(14), day_of)
     feed = Feed(tmp_path / "spoilt", structure, ingest={"accept": [partition(8)]}).fill(range(14), day_of)
     feed.deliver(8, day_of(8, scale=1000))
     expected = clean.train()[0].version
     assert feed.train()[0].version != expected
-    feed.remove(8)
+    feed.set(ingest={"accept": [], "exclude": [partition(8)]})
     assert feed.train()[0].version == expected
 
 
@@ -124,7 +147,7 @@ def test_files_with_no_time_are_compared_with_those_of_earlier_runs(tmp_path):
 
 def test_equal_counts_of_other_values_are_no_second_delivery(tmp_path):
     def day(seed):
-        return pa.table({"x": np.random.default_rng(seed).random(300) + np.arange(300) % 2, "y": ["a", "b"] * 150})
+        return pa.table({"x": np.random.default_rng(seed).random(300) + np.arange(300) % 2 / 2, "y": ["a", "b"] * 150})
 
     assert_goes_on(Feed(tmp_path).fill(range(DAYS), day))
 

@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -6,8 +7,9 @@ import pytest
 from scipy import stats
 
 import dnb
+from dnb.pipeline.config import Gate
 from dnb.pipeline.ingest.grouping import Grouping
-from dnb.pipeline.promotion.gate import _difference
+from dnb.pipeline.promotion.gate import difference, verdict_on
 from tests.pipeline.support import Pipeline, assert_ended, day, rows, with_ids
 from tests.support import added
 
@@ -75,8 +77,9 @@ def judged_rows(pipeline, outcome):
 
 def test_the_memorising_column_shows_which_rows_a_model_was_trained_on(memorising):
     memorising.run(time="when")
-    model = dnb.load(memorising.store / "models")
-    assert [dnb.evaluate(model, delivery(number)).unseen.get("memo", 0) for number in (5, 6)] == [0, 300]
+    (judged,) = memorising.store.glob("models/versions/*/held-out.dnb")
+    for model, unseen in (judged, [0, 300]), (memorising.store, [0, 0]):
+        assert [dnb.evaluate(dnb.load(model), delivery(number)).unseen.get("memo", 0) for number in (5, 8)] == unseen
 
 
 @pytest.mark.parametrize("holdout", ["time", "key", "content"])
@@ -105,6 +108,7 @@ def test_neither_model_was_trained_on_the_gates_rows_on_any_night(memorising, ho
 )
 def test_nor_after_the_holdout_is_changed(memorising, first, then):
     assert_ended(memorising.run(**HOLDOUTS[first]), "published")
+    deliver(memorising, [9])
     judged_rows(memorising, memorising.run(**HOLDOUTS[then]))
 
 
@@ -166,7 +170,7 @@ def test_a_key_that_was_renamed_upstream_does_not_stop_the_pipeline(memorising):
 
 def test_equal_rows_are_dealt_apart(pipeline):
     pipeline.put("part.parquet", {"x": ["p", "q"] * 2000, "y": ["a", "b"] * 2000})
-    assert pipeline.run().metrics["rows"] == pytest.approx(400, rel=0.15)
+    assert pipeline.run(ingest={"accept": "x"}).metrics["rows"] == pytest.approx(400, rel=0.15)
 
 
 def test_a_date_partition_holds_out_the_newest_labelled_days_and_the_loss_is_theirs(pipeline):
@@ -187,7 +191,7 @@ def test_a_date_partition_holds_out_the_newest_labelled_days_and_the_loss_is_the
 
 def test_a_model_that_does_not_beat_the_prior_is_not_published(pipeline):
     pipeline.put_days(range(9), lambda seed: added(rows(seed), y=rows(seed + 100)["y"]))
-    assert_ended(pipeline.run(), KEPT, "does not beat the class prior")
+    assert_ended(pipeline.run(), "broken", "no current model", "does not beat the class prior")
     assert pipeline.registry.head().current is None
 
 
@@ -195,7 +199,9 @@ def test_a_model_that_does_not_beat_the_prior_is_not_published(pipeline):
 def test_a_floor_decides_at_its_value(pipeline, floor, step):
     pipeline.put_days(range(6))
     reached = pipeline.night().evaluate().metrics[floor[4:]]
-    assert_ended(pipeline.run(gate={floor: reached + step}), KEPT, f"Its {floor[4:]} is {reached:.4f}, which misses")
+    assert_ended(
+        pipeline.run(gate={floor: reached + step}), "broken", f"Its {floor[4:]} is {reached:.4f}, which misses"
+    )
     assert_ended(pipeline.run(gate={floor: reached}), "published")
 
 
@@ -209,9 +215,30 @@ def test_a_model_worse_than_the_current_one_is_kept_out_unless_that_is_noise(pip
     assert outcome.metrics["log_loss"] > outcome.metrics["current_log_loss"]
 
 
+def measured(losses, prior):
+    """What the gate would find of a model with these mean losses in periods of 100 rows."""
+    by_part = 100 * np.array([np.ones(len(losses)), losses, np.full(len(losses), prior)]).T
+    return SimpleNamespace(by_part=by_part), {"log_loss": np.mean(losses), "baseline": {"log_loss": prior}}
+
+
+@pytest.mark.parametrize(
+    ("candidate", "current", "prior", "passed"),
+    [
+        (0.5, 0.6, 0.4, True),
+        (0.5, 0.499, 0.4, False),
+        (0.30001, 0.3, 0.4, True),
+        (0.0005, 0.00048, 0.4, True),
+        (0.31, 0.3, 0.4, False),
+    ],
+)
+def test_beating_the_current_model_is_enough_and_a_hair_worse_is_no_worse(candidate, current, prior, passed):
+    found = [measured([loss] * 5, prior) for loss in (candidate, current)]
+    assert verdict_on(found, Gate(), 1, by_time=True).passed == passed
+
+
 def test_noise_is_students_interval_across_the_periods():
     gaps, weight = np.random.default_rng(0).normal(size=14), np.full(14, 50.0)
-    mean, noise = _difference(gaps * weight, np.zeros(14), weight)
+    mean, _, noise = difference(gaps * weight, np.zeros(14), weight)
     assert (mean - noise, mean + noise) == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval(0.95))
 
 
@@ -219,8 +246,6 @@ def test_a_store_is_for_one_target(pipeline):
     pipeline.put("part.parquet", rows(0, 900))
     pipeline.run(key="x3", gate={"holdout": 0.5})
     assert_ended(pipeline.run(target="x0"), "broken", "predicts 'y'", "new store")
-    pipeline.put("part.parquet", added(rows(0, 900), y=np.arange(900) % 2))
-    assert_ended(pipeline.run(key="x3", gate={"holdout": 0.5}), "broken", "labels are now int64", "new store")
 
 
 def test_copies_are_held_out_together(pipeline):
@@ -229,8 +254,9 @@ def test_copies_are_held_out_together(pipeline):
     assert evaluation["unseen"]["memo"] == evaluation["rows"] > 0
 
 
-def test_customers_who_come_back_are_held_out_in_the_newest_periods_and_never_trained_on(pipeline):
+def test_customers_who_come_back_are_held_out_in_the_newest_periods_and_then_counted_in(pipeline):
     pipeline.put_days(range(9), lambda number: with_ids(rows(number), 0))
     evaluation = pipeline.document(pipeline.run(key="id").version)["evaluation"]
     assert evaluation["unseen"]["memo"] == evaluation["rows"] > 0
     assert "of the values of 'id' in the newest 3" in evaluation["split"]
+    assert pipeline.model(1).counts.classes.rows == 2700

@@ -4,7 +4,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import dnb
-from dnb.pipeline.incremental.training import train_from_scratch
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, watch_files, with_amount
 from tests.support import added, chain, column_of, write, write_split
 
@@ -14,10 +13,9 @@ both_layouts = pytest.mark.parametrize("dated", [True, False], ids=["partitions"
 
 
 def assert_exact(feed, how=ONLY_NEW, first=0):
-    """The two newest days are the holdout."""
     model, note = feed.train()
     assert how in note
-    assert model.version == feed.from_scratch([day for day in sorted(feed.days)[:-2] if day >= first]).version
+    assert model.version == feed.from_scratch([day for day in sorted(feed.days) if day >= first]).version
     return model
 
 
@@ -36,6 +34,7 @@ def test_it_equals_training_from_scratch_whatever_comes_and_goes(tmp_path, struc
     feed.remove(7)
     assert_exact(feed)
 
+    feed.set(ingest={"accept": [feed.name(9)]})
     feed.deliver(9, a_few(a_few(rows_of(9), "x1", "a new value"), "y", "a new class", 30))
     model = assert_exact(feed)
     assert "a new class" in model.classes
@@ -73,18 +72,16 @@ def test_files_with_no_time_are_exact_too(tmp_path, structure, key):
     for parts, how in ((range(10), "rebuilt"), ([10], ONLY_NEW), ([11], ONLY_NEW)):
         for part in parts:
             write(feed.source / f"{part}.parquet", added(rows_of(part), id=400 * part + np.arange(400)))
-        with feed.night() as night:
-            ingested, plan = night._planned()
-            scratch = dnb.Model(train_from_scratch(ingested, plan, ingested.options, night._engine))
-            assert dnb.Model(night.train()).version == scratch.version
-            assert how in " ".join(night.notes)
+        model, note = feed.train()
+        assert model.version == dnb.train(feed.source, "y", key=key, **feed.settings["train"]).version
+        assert how in note
 
 
 def test_rows_with_no_time_are_trained_on_once_however_the_holdout_jumps(tmp_path):
     feed = Feed(tmp_path, dated=False).fill(range(16))
     feed.days[15] = a_few(feed.days[15], "date", None)
     write(feed.source / feed.name(15), feed.days[15])
-    assert feed.train()[0].fitted.counts.classes.rows == 14 * 400 + 12
+    assert feed.train()[0].fitted.counts.classes.rows == 16 * 400
     assert_exact(feed.fill([16, 17]))
 
 
@@ -95,7 +92,7 @@ def test_old_files_are_not_opened_when_time_is_a_number(tmp_path, monkeypatch):
         write(feed.source / f"{week}.parquet", added(rows_of(week), week=np.full(400, week)))
         if week > 10:
             feed.train()
-    assert opened == {"10.parquet", "12.parquet"}
+    assert opened == {"12.parquet"}
 
 
 def test_tan_chooses_its_tree_afresh(tmp_path):
@@ -106,9 +103,9 @@ def test_tan_chooses_its_tree_afresh(tmp_path):
         c = np.where(rng.random(400) < 0.3, a, c)
         return added(table, x0=a, x1=np.where(rng.random(400) < 0.3, a, b) if copied is None else c, x2=c)
 
-    feed = Feed(tmp_path, "tan").fill(range(14), lambda seed: day(seed, None))
+    feed = Feed(tmp_path, "tan").fill(range(15), lambda seed: day(seed, None))
     before = assert_exact(feed, "rebuilt")
-    feed.fill(range(3), lambda seed: day(seed, "x2"))
+    feed.fill(range(4), lambda seed: day(seed, "x2"))
     assert assert_exact(feed).edges != before.edges
 
 
@@ -119,9 +116,9 @@ def test_fractional_weights_and_rows_without_labels(tmp_path):
     feed = Feed(tmp_path, "tan", train={"sample_weight": "w"}).fill(range(12), day)
     feed.train()
     model, note = feed.fill([12], day).train()
-    scratch = feed.from_scratch(range(11))
+    scratch = feed.from_scratch(range(13))
     assert ONLY_NEW in note
-    assert model.fitted.counts.classes.unlabelled == scratch.fitted.counts.classes.unlabelled == 11 * 12
+    assert model.fitted.counts.classes.unlabelled == scratch.fitted.counts.classes.unlabelled == 13 * 12
     assert model.fitted.counts.classes.weightless == scratch.fitted.counts.classes.weightless
     for ours, theirs in zip(model.fitted.counts.tables.values(), scratch.fitted.counts.tables.values(), strict=True):
         np.testing.assert_allclose(ours.counts, theirs.counts, rtol=1e-12)
@@ -133,8 +130,8 @@ def test_old_files_are_not_opened(tmp_path, structure, monkeypatch):
     feed.run()
     opened = watch_files(monkeypatch)
     assert ONLY_NEW in " ".join(feed.fill([12]).run().notes)
-    # The new day, the other day of the holdout, and the day that has just left it.
-    assert opened == {f"{partition(day)}/part.parquet" for day in (10, 11, 12)}
+    # The new day, and the other day of the holdout.
+    assert opened == {f"{partition(day)}/part.parquet" for day in (11, 12)}
 
 
 @pytest.mark.parametrize("structure", ["tan", "auto"])
@@ -170,9 +167,14 @@ def shifted(feed):
     feed.fill(range(10), lambda day: a_few(rows_of(day), "x3", "a new value", 100))
 
 
+def recoded(feed):
+    feed.set(ingest={"accept": [partition(5)]})
+    feed.deliver(5, added(rows_of(5), x0=[f"n{row % 9}" for row in range(400)]))
+
+
 def emptied(feed):
     feed.set(ingest={"accept": ["*"]})
-    feed.fill(range(10), lambda day: filled(rows_of(day), "x0", None))
+    feed.fill(range(12), lambda day: filled(rows_of(day), "x0", None))
 
 
 @pytest.mark.parametrize(
@@ -184,13 +186,13 @@ def emptied(feed):
         (lambda feed: [feed.remove(day) for day in range(3)], "25% of the rows"),
         (shifted, "column 'x3' drifted"),
         (emptied, "the columns changed"),
-        (lambda feed: feed.deliver(5, added(rows_of(5), x0=[f"n{row % 9}" for row in range(400)])), "passed a limit"),
+        (recoded, "passed a limit"),
         (lambda feed: next(feed.store.rglob("base.dnb")).write_text("damaged") and feed.fill([12]), "no counts"),
-        (lambda feed: (feed.store / "cache/build.json").write_text("{") and feed.fill([12]), "no counts"),
+        (lambda feed: (feed.store / "cache/counts/all/build.json").write_text("{") and feed.fill([12]), "no counts"),
     ],
 )
 def test_a_rebuild_happens_by_itself(tmp_path, change, why):
-    feed = Feed(tmp_path, "tan", train={"max_values": 10}, ingest={"accept": [partition(5)]}).fill(range(12))
+    feed = Feed(tmp_path, "tan", train={"max_values": 10, "forget": False}).fill(range(12))
     feed.train()
     change(feed)
     assert_exact(feed, why)
@@ -200,6 +202,7 @@ def test_a_rebuild_happens_by_itself(tmp_path, change, why):
 def test_a_new_class_rebuilds_auto(tmp_path):
     feed = Feed(tmp_path, "auto").fill(range(10))
     feed.train()
+    feed.set(ingest={"accept": [partition(4)]})
     feed.deliver(4, a_few(rows_of(4), "y", "c002"))
     model, note = feed.train()
     assert "the classes changed" in note
@@ -212,7 +215,7 @@ def test_a_column_whose_first_values_leave_the_holdout_is_learnt(tmp_path):
     write(feed.source / "last.parquet", pa.concat_tables(feed.days[day] for day in (11, 12, 13)))
     for day in (11, 12, 13):
         (feed.source / f"{date_of(day)}.parquet").unlink()
-    assert_exact(feed, "rebuilt")
+    assert "x0" not in feed.train()[0].features
     assert_exact(feed.fill([14]), "column 'x0' has values now")
 
 
@@ -225,14 +228,14 @@ def test_auto_stays_within_a_hundredth_of_from_scratch(tmp_path):
     model, note = feed.fill(range(18, 22), day).train()
     test = day(99, 20_000)
     assert ONLY_NEW in note
-    assert model.fitted.counts.classes.rows == 20_000
-    assert dnb.evaluate(model, test)["log_loss"] < 1.01 * dnb.evaluate(feed.from_scratch(range(20)), test)["log_loss"]
+    assert model.fitted.counts.classes.rows == 22_000
+    assert dnb.evaluate(model, test)["log_loss"] < 1.01 * dnb.evaluate(feed.from_scratch(range(22)), test)["log_loss"]
 
 
 def test_damaged_counts_are_counted_again(tmp_path):
     feed = Feed(tmp_path).fill(range(8))
     feed.train()
-    for file in feed.store.glob("cache/counts/*/nodes/*"):
+    for file in feed.store.glob("cache/counts/*/*/nodes/*"):
         file.write_bytes(file.read_bytes()[:-1])
     assert_exact(feed.fill([8]))
 
@@ -241,4 +244,4 @@ def test_the_store_keeps_nothing_of_days_that_have_left(tmp_path):
     feed = Feed(tmp_path, train={"window": "10 days"}).fill(range(10))
     for day in range(10, 22):
         feed.fill([day]).train()
-        assert 8 < len(list(feed.store.glob("cache/counts/*/nodes/*"))) < 2 * 8
+        assert 8 < len(list(feed.store.glob("cache/counts/*/*/nodes/*"))) < 2 * 10

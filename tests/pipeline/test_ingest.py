@@ -120,7 +120,7 @@ def test_a_column_that_appears_later_is_reported_and_not_used_until_the_config_n
 
 
 def test_a_candidate_that_was_not_published_fixes_no_features(pipeline):
-    assert_ended(pipeline.run(gate={"min_auc": 1}), "kept the current model")
+    assert_ended(pipeline.run(gate={"min_auc": 1}), "broken", "no current model")
     pipeline.put("e.parquet", added(rows(5), more=rows(6)["x0"]))
     pipeline.run()
     assert "more" in features(pipeline, 2)

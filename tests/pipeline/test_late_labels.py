@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from dnb.pipeline.night import Status
+from dnb.pipeline.outcome import Status
 from tests.pipeline.feeds import Feed, date_of, filled, partition, rows_of, watch_files
 from tests.support import added, run, snapshot
 
@@ -22,7 +22,7 @@ def test_young_partitions_are_scored_but_neither_trained_on_nor_judged_nor_check
     feed = Feed(tmp_path, label_delay="3 days", score=score).fill(range(12)).fill(range(12, 15), only_complaints)
     outcome = feed.run()
     assert outcome.status is Status.PUBLISHED
-    assert feed.head.find(1).model_version == feed.from_scratch(range(10)).version
+    assert feed.head.find(1).model_version == feed.from_scratch(range(12)).version
     assert outcome.metrics["rows"] == 800
     assert f"{date_of(10)} to {date_of(11)}" in outcome.metrics["split"]
     assert list((tmp_path / "scores" / partition(14)).glob("*.parquet"))
@@ -30,6 +30,7 @@ def test_young_partitions_are_scored_but_neither_trained_on_nor_judged_nor_check
     ripe_but_lopsided = feed.fill([15], only_complaints).run()
     assert ripe_but_lopsided.status is Status.BROKEN
     assert partition(12) in ripe_but_lopsided.reason
+    assert "label_delay" in ripe_but_lopsided.reason
     assert partition(13) not in ripe_but_lopsided.reason
     assert f"{date_of(11)} to {date_of(12)}" in feed.fill([12]).run().metrics["split"]
 

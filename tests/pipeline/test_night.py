@@ -5,7 +5,7 @@ import pytest
 
 import dnb
 from dnb.errors import DnbError, TransientError
-from dnb.pipeline import night as steps
+from dnb.pipeline.incremental.windows import Windows
 from dnb.pipeline.night import Night
 from dnb.pipeline.registry import Registry
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows
@@ -23,7 +23,7 @@ def pipeline(tmp_path):
 
 def fail_training(monkeypatch, errors):
     """Training raises each error in turn, and then works. Gives the list of its calls."""
-    calls, train = [], steps.train_night
+    calls, train = [], Windows.candidate
 
     def failing(*arguments):
         calls.append(arguments)
@@ -31,7 +31,7 @@ def fail_training(monkeypatch, errors):
             raise errors[len(calls) - 1]
         return train(*arguments)
 
-    monkeypatch.setattr(steps, "train_night", failing)
+    monkeypatch.setattr(Windows, "candidate", failing)
     return calls
 
 
@@ -41,16 +41,18 @@ def test_a_version_holds_its_data_config_metrics_and_library_version(pipeline):
     version = pipeline.document(1)
     assert version["dnb_version"] == dnb.__version__
     assert (version["config"]["target"], version["config"]["train"]) == ("y", {"structure": "nb"})
-    assert (version["evaluation"]["rows"], pipeline.model(1).counts.classes.weights.sum()) == (900, 1800)
+    assert (version["evaluation"]["rows"], pipeline.model(1).counts.classes.weights.sum()) == (900, 2700)
     assert list(pipeline.document(1, "manifest")["files"]) == [f"{partition(day)}/part.parquet" for day in range(9)]
 
 
 @pytest.mark.parametrize("gate", [{}, {"min_auc": 1}])
 def test_the_same_data_is_nothing_new_whatever_became_of_its_candidate(pipeline, gate):
+    pipeline.run()
+    pipeline.put_days([9])
     pipeline.run(gate=gate)
-    before = snapshot(pipeline.store)
+    before = snapshot(pipeline.store / "models")
     assert_ended(pipeline.run(gate=gate), "nothing new")
-    assert snapshot(pipeline.store) == before
+    assert snapshot(pipeline.store / "models") == before
 
 
 def test_files_written_again_with_the_same_rows_are_nothing_new(pipeline):
@@ -78,7 +80,7 @@ def test_each_step_run_alone_finds_the_work_before_it(pipeline, monkeypatch):
 
 def test_a_damaged_candidate_is_trained_again(pipeline):
     pipeline.night().train()
-    (candidate,) = (pipeline.store / "cache" / "candidates").iterdir()
+    (candidate,) = pipeline.store.glob("cache/candidates/*model.dnb")
     candidate.write_bytes(candidate.read_bytes()[:100])
     assert_ended(pipeline.run(), "published")
 

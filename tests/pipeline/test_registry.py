@@ -1,7 +1,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 
 import pytest
@@ -9,7 +9,8 @@ import pytest
 import dnb
 from dnb.errors import DnbError, TransientError
 from dnb.io.storage.folder import Folder
-from dnb.pipeline.registry import Registry
+from dnb.model.file.archive import model_to_bytes
+from dnb.pipeline.registry import Registry, Retention
 from tests.support import chain, snapshot
 
 NOW = datetime.fromisoformat("2024-03-01T03:00:00+01:00")
@@ -30,12 +31,16 @@ def registry(tmp_path):
     return Registry(tmp_path)
 
 
-def add(registry, *published, keep=30):
+def stage(registry, seed):
+    return registry.stage(model(seed).version, {"model.dnb": model_to_bytes(model(seed).fitted), "report.html": b""})
+
+
+def add(registry, *published, keep=30, awaited=(), now=NOW):
     """Add a version for each flag. Version n is `model(n)`."""
     for publish in published:
         head = registry.head()
-        staged = registry.stage(model(head.versions_made + 1).fitted, {"version.json": b"{}"})
-        registry.add(head, staged, publish=publish, keep=keep, now=NOW)
+        keeping = Retention(keep, timedelta(400), awaited)
+        registry.add(head, stage(registry, head.versions_made + 1), publish=publish, keep=keeping, now=now)
 
 
 def stored(registry):
@@ -76,9 +81,9 @@ def test_nothing_that_was_written_ever_changes(registry, tmp_path):
 
 
 def test_of_eight_who_saw_the_same_entry_one_writes_the_next(registry):
-    head, staged = registry.head(), [registry.stage(model(seed).fitted, {}) for seed in range(8)]
+    head, staged = registry.head(), [stage(registry, seed) for seed in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        entries = list(pool.map(lambda one: registry.add(head, one, publish=True, keep=1, now=NOW), staged))
+        entries = list(pool.map(lambda one: registry.add(head, one, publish=True, keep=Retention(1), now=NOW), staged))
     assert [entry for entry in entries if entry] == registry.history()
     assert len(registry.history()) == 1
 
@@ -116,8 +121,23 @@ def test_retention_keeps_the_newest_the_current_and_the_one_before_it(place):
     assert len(registry.history()) == 8
 
 
+def test_a_version_that_scored_rows_or_awaits_labels_stays_for_400_days(place):
+    registry = Registry(place)
+    add(registry, True, True)
+    registry.note_scoring(registry.head().find(1), NOW + timedelta(10))
+    add(registry, True, True, True, keep=1, awaited=[2])
+    assert (
+        stored(registry),
+        Folder(place).files(f"versions/{registry.head().find(1).folder}").count("report.html"),
+    ) == ([1, 2, 4, 5], 0)
+    add(registry, True, keep=1, awaited=[2], now=NOW + timedelta(409))
+    assert (stored(registry), dnb.load(f"{place}@{model(1).version}").version) == ([1, 5, 6], model(1).version)
+    add(registry, True, keep=1, now=NOW + timedelta(411))
+    assert stored(registry) == [6, 7]
+
+
 def test_retention_deletes_what_a_dead_run_left_but_no_work_in_progress_or_strangers_file(registry, tmp_path):
-    in_progress = registry.stage(model(1).fitted, {}).folder
+    in_progress = stage(registry, 1).folder
     for folder in f"{int(time.time()) - 2 * 86_400}-0123456789ab", "notes":
         Folder(tmp_path).write(f"versions/{folder}/model.dnb", b"")
     add(registry, True)
@@ -136,7 +156,7 @@ def test_a_failure_to_delete_does_not_undo_a_publish(registry, monkeypatch, capl
 
 
 @pytest.mark.parametrize(
-    ("content", "phrase"), [("{", "corrupt"), ("null", "corrupt"), (json.dumps({"format_version": 2}), "Upgrade dnb")]
+    ("content", "phrase"), [("{", "corrupt"), ("null", "corrupt"), (json.dumps({"format_version": 3}), "Upgrade dnb")]
 )
 def test_an_entry_that_cannot_be_read_is_never_passed_over(registry, tmp_path, content, phrase):
     add(registry, True)

@@ -1,10 +1,11 @@
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import dnb
-from dnb.pipeline import night as steps
+from dnb.pipeline.incremental.windows import Windows
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows, with_ids
-from tests.support import snapshot, write, write_damaged
+from tests.support import added, snapshot, write, write_damaged
 
 
 @pytest.fixture
@@ -46,23 +47,6 @@ def test_only_new_partitions_are_scored_even_by_a_new_model(pipeline):
     assert scored_ids(pipeline) == [*range(50), *range(1000, 1050)]
 
 
-@pytest.mark.parametrize("count", [20, 0])
-def test_a_partition_that_changes_is_replaced_unless_it_has_no_rows(pipeline, count):
-    arrive(pipeline, 1)
-    pipeline.run()
-    arrive(pipeline, 0, count)
-    for _ in range(2):
-        assert_ended(pipeline.run(), "nothing new")
-        assert scored_ids(pipeline) == [*range(count or 50), *range(1000, 1050)]
-
-
-def test_a_partition_whose_scoring_was_cut_short_is_scored_again(pipeline):
-    pipeline.run()
-    (pipeline.folder / "scores" / partition(0) / "_SUCCESS").unlink()
-    assert pipeline.night().score().partitions == [partition(0)]
-    assert scored_ids(pipeline) == list(range(50))
-
-
 def test_a_source_without_partitions_is_scored_file_by_file(pipeline):
     score = pipeline.settings["score"] | {"source": str(pipeline.folder / "flat")}
     for number in range(2):
@@ -79,7 +63,7 @@ def test_scoring_goes_ahead_when_training_is_broken(pipeline, monkeypatch):
     assert len(scored_ids(pipeline)) == 100
 
     arrive(pipeline, 2)
-    monkeypatch.setattr(steps, "train_night", lambda *_: 1 / 0)
+    monkeypatch.setattr(Windows, "candidate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         pipeline.run()
     assert len(scored_ids(pipeline)) == 150
@@ -105,9 +89,9 @@ def test_bad_files_are_set_aside_if_the_config_says_so_and_scored_once_replaced(
     for name in f"{partition(0)}/half.parquet", f"{partition(1)}/part.parquet":
         assert [note for note in outcome.notes if f"not scored: {name}" in note]
     assert scored_ids(pipeline) == list(range(50))
-    arrive(pipeline, 0, 10, "half.parquet")
+    write(pipeline.folder / "incoming" / partition(0) / "half.parquet", unlabelled(7, 10))
     arrive(pipeline, 1)
-    assert pipeline.night().score().rows == 110
+    assert pipeline.night().score().rows == 60
 
 
 def test_scores_may_not_land_in_the_training_data(pipeline):
@@ -125,17 +109,19 @@ def test_a_file_that_is_set_aside_is_reported_by_every_run_and_its_neighbours_ar
         assert f"Scored {rows_scored} rows" in notes
 
 
-def test_the_scores_of_a_file_that_has_turned_bad_are_withdrawn(pipeline):
-    pipeline.run()
-    (scores := pipeline.folder / "scores" / partition(0)).joinpath(".mine").write_text("kept")
-    arrive(pipeline, 0).write_text("half")
-    pipeline.run(ingest={"bad_files": "set aside"})
-    assert list(snapshot(scores)) == [".mine"]
-
-
 @pytest.mark.parametrize("content", [b"", b"done\n", b"[]", b"\xff"])
 def test_a_marker_that_another_program_wrote_does_not_pass_for_scores(pipeline, content):
     (folder := pipeline.folder / "scores" / partition(0)).mkdir(parents=True)
     (folder / "_SUCCESS").write_bytes(content)
     assert_ended(pipeline.run(), "published")
     assert scored_ids(pipeline) == list(range(50))
+
+
+def test_a_day_whose_features_are_null_is_not_scored_until_it_is_fixed_or_accepted(pipeline):
+    nulls = added(unlabelled(1), **{f"x{at}": pa.nulls(50, pa.string()) for at in range(4)})
+    write(arrive(pipeline, 1), nulls)
+    arrive(pipeline, 2)
+    assert_ended(pipeline.run(), "broken", partition(1), "'x0' is 100% null", "Training ended as published")
+    assert scored_ids(pipeline) == [*range(50), *range(2000, 2050)]
+    assert_ended(pipeline.run(ingest={"accept": partition(1)}), "nothing new")
+    assert len(scored_ids(pipeline)) == 150

@@ -83,7 +83,7 @@ def test_a_bad_file_stops_the_run_or_is_set_aside(pipeline):
 def test_a_replay_writes_nothing(pipeline):
     before = snapshot(pipeline.folder)
     config = Config(**pipeline.settings | {"train": {"structure": "nb", "text": "note"}})
-    assert Night(config, day(5), engine=DaskEngine()).train().counts.classes.rows == 1200
+    assert Night(config, day(5), engine=DaskEngine()).train().counts.classes.rows == 1800
     assert snapshot(pipeline.folder) == before
 
 
@@ -96,7 +96,9 @@ def test_the_config_settles_what_a_file_leaves_open(tmp_path):
 
 def test_batch_scoring_reads_text_with_the_models_types_and_may_allow_unseen_values(pipeline):
     score = {"source": str(pipeline.folder / "new"), "out": str(pipeline.folder / "scores")}
-    put_csv(pipeline.folder / "new" / "rows.csv", added(delivery(2), code=["120"] * 300, x0=["other"] * 300))
+    put_csv(
+        pipeline.folder / "new" / "rows.csv", added(delivery(2), code=["120", "12"] * 150, x0=["other", "new"] * 150)
+    )
     assert_ended(pipeline.run(score=score), "broken", "'x0'", "never seen")
     assert_ended(pipeline.run(score=score | {"allow_unseen": True}), "nothing new")
     assert len(pq.read_table(score["out"])) == 300

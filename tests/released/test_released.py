@@ -54,3 +54,14 @@ def test_a_store_goes_on(released):
     run("rollback", "store")
     assert dnb.load("store").version == released["store@2"]["version"]
     assert_close(dnb.load("store@1").predict_proba("rows.parquet")["yes"], released["store@1"]["yes"], 1e-12)
+
+
+def test_its_scores_stay_when_their_files_change_and_so_do_the_versions_that_made_them(released):
+    before, file = pd.read_parquet("scores"), Path("days/date=2024-01-01/rows.parquet")
+    write(file, rows(200, 1).select(["kind", "till", "amount", "y"])[::-1])
+    Path("dnb.toml").write_text(Path("dnb.toml").read_text() + '[run]\nkeep_versions = 1\nkeep_served = "9999 days"\n')
+    for day in 7, 8:
+        write(Path(f"days/date=2024-01-0{day}/rows.parquet"), rows(200, day).select(["kind", "till", "amount", "y"]))
+        assert "Scored 200 rows" in run("run", "dnb.toml").stdout
+    assert pd.read_parquet("scores").iloc[:1200].astype(str).equals(before.astype(str))
+    assert dnb.load("store@1").version == released["store@1"]["version"]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from json import JSONDecodeError
 from typing import Any
 
@@ -42,6 +42,11 @@ class Footer:
     def rows(self) -> int:
         """The number of rows in the file."""
         return sum(self.group_rows)
+
+    @cached_property
+    def layout(self) -> bytes:
+        """The schema's names and types, as bytes."""
+        return bytes(self.schema.remove_metadata().serialize())
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ class FileSource(Source):
     def date_column(self) -> str | None:
         """The column that holds the date of every file's partition, if there is one."""
         dates = (partition_date(file.name) for file in self.files)
-        first, *others = {found[0] or self._folder_date if found else None for found in dates}
+        first, *others = {found.column or self._folder_date if found else None for found in dates}
         return None if others else first
 
     @cached_property

@@ -1,6 +1,7 @@
 """A local or remote folder of small files that dnb owns."""
 
 import json
+import os
 import posixpath
 import shutil
 import uuid
@@ -24,6 +25,10 @@ from dnb.io.storage.locations import (
     write_whole,
 )
 from dnb.options import Location
+
+
+class CorruptFileError(DnbError):
+    """One of dnb's own files cannot be parsed."""
 
 
 class Folder:
@@ -51,8 +56,20 @@ class Folder:
         """All files below a folder in it, relative to that folder."""
         root = self._path(under)
         with accessing(self.url(under)):
-            names = (path.removeprefix(root).lstrip("/") for path in self._filesystem.find(root))
-            return [name for name in names if name and not name.endswith("/")]
+            if is_local(self._filesystem):  # `find` would ask for the status of each.
+                paths = sorted(f"{folder}/{name}" for folder, _, names in os.walk(root) for name in names)
+            else:
+                paths = self._filesystem.find(root)
+        names = (path.removeprefix(root).lstrip("/") for path in paths)
+        return [name for name in names if name and not name.endswith("/")]
+
+    def names(self, under: str) -> list[str]:
+        """The files and folders directly in a folder in it."""
+        with accessing(self.url(under)), suppress(FileNotFoundError):
+            root = self._path(under)
+            paths = os.listdir(root) if is_local(self._filesystem) else self._filesystem.ls(root, detail=False)  # noqa: PTH208
+            return [path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != root]
+        return []
 
     def files_before_writing(self) -> list[str]:
         """All its files, if any. Raises unless it is a folder, or can be made one."""
@@ -72,6 +89,16 @@ class Folder:
         """A file's content."""
         with accessing(self.url(name)):
             return bytes(self._filesystem.cat_file(self._path(name)))
+
+    def read_json(self, name: str, default: Any) -> Any:
+        """What a JSON file holds, or `default` if there is no such file."""
+        with accessing(self.url(name)):
+            try:
+                return json.loads(self._filesystem.cat_file(self._path(name)))
+            except FileNotFoundError:
+                return default
+            except (json.JSONDecodeError, UnicodeDecodeError) as error:
+                raise CorruptFileError(f"{shown(self.url(name))} is corrupt. Restore it, or delete it.") from error
 
     def read_all(self, names: Sequence[str]) -> list[bytes]:
         """The content of each of some files."""
@@ -110,15 +137,22 @@ class Folder:
                     (self._root / folder).rmdir()
 
     def move(self, moves: Sequence[tuple[str, str]]) -> None:
-        """Give files new names. On an object store that is a copy, and the old names stay until removed."""
+        """Give files new names, unless someone else just has.
+
+        On an object store that is a copy, and the old names stay until removed.
+        """
 
         def move(old: str, new: str) -> None:
             with accessing(self.url(new)):
-                if is_local(self._filesystem):
-                    Path(self._path(new)).parent.mkdir(parents=True, exist_ok=True)
-                    Path(self._path(old)).rename(self._path(new))
-                else:
-                    self._filesystem.cp_file(self._path(old), self._path(new))
+                try:
+                    if is_local(self._filesystem):
+                        Path(self._path(new)).parent.mkdir(parents=True, exist_ok=True)
+                        Path(self._path(old)).rename(self._path(new))
+                    else:
+                        self._filesystem.cp_file(self._path(old), self._path(new))
+                except OSError:
+                    if self.exists(old) or not self.exists(new):
+                        raise
 
         self._at_once(partial(move, old, new) for old, new in moves)
 

@@ -4,15 +4,26 @@ import re
 from calendar import monthrange
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from dnb.dataset.periods import DAY, seconds
+from dnb.dataset.periods import DAY, HOUR, seconds
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+_DATE_PARTS = "year", "month", "day", "hour", "hr"
+
+
+class PartitionDate(NamedTuple):
+    """The time that a file's folders give it."""
+
+    column: str | None  # that holds it; None for a time spelt as 20130131, 2013-01-31-06 or year=2013/month=1
+    text: str  # its start, in ISO 8601
+    start: float
+    length: int  # in seconds
 
 
 def partition_folders(path: str) -> list[str]:
@@ -20,6 +31,7 @@ def partition_folders(path: str) -> list[str]:
     return [folder for folder in path.split("/")[:-1] if folder.find("=") > 0]
 
 
+@lru_cache(maxsize=1 << 16)
 def partition_of(name: str) -> str:
     """The partition that a file is in, as a relative path; empty if none."""
     return "/".join(partition_folders(name))
@@ -32,23 +44,24 @@ def partition_values(path: str) -> dict[str, str | None]:
 
 
 @lru_cache(maxsize=1 << 16)  # A run asks several times about every file.
-def partition_date(path: str) -> tuple[str | None, str, int] | None:
-    """If a file's folders give a date: the column that holds it, its first day, and how many days it covers.
-
-    A date spelt as 20130131, 2013-01 or year=2013/month=1/day=31 has no column of its own.
-    """
+def partition_date(path: str) -> PartitionDate | None:
+    """The hour, day or month that a file's folders give, if any."""
     values = {name: text for name, text in partition_values(path).items() if text}
+    parts = {name.lower(): text for name, text in values.items()}
+    hour = next((text for name in ("hour", "hr") if re.fullmatch(r"[01]?\d|2[0-3]", text := parts.get(name, ""))), None)
     with suppress(ValueError):
         for name, text in values.items():
-            if re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?", text):
-                return name, date.fromisoformat(text[:10]).isoformat(), 1
-            if re.fullmatch(r"\d{8}", text) and re.search(r"(^|_)(date|day|dt|ds)$", name.lower()):
-                return None, date.fromisoformat(text).isoformat(), 1
+            if found := re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)(?:[-_ T](\d\d))?", text):
+                return _day(name, *found.groups()[:3], found[4] or hour)
+            if re.fullmatch(r"\d{4}-\d\d-\d\d[ T][\d:.]+", text):
+                return _day(name, *text[:10].split("-"), None)
+            found = re.fullmatch(r"(\d{4})(\d\d)(\d\d)(?:[-_T]?(\d\d))?", text)
+            if found and re.search(r"(^|_)(date|day|dt|ds|ts|hour|datehour)$", name.lower()):
+                return _day(None, *found.groups()[:3], found[4] or hour)
             if re.fullmatch(r"(19|20)\d\d-\d\d", text):
                 return _month(int(text[:4]), int(text[5:]))
-        parts = {name.lower(): text for name, text in values.items()}
         if {"year", "month", "day"} <= parts.keys():
-            return None, date(int(parts["year"]), int(parts["month"]), int(parts["day"])).isoformat(), 1
+            return _day(None, parts["year"], parts["month"], parts["day"], hour)
         if {"year", "month"} <= parts.keys():
             return _month(int(parts["year"]), int(parts["month"]))
     return None
@@ -56,30 +69,40 @@ def partition_date(path: str) -> tuple[str | None, str, int] | None:
 
 def partition_span(path: str) -> tuple[float, float] | None:
     """The first and last second of a file's date partition, if it is in one."""
-    if (found := partition_date(path)) is None:
-        return None
-    return seconds(found[1]), seconds(found[1]) + found[2] * DAY - 1
+    found = partition_date(path)
+    return found and (found.start, found.start + found.length - 1)
 
 
+@lru_cache(maxsize=1 << 16)
 def series_of(path: str) -> str:
     """What a file's folders say besides a date, such as its region."""
-    found = partition_date(path)
-    values = partition_values(path).items()
-    return "/".join(f"{name}={text}" for name, text in values if found and not _is_of_date(name, text or ""))
+    dates = date_folders(path)
+    return "/".join(f"{name}={text}" for name, text in partition_values(path).items() if name not in dates)
+
+
+def date_folders(path: str) -> dict[str, bool]:
+    """The columns of a file's folders that tell its time, and for each whether it is a whole date and not a part."""
+    values = partition_values(path) if partition_date(path) else {}
+    whole = {name: partition_date(f"{name}={text}/") is not None for name, text in values.items()}
+    return {name: is_whole for name, is_whole in whole.items() if is_whole or name.lower() in _DATE_PARTS}
 
 
 def folder_values(path: str, date_column: str) -> dict[str, str | None]:
     """The text that a file's folders give each column, with any date that has no column of its own as `date_column`."""
     found = partition_date(path)
-    return partition_values(path) | ({date_column: found[1]} if found and found[0] is None else {})
+    return partition_values(path) | ({date_column: found.text} if found and found.column is None else {})
 
 
-def _is_of_date(name: str, text: str) -> bool:
-    return name.lower() in ("year", "month", "day") or partition_date(f"{name}={text}/") is not None
+def _day(column: str | None, *parts: str | None) -> PartitionDate:
+    """From the year, the month, the day and perhaps the hour."""
+    year, month, day, *hour = (int(part) for part in parts if part is not None)
+    text = datetime(year, month, day, sum(hour)).isoformat()[: 16 if hour else 10]
+    return PartitionDate(None if hour else column, text, seconds(text), HOUR if hour else DAY)
 
 
-def _month(year: int, month: int) -> tuple[str | None, str, int]:
-    return None, date(year, month, 1).isoformat(), monthrange(year, month)[1]
+def _month(year: int, month: int) -> PartitionDate:
+    text = date(year, month, 1).isoformat()
+    return PartitionDate(None, text, seconds(text), monthrange(year, month)[1] * DAY)
 
 
 def partition_type(texts: Iterable[str | None]) -> pa.DataType:

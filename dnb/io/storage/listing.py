@@ -38,7 +38,9 @@ MARKER = "_SUCCESS"
 _WILDCARD = re.compile(r"[*?\[]")
 _TABLE_FORMAT = re.compile(r"(^|/)((_delta_log|\.hoodie)(/|$)|metadata/[^/]*\.metadata\.json$)")
 _PARTITIONS_OR_DATA = re.compile(r"/([^/]+=[^/]*|data)/?$")
-_NOT_DATA = re.compile(r"(\.(tmp|crc|md|inprogress)|_\$folder\$|\._COPYING_|~|^(README|LICENSE)(\.txt)?)$")
+_NOT_DATA = re.compile(r"(\.(crc|md)|_\$folder\$|~|^(README|LICENSE)(\.txt)?)$")
+_IN_PROGRESS = re.compile(r"^(_temporary|\.(spark|hive)-staging.*)$|\.(tmp|_COPYING_|inprogress(\.[-\w]+)?)$")
+_FOLDER = {"type": "directory"}
 AHEAD_BYTES = 1 << 26
 
 
@@ -75,6 +77,7 @@ class Listing:
     url: str
     files: list[PinnedFile]
     complete: frozenset[str] = frozenset()  # the folders that hold a _SUCCESS file
+    in_progress: frozenset[str] = frozenset()  # those that hold a writer's temporary files
     copies_in: str | None = None  # a folder on this machine, if the files are Parquet made from those at `url`
 
     def during(self, period: Period) -> "Listing":
@@ -108,12 +111,18 @@ def list_files(location: Location) -> Listing:
             "Read it with that format's own library, and give dnb the DataFrame."
         )
 
-    every = [_pinned(path, _relative(path, root), info) for path, info in sorted(found.items())]
-    files = [file for file in every if posixpath.basename(file.name) != MARKER]
+    files, complete, in_progress = list[PinnedFile](), set[str](), set[str]()
+    for path, info in sorted(found.items()):
+        folder, _, base = (name := _relative(path, root)).rpartition("/")
+        if base == MARKER:
+            complete.add(folder)
+        elif _IN_PROGRESS.search(base):
+            in_progress.add(folder)
+        else:
+            files.append(_pinned(path, name, info))
     if not files:
         raise DnbError(f"There are no data files at {shown(location)}. Give a file, a folder or a glob.")
-    complete = frozenset(posixpath.dirname(file.name) for file in set(every) - set(files))
-    return Listing(shown(location), portable(location), files, complete)
+    return Listing(shown(location), portable(location), files, frozenset(complete), frozenset(in_progress))
 
 
 def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> dict[str, dict[str, Any]]:
@@ -127,35 +136,39 @@ def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> di
 def _files_among(
     filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The data files and markers among some paths and under them, through any symbolic links.
+    """The data files, markers and temporary files among some paths and under them, through any symbolic links.
 
     The first sign of a table format ends the search.
     """
-    waiting, reached = deque(matches.items()), dict[str, str]()
+    waiting, reached, local = deque((*item, "") for item in matches.items()), dict[str, str](), is_local(filesystem)
     while waiting:
-        path, info = waiting.popleft()
+        path, info, real = waiting.popleft()
         name = _relative(path, root)
         if _TABLE_FORMAT.search(name):
             yield path, info
             return
-        if is_hidden(name.removesuffix(MARKER)):
+        if temporary := next(filter(_IN_PROGRESS.search, name.split("/")), None):
+            yield path[: path.index(temporary, len(root)) + len(temporary)], info
+        if temporary or is_hidden(name.removesuffix(MARKER)):
             continue
         if info.get("islink"):
-            info = filesystem.info(path)
-        if is_local(filesystem) and reached.setdefault(os.path.realpath(path), path) != path:
+            info, real = filesystem.info(path), ""
+        if local and reached.setdefault(real := real or os.path.realpath(path), path) != path:
             raise DnbError(
-                f"{name} leads to the same place as {_relative(reached[os.path.realpath(path)], root) or root}, "
+                f"{name} leads to the same place as {_relative(reached[real], root) or root}, "
                 "so its rows would count twice. Remove the link, or leave it out with a glob."
             )
         if info["type"] == "directory":
-            waiting.extend(item for item in _inside(filesystem, path).items() if item[0] != path)
+            inside = _inside(filesystem, path).items()
+            waiting.extend((one, about, real + one[len(path) :]) for one, about in inside if one != path)
         elif not path.endswith("/") and not _NOT_DATA.search(posixpath.basename(name)):
             yield path, info
 
 
 def _inside(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
     if is_local(filesystem):  # `find` would pass over a folder that it may not read, and its rows with it.
-        return {info["name"]: info for info in filesystem.ls(folder, detail=True)}
+        with os.scandir(folder) as entries:  # `ls` would ask for the status of folders too.
+            return {one.path: _FOLDER if one.is_dir(follow_symlinks=False) else filesystem.info(one) for one in entries}
     return dict(filesystem.find(folder, detail=True))
 
 

@@ -25,6 +25,7 @@ _Result = TypeVar("_Result")
 
 REQUESTS_AT_ONCE = 32
 _SIGNATURE_BYTES = 256
+_HIDDEN = re.compile(r"(?:^|/)(?:\.|_[^=/]*(?:/|$))")
 _PERMANENT = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
 
 
@@ -137,7 +138,7 @@ def check_outside(destination: Location, source: Location, what: str) -> None:
 
 def is_hidden(name: str) -> bool:
     """Whether readers of a folder pass over this relative path, as Spark and Arrow do."""
-    return any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in name.split("/"))
+    return bool(_HIDDEN.search(name))
 
 
 def write_whole(location: Location, content: bytes) -> None:

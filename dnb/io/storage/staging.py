@@ -9,7 +9,7 @@ import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from dnb.io.storage.folder import Folder, to_json
 from dnb.io.storage.locations import accessing, is_hidden, is_local, locate, shown
 from dnb.options import Location
 
-_PREFIX = "_dnb-staging-"
+STAGING_PREFIX = "_dnb-staging-"
 _OPEN = "open"
 
 
@@ -31,6 +31,27 @@ class Staging:
 
     url: str
     name: str
+
+    @contextmanager
+    def opened(self, lock: AbstractContextManager[object] = nullcontext()) -> Iterator["Staging"]:  # noqa: B008
+        """Make the staging folder. A failure removes it, and any folder that was made only for it."""
+        filesystem, root = locate(self.url)
+        made = [folder for folder in (Path(root), *Path(root).parents) if is_local(filesystem) and not folder.exists()]
+        try:
+            Folder(self.url).write(f"{self.name}/{_OPEN}", b"")
+            yield self
+        except BaseException:
+            with lock, suppress(DnbError):
+                self.remove()
+            for folder in made:
+                with suppress(OSError):
+                    folder.rmdir()
+            raise
+
+    def remove(self) -> None:
+        """Remove the staging folder."""
+        folder = Folder(self.url)
+        folder.remove(folder.files(self.name), under=self.name)
 
     @contextmanager
     def writing(self, file: str) -> Iterator[Any]:
@@ -53,28 +74,16 @@ class StagedFolder:
     def __init__(self, location: Location, ours: re.Pattern[str], marker: str, *, alone: bool = True) -> None:
         self.folder, self._name = Folder(location), shown(location)
         self._ours, self._marker, self._alone = ours, marker, alone
-        self._staging = Staging(self.folder.url(""), _PREFIX + uuid.uuid4().hex)
+        self._staging = Staging(self.folder.url(""), STAGING_PREFIX + uuid.uuid4().hex)
         self._committing = threading.Lock()
 
     def earlier_files(self) -> list[str]:
         """The files that a commit would replace. Raises if the destination cannot be used."""
         return self._ours_among(self.folder.files_before_writing())
 
-    @contextmanager
-    def staging(self) -> Iterator[Staging]:
-        """Open the staging folder. A failure removes it, and any folder that was made only for it."""
-        (filesystem, root), name = locate(self._staging.url), self._staging.name
-        made = [folder for folder in (Path(root), *Path(root).parents) if is_local(filesystem) and not folder.exists()]
-        try:
-            self.folder.write(f"{name}/{_OPEN}", b"")
-            yield self._staging
-        except BaseException:
-            with self._committing, suppress(DnbError):  # Ctrl-C can get here while a commit is under way.
-                self.folder.remove(self.folder.files(name), under=name)
-            for folder in made:
-                with suppress(OSError):
-                    folder.rmdir()
-            raise
+    def staging(self) -> AbstractContextManager[Staging]:
+        """Open the staging folder. A failure removes it, though only once a commit that is under way has ended."""
+        return self._staging.opened(self._committing)
 
     def commit(self, files: Mapping[str, str], marker: Mapping[str, Any]) -> None:
         """Move each staged file to its place, and write the marker. Once begun, Ctrl-C waits for it to finish."""
@@ -95,7 +104,7 @@ class StagedFolder:
         folder.remove({self._marker}.intersection(present))
         folder.remove(earlier)
         folder.move([(f"{staging}/{name}", place) for name, place in files.items()])
-        folder.remove(name for name in folder.files() if name.startswith(_PREFIX))
+        folder.remove(name for name in folder.files() if name.startswith(STAGING_PREFIX))
         folder.write(self._marker, to_json(marker))
 
     def _ours_among(self, files: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ from dnb.dataset.inputs import PARTS
 from dnb.jit import Integers
 from dnb.model.encoders import Bins, Encoder, open_vocabularies
 from dnb.model.fitted import FittedModel
-from dnb.model.residual import MAX_CUTS, ResidualTerms, cut_cells
+from dnb.model.residual import MAX_CUTS, ResidualTerms, cut_cells, cut_places
 
 
 def check_model(model: FittedModel) -> None:
@@ -46,12 +46,20 @@ def check_model(model: FittedModel) -> None:
 
 
 def _check_residual(residual: ResidualTerms, encoders: Sequence[Encoder], classes: int) -> None:
+    _require(_within([0, *(cut.column for cut in residual.cuts)], len(encoders)), "views")
     for cut in residual.cuts:
-        fits = _within([cut.column], len(encoders)) and cut.codes.shape == (encoders[cut.column].coding.size + 2,)
-        _require(fits and cut.size == 2 and _within(cut.codes, 2) and not encoders[cut.column].is_text, "views")
+        fits = cut.codes.shape == (encoders[cut.column].coding.size + 2,) and cut.codes.dtype == np.int64
+        _require(fits and cut.size == 2 and not encoders[cut.column].is_text, "views")
+    _require(_within(np.concatenate([[0], *(cut.codes for cut in residual.cuts)]), 2), "views")
     for lookup in residual.lookups:
         fits = len(lookup.views) <= MAX_CUTS and min(lookup.views) >= 0 and lookup.cells is not None
-        _require(fits and np.isin(cast(Integers, lookup.cells), cut_cells(len(lookup.views))).all(), "terms")
+        _require(
+            fits
+            and np.array_equal(
+                cut_cells(len(lookup.views)).take(cut_places(lookup), mode="clip"), cast(Integers, lookup.cells)
+            ),
+            "terms",
+        )
     _require(_is_finite(np.array([*residual.effects, residual.weight]), len(residual.lookups) + 1), "terms")
     for text, scores in residual.words.items():
         _require(encoders[text].is_text and _is_finite(scores, encoders[text].coding.size + 1, classes), "scores")
@@ -88,9 +96,9 @@ def _is_sorted(values: pa.Array) -> bool:
 
 def _within(indices: Any, limit: int) -> bool:
     array = np.asarray(indices)
-    return array.dtype == np.int64 and bool(np.all((array >= 0) & (array < limit)))
+    return array.dtype == np.int64 and int(array.view(np.uint64).max(initial=0)) < max(limit, not array.size)
 
 
 def _are_cells(cells: Integers, shape: Sequence[int]) -> bool:
     are_inside = cells.ndim == 1 and prod(shape) < 1 << 63 and _within(cells, prod(shape))
-    return are_inside and bool((np.diff(cells) > 0).all())
+    return are_inside and bool((cells[1:] > cells[:-1]).all())

@@ -4,18 +4,18 @@ A node is named by a hash of what it sums, and where one ends depends only on th
 changing or dropping a partition alters just one path of the tree, and a night reads a few nodes of each level.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dnb.counting.counts import Counts, counts_from_bytes, counts_to_bytes
 from dnb.dataset.reduction import Engine, by_partition
-from dnb.dataset.source import Selector, Subset
+from dnb.dataset.source import Subset
 from dnb.errors import TransientError
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.listing import digest
 from dnb.learn.passes import CountsPass
-from dnb.pipeline.ingest.ingester import Partition
+from dnb.pipeline.plan import Selection
 from dnb.progress import logger
 
 _FAN_OUT = 4
@@ -38,26 +38,25 @@ class CountStore:
 
     def __init__(self, folder: Folder, counting: CountsPass, most_counts: int) -> None:
         self._folder, self._counting, self._most_counts = folder, counting, most_counts
-        self._stored = set(folder.files())
+        self._stored, self._used = set(folder.names("")), set[str]()
 
-    def total(
-        self, partitions: Mapping[str, Partition], source: FileSource, selector: Selector, engine: Engine
-    ) -> Counts:
-        """The sum of some partitions' counts, by a name for the rows that `selector` takes of each.
-
-        Only partitions under a new name are read. Counts that no longer belong to any are removed.
-        """
+    def total(self, selection: Selection, source: FileSource, engine: Engine) -> Counts:
+        """The counts of some rows. Only partitions under a new name are read."""
         try:
-            return self._total(partitions, source, selector, engine)
+            return self._total(selection, source, engine)
         except _DamagedError as error:
             logger.warning("%s Counting every file again.", error)
             self._folder.remove(self._stored)
             self._stored.clear()
-            return self._total(partitions, source, selector, engine)
+            return self._total(selection, source, engine)
 
-    def _total(
-        self, partitions: Mapping[str, Partition], source: FileSource, selector: Selector, engine: Engine
-    ) -> Counts:
+    def prune(self) -> None:
+        """Remove the counts that are part of none of the totals so far."""
+        self._folder.remove(self._stored - self._used)
+        self._stored &= self._used
+
+    def _total(self, selection: Selection, source: FileSource, engine: Engine) -> Counts:
+        partitions, selector = selection.partitions, selection.rows
         new = [name for name in partitions if name not in self._stored]
         step = max(_COUNTS_AT_ONCE // self._most_counts, 1)
         for start in range(0, len(new), step):
@@ -67,9 +66,8 @@ class CountStore:
             for name, counts in counted.items():
                 self._save(name, counts)
         nodes = _tree([_Node(name, partition.name) for name, partition in partitions.items()])
-        total = self._sum(nodes[-1])
-        self._folder.remove(self._stored - {node.name for node in nodes})
-        return total
+        self._used.update(node.name for node in nodes)
+        return self._sum(nodes[-1])
 
     def _sum(self, node: _Node) -> Counts:
         if node.name in self._stored:
@@ -83,9 +81,10 @@ class CountStore:
         self._stored.add(name)
 
     def _load(self, name: str) -> Counts:
-        content = self._folder.read(name) if self._folder.exists(name) else b""
         try:
-            return counts_from_bytes(content)
+            return counts_from_bytes(self._folder.read(name))
+        except TransientError:
+            raise
         except ValueError as error:
             raise _DamagedError(f"The kept counts {self._folder.url(name)} are damaged.") from error
 

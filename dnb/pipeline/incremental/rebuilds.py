@@ -1,6 +1,6 @@
 """When a base model's bins, tables and weights no longer suit the data, and it must be trained again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from dnb.model.counted.chains import WeightedChains
 from dnb.model.fitted import FittedModel
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 from dnb.pipeline.config import Config
-from dnb.pipeline.ingest.ingester import Ingested
+from dnb.pipeline.ingest.ingested import Ingested
 from dnb.pipeline.plan import Plan
 from dnb.version import __version__
 
@@ -33,11 +33,11 @@ class Signature:
     outliers: Sequence[str]  # the stamps of partitions that are there only because the config accepts them
 
     @classmethod
-    def of(cls, ingested: Ingested, plan: Plan, config: Config) -> "Signature":
+    def of(cls, ingested: Ingested, plan: Plan, config: Config, outliers: Collection[str]) -> "Signature":
         """The signature of tonight's training."""
         source, options = ingested.source, ingested.options
-        profiles = (column for partition in plan.trained for column in partition.profile.columns.items())
-        columns = {name for name, profile in profiles if profile["null"] < 1}.difference(options.ignore)
+        trained = plan.training.partitions.values()
+        columns = {name for partition in trained for name in partition.profile.filled}
         read = sorted({options.target, *columns, *source.partition_columns}.difference(options.ignore))
         types = [(name, source.type_of(name), name in source.categoricals) for name in read if source.has(name)]
         rows_chosen = config.train.window, config.label_delay, config.ingest.exclude
@@ -45,8 +45,8 @@ class Signature:
         return cls(
             digest(__version__, config.train_options().recorded(), types, rows_chosen, held_out),
             sorted(columns),
-            rows_by_period(plan) if plan.holdout.time else {one.name: one.profile.labelled for one in plan.trained},
-            [partition.stamp for partition in plan.trained if not partition.profile.checked],
+            rows_by_period(plan) if plan.holdout.time else {one.name: one.profile.labelled for one in trained},
+            [partition.stamp for partition in trained if partition.stamp in outliers],
         )
 
     def stale_for(self, tonight: "Signature", base: FittedModel) -> str | None:
@@ -67,7 +67,7 @@ class Signature:
 def rows_by_period(plan: Plan) -> dict[str, float]:
     """About how many labelled rows each period gives to training. It does not depend on how they lie in files."""
     window, rows = plan.usable, dict[str, float]()
-    for profile in (partition.profile for partition in plan.trained):
+    for profile in (partition.profile for partition in plan.training.partitions.values()):
         for period in profile.periods:
             if window.start <= period < min(window.end, plan.holdout.start):
                 rows[str(period)] = rows.get(str(period), 0) + profile.labelled / len(profile.periods)

@@ -1,7 +1,7 @@
 """A night's training: count what is new in the shape of a base model, and rebuild that when it is stale."""
 
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from math import prod
 
@@ -22,22 +22,21 @@ from dnb.model.file.archive import model_from_bytes, model_to_bytes
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import TrainOptions
-from dnb.pipeline.config import Config
 from dnb.pipeline.incremental.count_store import CountStore
 from dnb.pipeline.incremental.rebuilds import Signature, outgrown, rows_by_period
-from dnb.pipeline.ingest.ingester import Ingested
-from dnb.pipeline.plan import Plan
-from dnb.pipeline.store import BUILD, COUNTS
+from dnb.pipeline.ingest.ingested import Ingested
+from dnb.pipeline.plan import Plan, Selection
+from dnb.pipeline.store import cached
 from dnb.progress import logger
 
-_BASE_MODEL = "base.dnb"
+_BASE_MODEL, _BUILD = "base.dnb", "build.json"
 _MOST_PAIR_COUNTS = 1 << 22  # Past this, `tan` keeps its edges between rebuilds rather than every pair's table.
 
 
 def train_from_scratch(ingested: Ingested, plan: Plan, options: TrainOptions, engine: Engine) -> FittedModel:
     """Train on the plan's rows, with no use of the store."""
-    files = (file.name for partition in plan.trained for file in partition.files)
-    rows = Subset(ingested.source.only(files), plan.usable_of(plan.holdout.unrelated), _rows_name(ingested))
+    files = (file.name for partition in plan.training.partitions.values() for file in partition.files)
+    rows = Subset(ingested.source.only(files), plan.training.rows, _rows_name(ingested))
     if options.structure == "auto" and options.time and len(rows_by_period(plan)) < 2:
         # `auto` leaves out whole periods to weigh its terms, and on a feed's first nights there is only one.
         ignored = () if options.time in options.feature else (options.time,)
@@ -47,55 +46,67 @@ def train_from_scratch(ingested: Ingested, plan: Plan, options: TrainOptions, en
     return train_model(rows, options, engine)
 
 
-def train_night(ingested: Ingested, plan: Plan, config: Config, engine: Engine) -> tuple[FittedModel, str]:
-    """The night's model, and how it was made."""
-    store, signature = Folder(config.store), Signature.of(ingested, plan, config)
-    why: str | None = "there were no counts to start from"
-    if last := _last_build(store):
-        base, built_on = last
-        if not (why := built_on.stale_for(signature, base)):
-            counts = _total_counts(base, ingested, plan, store, engine)
-            if not (why := outgrown(base, counts, ingested.options)):
-                return _model_of(counts, base, ingested.options), "counted only new files"
+class Build:
+    """The base model of one window, and the counts that are kept in its shape, in a folder of their own."""
 
-    logger.info("Rebuilding, because %s.", why)
-    base = train_from_scratch(ingested, plan, ingested.options, engine)
-    model = _model_of(_total_counts(base, ingested, plan, store, engine), base, ingested.options)
-    _save_build(store, base, signature)
-    return model, f"rebuilt, because {why}"
+    def __init__(self, folder: Folder, ingested: Ingested, plan: Plan, signature: Signature, engine: Engine) -> None:
+        """Count the plan's training rows, after a rebuild if that is due."""
+        self.plan, self._folder, self._ingested, self._engine = plan, folder, ingested, engine
+        why: str | None = "there were no counts to start from"
+        if (last := self._last()) and not (why := last[1].stale_for(signature, last[0])):
+            counts = self._start_from(last[0])
+            why = outgrown(self._base, counts, ingested.options)
+        if why:
+            logger.info("Rebuilding, because %s.", why)
+            counts = self._start_from(train_from_scratch(ingested, plan, ingested.options, engine))
+            self._save(signature)
+        self._training_counts = counts
+        self.how = f"rebuilt, because {why}" if why else "counted only new files"
 
+    @cached_property
+    def held_out_model(self) -> FittedModel:
+        """The model that has not seen the plan's holdout."""
+        return _model_of(self._training_counts, self._base, self._ingested.options)
 
-def _last_build(store: Folder) -> tuple[FittedModel, Signature] | None:
-    """The base model and what it was trained on. One that is missing or damaged costs only a rebuild."""
-    try:
-        build = json.loads(store.read(BUILD))
-        base = model_from_bytes(store.read(f"{COUNTS}/{build['base']}/{_BASE_MODEL}"), _BASE_MODEL)
-        return base, Signature(**build["signature"])
-    except TransientError:
-        raise
-    except (DnbError, ValueError, KeyError, TypeError):
-        return None
+    def model(self, selection: Selection) -> FittedModel:
+        """The base model with the counts of other rows."""
+        return _model_of(self._total(selection), self._base, self._ingested.options)
 
+    def prune(self) -> None:
+        """Remove the counts that tonight had no use for."""
+        self._counts.prune()
 
-def _save_build(store: Folder, base: FittedModel, signature: Signature) -> None:
-    """The last build stays whole until this one is."""
-    name = version_of(base)
-    store.write(f"{COUNTS}/{name}/{_BASE_MODEL}", model_to_bytes(base))
-    store.write(BUILD, to_json({"base": name, "signature": asdict(signature)}))
-    store.remove([file for file in store.files(COUNTS) if not file.startswith(name)], under=COUNTS)
+    def _start_from(self, base: FittedModel) -> Counts:
+        self._ingested.source.require(base.column_types, "the model")
+        counting = CountsPass.for_model(base, _every_pair(base) or None)
+        cells = sum(min(prod(table.shape), base.counts.classes.rows) for table in counting.empty.tables.values())
+        most_counts = cells * len(base.classes) + sum(own.size for own in base.counts.columns.values())
+        nodes = Folder(self._folder.url(f"{version_of(base)}/nodes"))
+        self._base, self._counts = base, CountStore(nodes, counting, most_counts)
+        return self._total(self.plan.training)
 
+    def _total(self, selection: Selection) -> Counts:
+        counts = self._counts.total(selection, self._ingested.source, self._engine)
+        check_classes(counts.classes, self._ingested.options, _rows_name(self._ingested))
+        return counts
 
-def _total_counts(base: FittedModel, ingested: Ingested, plan: Plan, store: Folder, engine: Engine) -> Counts:
-    """The counts of the plan's rows, in the base model's bins and tables."""
-    ingested.source.require(base.column_types, "the model")
-    counting = CountsPass.for_model(base, _every_pair(base) or None)
-    cells = sum(min(prod(table.shape), base.counts.classes.rows) for table in counting.empty.tables.values())
-    most_counts = cells * len(base.classes) + sum(own.size for own in base.counts.columns.values())
-    kept = CountStore(Folder(store.url(f"{COUNTS}/{version_of(base)}/nodes")), counting, most_counts)
-    partitions = {plan.name_of(partition): partition for partition in plan.trained}
-    counts = kept.total(partitions, ingested.source, plan.usable_of(plan.holdout.unrelated), engine)
-    check_classes(counts.classes, ingested.options, _rows_name(ingested))
-    return counts
+    def _last(self) -> tuple[FittedModel, Signature] | None:
+        """The base model and what it was trained on. One that is missing or damaged costs only a rebuild."""
+        try:
+            build = cached(self._folder, _BUILD)
+            base = model_from_bytes(self._folder.read(f"{build['base']}/{_BASE_MODEL}"), _BASE_MODEL)
+            return base, Signature(**build["signature"])
+        except TransientError:
+            raise
+        except (DnbError, ValueError, KeyError, TypeError):
+            return None
+
+    def _save(self, signature: Signature) -> None:
+        """The last build stays whole until this one is."""
+        name, folder = version_of(self._base), self._folder
+        folder.write(f"{name}/{_BASE_MODEL}", model_to_bytes(self._base))
+        folder.write(_BUILD, to_json({"base": name, "signature": vars(signature)}))
+        folder.remove([file for file in folder.files() if not file.startswith((name, _BUILD))])
 
 
 def _model_of(counts: Counts, base: FittedModel, options: TrainOptions) -> FittedModel:

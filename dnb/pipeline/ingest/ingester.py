@@ -5,18 +5,23 @@ Only text is copied, as Parquet.
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from math import inf
-from typing import Any
 
-from dnb.dataset.periods import DAY, Period
-from dnb.dataset.reduction import Engine
+import pyarrow as pa
+
+from dnb.dataset.batch import runs_of
+from dnb.dataset.periods import DAY, HOUR, Period
+from dnb.dataset.reduction import Engine, by_partition
+from dnb.dataset.types import Kind, kind_of
 from dnb.errors import BadFileError, DnbError
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import FileSource, read_footers
 from dnb.io.storage.folder import Folder
+from dnb.io.storage.hive import date_folders, partition_date
 from dnb.io.storage.listing import Listing, PinnedFile, digest, stamp_of
 from dnb.io.text.convert import are_text_files
 from dnb.names import folded
@@ -25,66 +30,23 @@ from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.cache import IngestCache
 from dnb.pipeline.ingest.copies import Copies
 from dnb.pipeline.ingest.grouping import Grouping, files_to_examine, find_grouping
-from dnb.pipeline.ingest.selection import conflicts, files_by_partition, is_used, required, usable_files
+from dnb.pipeline.ingest.ingested import Ingested, Partition
+from dnb.pipeline.ingest.selection import conflicts, files_by_partition, is_used, required, unfinished, usable_files
 from dnb.pipeline.store import COPIES
-from dnb.pipeline.validation.profiles import Profile, is_dated, profile_partitions
+from dnb.pipeline.validation.profiles import Profile, Profiler
 
-
-@dataclass(frozen=True, eq=False)
-class Partition:
-    """What arrives, is checked and is counted as one: a hive partition, or else a file."""
-
-    name: str
-    files: list[PinnedFile]
-    profile: Profile
-
-    @cached_property
-    def stamp(self) -> str:
-        """A hash that changes when any of the partition's files does."""
-        return stamp_of(self.files)
-
-
-@dataclass(frozen=True, eq=False)
-class Ingested:
-    """The data of one run."""
-
-    source: FileSource
-    options: TrainOptions  # the config's, with a date partition as the time and without the new columns
-    partitions: list[Partition]
-    set_aside: Mapping[str, str]  # file: why
-    incomplete: list[str]  # partitions that still lack _SUCCESS
-    new_columns: list[str]
-    grouping: Grouping
-
-    @property
-    def in_days(self) -> bool:
-        """Whether the data has a time, and that is dates rather than plain numbers."""
-        return is_dated(self.source, self.options.time)
-
-    def first_day_after(self, now: float) -> float:
-        """The first day of the rows dated over a day ahead, as placeholders are; infinity if none are, or all."""
-        days = [day for partition in self.partitions for day in partition.profile.days] if self.in_days else []
-        ahead = [day for day in days if day > now + DAY]
-        return min(ahead) // DAY * DAY if 0 < len(ahead) < len(days) else inf
-
-    @property
-    def manifest(self) -> dict[str, Any]:
-        """The files, the schema, and what was left out."""
-        return self.source.manifest(partial(is_used, self.options)) | {
-            "set_aside": dict(self.set_aside),
-            "incomplete": self.incomplete,
-            "new_columns": self.new_columns,
-            "label_coverage": {partition.name: partition.profile.coverage for partition in self.partitions},
-        }
+_SKETCHES_AT_ONCE = 1024  # on the driver. A partition without a date of its own may have many.
 
 
 class Ingester:
-    """Ingests a config's source. `known_columns` are those at the first publish, if there has been one."""
+    """Ingests a config's source. `known_columns` are those of the first publish, if there has been one."""
 
-    def __init__(self, config: Config, known_columns: Iterable[str] | None, period: Period) -> None:
-        self._config, self._period, self._store = config, period, Folder(config.store)
+    def __init__(
+        self, config: Config, cache: Folder, known_columns: Iterable[str] | None, period: Period, now: datetime
+    ) -> None:
+        self._config, self._period, self._now, self._store = config, period, now, Folder(config.store)
         self._known = None if known_columns is None else set(map(folded, known_columns))
-        self._cache = IngestCache(self._store)
+        self._cache, self._given = IngestCache(cache), config.train_options()
         self._set_aside: dict[PinnedFile, str] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
@@ -100,8 +62,9 @@ class Ingester:
                 raise DnbError(f"Every file of {listing.name} is bad: {next(iter(self._set_aside.values()))}")
             source = FileSource(listing, good)
             options, new_columns = self._options(source)
+            profiler = Profiler.for_training(source, options, _step(source, options.time))
             try:
-                partitions = self._partitions(source, options, engine)
+                partitions = self._partitions(source, profiler, engine)
                 grouping = self._grouping(source, partitions, options, engine)
                 break
             except BadFileError as error:
@@ -109,12 +72,9 @@ class Ingester:
         set_aside = {file.name: why for file, why in self._set_aside.items()}
         if self._scratch is not None:
             weakref.finalize(source, self._scratch.cleanup)
-        return Ingested(source, options, partitions, set_aside, incomplete, new_columns, grouping)
-
-    def remember(self, ingested: Ingested) -> None:
-        """Keep the footers and profiles for the next run."""
-        profiles = {self._profile_name(one.files, ingested.options): one.profile for one in ingested.partitions}
-        self._cache.save(ingested.source.footers, profiles)
+        self._cache.save(source.footers, [_profile_name(profiler, one.stamp) for one in partitions])
+        until = self._finished_until(listing, partitions, profiler.step)
+        return Ingested(source, options, partitions, profiler, until, set_aside, incomplete, new_columns, grouping)
 
     def _grouping(
         self, source: FileSource, partitions: list[Partition], options: TrainOptions, engine: Engine
@@ -127,14 +87,13 @@ class Ingester:
 
     def _as_parquet(self, listing: Listing) -> Listing:
         """The copies of text files. A replay leaves the store as it is, so if one is missing it makes its own."""
-        options = self._config.train_options()
-        copies = Copies(Folder(self._store.url(COPIES)), listing, options)
+        copies = Copies(Folder(self._store.url(COPIES)), listing, self._given)
         if not self._period:
             copies.make(self._cache, self._reject)
             copies.prune()
         elif len(copies.made().files) < len(listing.files):
             self._scratch = tempfile.TemporaryDirectory(prefix="dnb-")
-            copies = Copies(Folder(self._scratch.name), listing, options)
+            copies = Copies(Folder(self._scratch.name), listing, self._given)
             copies.make(self._cache, self._reject)
             return replace(copies.made(), copies_in=self._scratch.name)
         return copies.made()
@@ -142,10 +101,7 @@ class Ingester:
     def _footers(self, listing: Listing) -> dict[PinnedFile, Footer]:
         known = self._cache.footers(listing.files)
         new = read_footers(replace(listing, files=[file for file in listing.files if file not in known]), self._reject)
-        options = self._config.train_options()
-        for file, error in conflicts(
-            known, new, lambda name: is_used(options, name) and not self._is_new(name, options)
-        ):
+        for file, error in conflicts(known, new, lambda name: is_used(self._given, name) and not self._is_new(name)):
             self._reject(file, error)
         return {file: found for file in listing.files if (found := known.get(file) or new.get(file))}
 
@@ -157,25 +113,63 @@ class Ingester:
         self._set_aside[file] = error.problem
 
     def _options(self, source: FileSource) -> tuple[TrainOptions, list[str]]:
-        options = self._config.train_options()
-        new = [name for name in source.columns if self._is_new(name, options)]
-        return replace(options, time=options.time or source.date_column, ignore=(*options.ignore, *new)), new
+        """The config's options for this source, and the columns that are new."""
+        given, new = self._given, list(filter(self._is_new, source.columns))
+        time = given.time or source.date_column
+        folders = date_folders(source.files[0].name) if time else {}
+        dates = [name for name, is_whole in folders.items() if is_whole and folded(name) not in required(given)]
+        # A column that upstream has dropped stays in `ignore`, to say that its loss is known.
+        ignored = (
+            name for name in given.named("ignore") if source.has(name) or folded(name) not in (self._known or ())
+        )
+        return replace(given, time=time, ignore=(*ignored, *new, *(name for name in dates if name != time))), new
 
-    def _is_new(self, column: str, options: TrainOptions) -> bool:
+    def _is_new(self, column: str) -> bool:
         """Whether a column came after the first publish. Naming it in the config takes it up."""
-        named = {*required(options), *map(folded, options.ignore)}
+        named = {*required(self._given), *map(folded, self._given.ignore)}
         return self._known is not None and folded(column) not in self._known and folded(column) not in named
 
-    def _profile_name(self, files: Iterable[PinnedFile], options: TrainOptions) -> str:
-        roles = options.target, options.sample_weight, options.time
-        # Not `options.ignore`, or a column that appears upstream would have every old file read again.
-        columns = options.feature, options.categorical, options.numeric, options.text, self._config.train.ignore
-        return digest(stamp_of(files), roles, columns)
+    def _partitions(self, source: FileSource, profiler: Profiler, engine: Engine) -> list[Partition]:
+        files, cache = files_by_partition(source.files), self._cache
+        stamps = {name: stamp_of(some) for name, some in files.items()}
+        names = {name: _profile_name(profiler, stamp) for name, stamp in stamps.items()}
+        new = [name for name in files if cache.profile(names[name]) is None]
+        for some in runs_of(new, lambda name: 1 if partition_date(files[name][0].name) else 16, _SKETCHES_AT_ONCE):
+            owners = {file.name: name for name in some for file in files[name]}
+            scan = source.only(owners).scan(profiler.columns)
+            found = engine.reduce(scan, by_partition(profiler.reduction(), owners), "Profiling new files")
+            for name in some:
+                cache.add(names[name], *found.get(name, (Profile(), {})))
+        return [
+            Partition(
+                name, some, stamps[name], cache.profile(names[name]) or Profile(), partial(cache.sketches, names[name])
+            )
+            for name, some in files.items()
+        ]
 
-    def _partitions(self, source: FileSource, options: TrainOptions, engine: Engine) -> list[Partition]:
-        files = files_by_partition(source.files)
-        remembered = {name: self._cache.profile(self._profile_name(some, options)) for name, some in files.items()}
-        profiles = {name: profile for name, profile in remembered.items() if profile is not None}
-        new = {name: some for name, some in files.items() if name not in profiles}
-        profiles |= profile_partitions(source, new, options, engine)
-        return [Partition(name, some, profiles[name]) for name, some in files.items()]
+    def _finished_until(self, listing: Listing, partitions: Sequence[Partition], step: int | None) -> float:
+        """The start of the first hour or day that is not over, or not all there. Infinity if no row is before it."""
+        spans = {one.name: one.profile.span for one in partitions if one.profile.span}
+        if step is None or not spans:
+            return inf
+        in_folders = partition_date(partitions[0].files[0].name)
+        now = self._config.run.on_the_clock(self._now) if in_folders else self._now.timestamp()
+        until, newest = now // step * step, max(last for _, last in spans.values())
+        if in_folders and in_folders.length <= DAY:
+            files = {one.name: one.files for one in partitions}
+            writing = [spans[name][0] for name in unfinished(listing, files, now) if spans.get(name, [0])[-1] >= newest]
+            is_marked = not writing and newest <= now + DAY
+            until = max(until, newest + step) if is_marked else min([until, *writing])
+        return until if min(first for first, _ in spans.values()) < until else inf
+
+
+def _step(source: FileSource, time: str | None) -> int | None:
+    if time is None or kind_of(source.type_of(time)) is Kind.NUMBER:
+        return None
+    found = partition_date(source.files[-1].name)
+    is_hourly = found and (found.length == HOUR or found.column == time)  # unless that column holds just dates
+    return HOUR if is_hourly and not pa.types.is_date(source.type_of(time)) else DAY
+
+
+def _profile_name(profiler: Profiler, stamp: str) -> str:
+    return profiler.fingerprint + stamp

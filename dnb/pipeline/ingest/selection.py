@@ -1,17 +1,16 @@
 """Which of a source's files and columns a night takes, and which files conflict with the others."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-
-import pyarrow as pa
+from math import inf
 
 from dnb.dataset.periods import Period
 from dnb.dataset.types import AgreedSchema
 from dnb.errors import BadFileError, DnbError
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import aliases_of
-from dnb.io.storage.hive import partition_of
+from dnb.io.storage.hive import partition_of, partition_span
 from dnb.io.storage.listing import Listing, PinnedFile, list_files
 from dnb.io.storage.locations import shown
 from dnb.names import folded
@@ -41,6 +40,27 @@ def files_by_partition(files: Iterable[PinnedFile]) -> dict[str, list[PinnedFile
     return partitions
 
 
+def unfinished(listing: Listing, partitions: Mapping[str, Sequence[PinnedFile]], now: float) -> set[str]:
+    """The hive partitions that are still being written, as far as shows. `now` is the time on their clock.
+
+    Those have no _SUCCESS, and their period has not ended, or they hold temporary files, or they are the newest of
+    partitions that each get a _SUCCESS.
+    """
+    folders = {name: {file.name.rpartition("/")[0] for file in files} for name, files in partitions.items()}
+    spans = {name: partition_span(files[0].name) for name, files in partitions.items() if partition_of(files[0].name)}
+    unmarked = {name for name in spans if not folders[name] <= listing.complete}
+    found = {name for name in unmarked if folders[name] & listing.in_progress or (spans[name] or (0, -inf))[1] >= now}
+    if len(unmarked) < len(spans):
+        age = {
+            name: span[0] if span else max(file.modified for file in partitions[name]) for name, span in spans.items()
+        }
+        newest = max(age.values())
+        before = max((time for time in age.values() if time < newest), default=None)
+        if not any(age[name] == before for name in unmarked):
+            found |= {name for name in unmarked if age[name] == newest}
+    return found
+
+
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether a file or partition is, or lies in, one that a name or glob means."""
     return any(
@@ -55,7 +75,7 @@ def conflicts(
     """The files whose types conflict with those of files that were fit before, or else of most rows."""
     footers, alike = {**known, **new}, dict[bytes, list[PinnedFile]]()
     for file, footer in footers.items():
-        alike.setdefault(serialised(footer.schema), []).append(file)
+        alike.setdefault(footer.layout, []).append(file)
 
     def precedence(files: list[PinnedFile]) -> tuple[bool, int]:
         return files[0] in known, sum(footers[file].rows for file in files)
@@ -71,11 +91,6 @@ def conflicts(
                 break  # The others have the same types.
             except BadFileError as error:
                 yield file, error
-
-
-def serialised(schema: pa.Schema) -> bytes:
-    """A schema's names and types, as bytes."""
-    return bytes(schema.remove_metadata().serialize())
 
 
 def required(options: TrainOptions) -> set[str]:

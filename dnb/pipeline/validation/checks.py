@@ -1,227 +1,205 @@
-"""Is a new partition like those before it? A gate cannot tell: a model spoilt by bad labels wins on bad labels."""
+"""Checking a source: which slices are new, what is wrong with them, and whether the config excuses it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from math import log, sqrt
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
-import numpy as np
-
-from dnb.dataset.periods import DAY
-from dnb.errors import DnbError
-from dnb.evaluation.drift import total_variation
-from dnb.io.storage.hive import partition_date, partition_of, series_of
-from dnb.jit import Floats
-from dnb.pipeline.ingest.ingester import Ingested, Partition
+from dnb.dataset.periods import Period
+from dnb.io.storage.folder import Folder, to_json
+from dnb.pipeline.config import Config
+from dnb.pipeline.ingest.ingested import Ingested
 from dnb.pipeline.ingest.selection import matches
-from dnb.pipeline.plan import Plan
-from dnb.pipeline.validation.profiles import DECILES, ColumnProfile, Profile, figure
+from dnb.pipeline.outcome import FaultError, Finding
+from dnb.pipeline.store import CHECKED, USUAL, cached
+from dnb.pipeline.validation import columns, volume
+from dnb.pipeline.validation.accepted import Accepted, mark_of
+from dnb.pipeline.validation.comparison import LEAST_HISTORY, RECENT, Anomaly, Comparer
+from dnb.pipeline.validation.labels import stray_labels
+from dnb.pipeline.validation.slices import Series, Slice, finer_series, is_weekend, may_grow, names_for
 
-_HISTORY = 56  # partitions
-_LEAST_HISTORY = 5
-_LEAST_ROWS = 30
-_FEWEST_ROWS, _MOST_ROWS = 0.35, 1.6  # times the usual
-_CLASS_LOG_ODDS = 2.0
-_NULL_SHARE = 0.5
-_SCALE = 30
-_UNSEEN_SHARE, _STEADY_UNSEEN_SHARE = 0.8, 0.3
-_MOST_NAMED = 5
-_DRIFT_HISTORY = 14  # partitions
-_LEAST_DRIFT = 0.15
+_MOST_NAMED, _MOST_FAULTS = 5, 3  # slices in a message, and faults of each
+_NEWEST = 7  # the slices that a first run checks as strictly as any later one would
+_OF_THE_CALENDAR = "rows", "missing", "class"  # faults that a holiday explains
 
 
 @dataclass(frozen=True)
 class Drift:
-    """How far a column of a new partition is from the partitions before it, from 0 to 1."""
+    """How far a column of a new period is from the periods before it, from 0 to 1."""
 
     partition: str
     column: str
     distance: float
 
 
-def check_partitions(ingested: Ingested, plan: Plan, accepted: Sequence[str]) -> list[Drift]:
-    """Raise for gross outliers that are not `accepted`, mark the sound partitions checked, and give the latest drift.
+@dataclass
+class Checked:
+    """What the checks found, short of a fault."""
 
-    A partition waits until the plan uses it, since a young one's labels may be few and lopsided. An accepted outlier is
-    never marked, so it stops the run again if the config no longer accepts it.
+    warnings: list[Finding] = field(default_factory=list)
+    drift: list[Drift] = field(default_factory=list)
+    outliers: list[str] = field(default_factory=list)  # the stamps of partitions that only `accept` lets in
+    rotating: list[str] = field(default_factory=list)  # the columns whose values are replaced from week to week
+
+
+class Checker:
+    """Checks the labelled slices of the `usable` period. A young one waits, since its labels may be few and lopsided.
+
+    A slice that passes is not looked at again while its rows stay the same. A faulty one is never part of the usual.
     """
-    used = {*plan.trained, *plan.held_out}
-    past = _History([partition for partition in ingested.partitions if partition.profile.rows], accepted)
-    problems, fresh = dict[str, str](), list[Partition]()
-    for partition in past.partitions:
-        if partition in used and not partition.profile.checked:
-            new, history = _without(partition.profile, ingested.options.ignore), past.before(partition)
-            if (problem := next(_faults(partition, new, history, past), None)) is None:
-                partition.profile.checked = True
-                partition.profile.drift = drift_of(new, [one.profile for one in history])
-                fresh.append(partition)
-            elif not matches(partition.name, accepted):
-                problems[partition.name] = problem
+
+    def __init__(self, ingested: Ingested, usable: Period, config: Config, cache: Folder, accepted: Accepted) -> None:
+        self._ingested, self._usable, self._cache, self._accepted = ingested, usable, cache, accepted
+        self._left_out = [*config.ingest.exclude, *(name.partition("/")[0] for name in ingested.incomplete)]
+        self._left_out += [part for name in ingested.set_aside for part in (name, name.rpartition("/")[0]) if part]
+        earlier = cached(cache, CHECKED)
+        self._is_first = earlier.get("profiler") != ingested.profiler.fingerprint
+        self._earlier: dict[str, dict[str, Any]] = {} if self._is_first else earlier["slices"]
+        self._states: dict[str, dict[str, Any]] = {}
+        self._unsound, self._problems, self._found = set[Slice](), dict[str, str](), Checked()
+        self._comparer = Comparer(ingested.profiler, lambda one: one not in self._unsound)
+
+    def check(self, whole: Series, advice: str) -> Checked:
+        """Raise for the faults that are not excused, with `advice` if a class falls short."""
+        finer = list(finer_series(self._ingested))
+        if whole.step is None and not all(one.profile.span for one in self._ingested.partitions if one.profile.rows):
+            self._check_unordered(whole)
+        else:
+            for series in (*finer, whole):
+                self._check_series(series, whole, is_whole_source=series is whole)
+        self._summarise(whole)
+        self._cache.write(CHECKED, to_json({"profiler": self._ingested.profiler.fingerprint, "slices": self._states}))
+        if self._problems:
+            named = "; ".join(f"{name} {problem}" for name, problem in list(self._problems.items())[:_MOST_NAMED])
+            more = f"; and {len(self._problems) - _MOST_NAMED:,} more" * (len(self._problems) > _MOST_NAMED)
+            fix = "Fix it, or list it under [ingest] in `exclude` or `accept`."
+            raise FaultError(
+                "bad data", f"The data looks wrong: {named}{more}. {fix}{advice * (' of class ' in named)}"
+            )
+        return self._found
+
+    def _check_unordered(self, whole: Series) -> None:
+        """Partitions with no time have no order within a run, so each is compared with those of earlier runs."""
+        is_old = {one: self._is_unchanged(one) or bool(self._accepted.names(one.names)) for one in whole.slices}
+        ordered = sorted(whole.slices, key=lambda one: not is_old[one])
+        for place, one in enumerate(ordered):
+            one.time = min(place, sum(is_old.values()))
+        series = Series(ordered)
+        self._check_series(series, series, is_whole_source=True)
+
+    def _check_series(self, series: Series, whole: Series, *, is_whole_source: bool) -> None:
+        passed = [one for one in series.slices if self._is_unchanged(one)]
+        # Whatever has passed counts, whatever its time, so that of two duplicates it is the newcomer that is named.
+        by_content = {one.content: one for one in passed}
+        known = Counter[str]()
+        for one in passed if is_whole_source else ():
+            known.update(one.classes)
+        backfilled, newest = [], max((one.time for one in passed), default=-inf)
+        for one in series.slices:
+            state = self._earlier.get(one.key, {})
+            if not self._is_used(one):
+                self._states[one.key] = {"tolerated": state.get("tolerated", [])}
                 continue
-        past.add(partition)
-    if problems:
-        raise DnbError(_complaint(problems))
-    # A step that is run again finds nothing left to check, and still has the newest partition's drift to report.
-    latest = fresh[-_MOST_NAMED:] or [partition for partition in past.partitions if partition in used][-1:]
-    return [Drift(partition.name, *found) for partition in latest for found in partition.profile.drift.items()]
+            is_sized = bool(one.step or one.members[0][0].profile.span) and not may_grow(one, series)
+            if is_new := not self._is_unchanged(one) or state["sized"] != is_sized:
+                anomalies = [*self._anomalies(one, series, is_sized, by_content.get(one.content, one))]
+                if is_whole_source:
+                    anomalies += self._strays(one, whole, known)
+                state = self._state(one, series, anomalies, state) | {"sized": is_sized}
+                backfilled += [one] * (not self._earlier.get(one.key) and one.time < newest)
+            if self._settle(one, series, state) and is_new:
+                by_content.setdefault(one.content, one)
+                known.update(one.classes)
+        if backfilled and is_whole_source and series.step:
+            self._warn("backfill", f"{len(backfilled):,} older periods have come, from {backfilled[0].name} on.")
+        if passed == [] and not self._is_first and not is_whole_source and len(whole.slices) > LEAST_HISTORY:
+            self._warn("new partition", f"{series.slices[0].name} is the first of its kind.")
+
+    def _is_used(self, one: Slice) -> bool:
+        first, last = (one.time, one.time + one.step - 1) if one.step else one.members[0][0].profile.span or (-inf, inf)
+        return bool(one.labelled) and self._usable.overlaps(first, last) and (not one.step or last < self._usable.end)
+
+    def _is_unchanged(self, one: Slice) -> bool:
+        return self._earlier.get(one.key, {}).get("content") == one.content
+
+    def _anomalies(self, one: Slice, series: Series, is_sized: bool, same: Slice) -> Iterator[Anomaly]:
+        if same is not one and (sketch := one.sketch) and volume.is_varied(sketch):
+            yield Anomaly("repeats", f"holds the same rows as {same.name}")
+        yield from self._comparer.anomalies(one, series, is_sized)
+        for time in volume.missing_before(one.time, series):
+            names = names_for(time, one)
+            is_left_out = any(matches(name, self._left_out) for name in names) or any(
+                names[-1] in pattern for pattern in self._left_out
+            )
+            if not (is_left_out or self._accepted.names(names)):
+                yield Anomaly(f"missing {names[0]}", "is missing")
+
+    def _strays(self, one: Slice, whole: Series, known: Counter[str]) -> Iterator[Anomaly]:
+        for label, text in stray_labels(one.classes, known):
+            is_regular = self._is_first and sum(label in other.classes for other in whole.slices) >= 3
+            yield Anomaly(f"label {label}", text, is_fault=not is_regular)
+
+    def _state(self, one: Slice, series: Series, anomalies: list[Anomaly], earlier: dict[str, Any]) -> dict[str, Any]:
+        """What is kept of a slice. A first run tolerates what the calendar may explain, deep in the history."""
+        tolerated = earlier.get("tolerated", [])
+        if self._is_first and any(len(partition.profile.tallies) > 1 for partition, _ in one.members):
+            tolerated = [anomaly.subject for anomaly in anomalies if not anomaly.subject.startswith("label")]
+        elif self._is_first and one not in series.slices[-_NEWEST:]:
+            is_odd = len(one.classes) > 1
+            tolerated = [found.subject for found in anomalies if found.subject.startswith(_OF_THE_CALENDAR) and is_odd]
+        faults: dict[str, str] = {}
+        for subject, text, is_fault in anomalies:
+            if is_fault and subject not in tolerated:
+                faults.setdefault(subject, text)
+            elif is_fault or one in series.slices[-_NEWEST:]:
+                self._warn("unusual data", f"{_name(one, subject)} {text}.")
+        return {"content": one.content, "faults": faults, "tolerated": tolerated}
+
+    def _settle(self, one: Slice, series: Series, state: dict[str, Any]) -> bool:
+        """Record a slice's state, and whether it may be used. A change that was accepted may go on."""
+        faults, is_accepted = state["faults"], False
+        missing = [subject for subject in faults if subject.startswith("missing")]
+        own = [subject for subject in faults if subject not in missing]
+        if own or self._accepted.is_new(one.names):
+            is_accepted = self._accepted.excuses(one.key, one.names, mark := mark_of(one.rows, own))
+        if own and not is_accepted:
+            alike = (other for other in series.before(one.time, 7) if is_weekend(other.time) == is_weekend(one.time))
+            before = [*series.before(one.time, 1), *list(alike)[-1:]] if one.step else series.before(one.time, 1)
+            excused = {subject for other in before for subject in self._states[other.key].get("faults", ())}
+            if unexcused := [subject for subject in own if subject not in excused or subject == "repeats"]:
+                changed = self._accepted.advice(one.names, mark)
+                self._problems[one.name] = ", and ".join(
+                    filter(None, [*map(faults.get, unexcused[:_MOST_FAULTS]), changed])
+                )
+        self._problems |= {_name(one, subject): faults[subject] for subject in missing}
+        is_usable = one.name not in self._problems
+        if own and (is_accepted or not is_usable):
+            self._unsound.add(one)
+            self._found.outliers += [partition.stamp for partition, _ in one.members] * is_usable
+        self._states[one.key] = state if is_usable and not missing else {"tolerated": state["tolerated"]}
+        return is_usable
+
+    def _summarise(self, whole: Series) -> None:
+        """Find the newest slice's drift, and keep what the rows to score are compared with."""
+        comparer = self._comparer
+        sound = [one for one in whole.slices if "content" in self._states[one.key] and one not in self._unsound]
+        if not (recent := list(filter(None, map(comparer.figures, sound[-RECENT - 1 :])))):
+            return
+        rotating = comparer.rotating(sound[-1], whole)
+        self._found.rotating = sorted(rotating or ())
+        for name, own in recent[-1].items() if len(recent) > 1 else ():
+            if name not in self._found.rotating and (
+                distance := columns.drift(own, [one[name] for one in recent[:-1]])
+            ):
+                self._found.drift.append(Drift(sound[-1].name, name, distance))
+        usual = {"features": self._ingested.profiler.features, "figures": recent, "young": rotating is None}
+        self._cache.write(USUAL, to_json(usual))
+
+    def _warn(self, kind: str, message: str) -> None:
+        if len(self._found.warnings) < 2 * _MOST_NAMED:
+            self._found.warnings.append(Finding(kind, message))
 
 
-class _History:
-    """What each partition is compared with, as `partitions` are added in their order.
-
-    Partitions with times go by those. Others have no order within a run, so they are compared with earlier runs'.
-    """
-
-    def __init__(self, partitions: Sequence[Partition], accepted: Sequence[str]) -> None:
-        self.dated = all(partition.profile.span for partition in partitions)
-        self.partitions = sorted(partitions, key=lambda one: one.profile.span if self.dated else [_arrival(one)])
-        self._by_series: dict[str, list[Partition]] = {}
-        # Checked partitions count whatever their time, so that of two duplicates it is the newcomer that is named.
-        self._by_content = {one.profile.content: one for one in partitions if one.profile.checked}
-        known = (one for one in self.partitions if one.profile.checked or matches(one.name, accepted))
-        self._earlier = [] if self.dated else list(known)
-
-    def add(self, partition: Partition) -> None:
-        self._by_content.setdefault(partition.profile.content, partition)
-        if self.dated:
-            self._earlier.append(partition)
-            self._by_series.setdefault(series_of(partition.files[0].name), []).append(partition)
-
-    def before(self, partition: Partition) -> list[Partition]:
-        """The partitions to compare one with. A region, say, is compared with its own past if it has one."""
-        if not self.dated:
-            return [one for one in self._earlier[-_HISTORY:] if one is not partition]
-        if own := self._by_series.get(series_of(partition.files[0].name)):
-            return own[-_HISTORY:]
-        return [one for one in self._earlier[-_HISTORY:] if one.profile.span < partition.profile.span]
-
-    def duplicate_of(self, partition: Partition) -> Partition | None:
-        return self._by_content.get(partition.profile.content) if partition.profile.content else None
-
-    def is_whole_period(self, partition: Partition, history: Sequence[Partition]) -> bool:
-        """Whether a partition's size means something. That of a file cut anywhere, or a month under way, does not."""
-        if not self.dated:
-            return False
-        if partition_of(name := partition.files[0].name):
-            found = partition_date(name)
-            return found is None or found[2] == 1 or partition.profile.span < self.partitions[-1].profile.span
-        return all(one.profile.span[1] < later.profile.span[0] for one, later in pairwise([*history, partition]))
-
-
-def _faults(partition: Partition, new: Profile, earlier: Sequence[Partition], past: _History) -> Iterator[str]:
-    history = [one.profile for one in earlier]
-    if new.copies > 1 and history and all(one.copies == 1 for one in history[-3:]):
-        yield f"holds every row {new.copies} times"
-    if duplicate := past.duplicate_of(partition):
-        yield f"holds the same rows as {duplicate.name}"
-    if len(history) >= _LEAST_HISTORY and past.is_whole_period(partition, earlier):
-        yield from _size_faults(partition, earlier)
-    history = [one for one in history if one.labelled >= _LEAST_ROWS]
-    if new.labelled >= _LEAST_ROWS and len(history) >= _LEAST_HISTORY:
-        yield from _class_faults(new, history)
-        for name, column in sorted(new.columns.items()):
-            columns = [one.columns[name] for one in history if name in one.columns]
-            yield from (f"has column {name!r} {fault}" for fault in _column_faults(column, columns))
-
-
-def _size_faults(new: Partition, history: Sequence[Partition]) -> Iterator[str]:
-    """Compare rows a day, so that compacted months compare with days. A wider usual range gives more room."""
-    low, high = (rate * _days(new) for rate in _usual([one.profile.rows / _days(one) for one in history]))
-    fewest, most = low * min(_FEWEST_ROWS, (low / high) ** 2), max(_MOST_ROWS * high, high + 2 * (high - low))
-    if low >= _LEAST_ROWS and not fewest <= new.profile.rows <= most:
-        yield f"has {new.profile.rows:,} rows, where {low:,.0f} to {high:,.0f} are usual"
-
-
-def _class_faults(new: Profile, history: Sequence[Profile]) -> Iterator[str]:
-    for label in sorted({label for one in history for label in one.classes}):
-        low, high = _usual([one.classes.get(label, 0) / one.labelled for one in history])
-        count = new.classes.get(label, 0)
-        chance = 2 * sqrt(count) + 3  # There may be few rows to go by.
-        too_few = _log_odds(low) - _log_odds((count + chance) / new.labelled) > _CLASS_LOG_ODDS
-        too_many = _log_odds((count - chance) / new.labelled) - _log_odds(high) > _CLASS_LOG_ODDS
-        if too_few or (too_many and high > 0.01):  # A class that is new, or was very rare, may grow.
-            yield f"has {count / new.labelled:.1%} of class {label!r}, where {low:.1%} to {high:.1%} are usual"
-
-
-def _column_faults(new: ColumnProfile, history: Sequence[ColumnProfile]) -> Iterator[str]:
-    if len(history) < _LEAST_HISTORY:
-        return
-    _, high = _usual(figure(history, "null"))
-    if new["null"] > high + _NULL_SHARE or (new["null"] == 1 and high < 0.9):
-        yield f"{new['null']:.0%} null, where up to {high:.0%} is usual"
-    if "scale" in new and len(scales := figure(history, "scale")) >= _LEAST_HISTORY:
-        low, high = _usual(scales)
-        if not low / _SCALE <= new["scale"] <= high * _SCALE:
-            yield f"around {new['scale']:.4g}, where {low:.4g} to {high:.4g} is usual"
-    tops = figure(history, "top")
-    # New values are no surprise in a column of IDs, nor in one with a value per partition, such as the weekday.
-    steady = len(tops) >= _LEAST_HISTORY and len(tops[-1]) > 1 and _unseen(tops[-1], tops[:-1]) < _STEADY_UNSEEN_SHARE
-    if steady and (unseen := _unseen(new.get("top", {}), tops)) > _UNSEEN_SHARE:
-        yield f"with new values in {unseen:.0%} of its rows"
-
-
-def _complaint(problems: dict[str, str]) -> str:
-    named = "; ".join(f"{name} {problem}" for name, problem in list(problems.items())[:_MOST_NAMED])
-    more = f"; and {len(problems) - _MOST_NAMED:,} more" if len(problems) > _MOST_NAMED else ""
-    return f"The data looks wrong: {named}{more}. Fix it, or list it under [ingest] in `exclude` or `accept`."
-
-
-def _without(profile: Profile, ignored: Sequence[str]) -> Profile:
-    """A profile without the ignored columns, since it may be older than the config's `ignore`."""
-    return replace(profile, columns={name: one for name, one in profile.columns.items() if name not in ignored})
-
-
-def _arrival(partition: Partition) -> float:
-    return max(file.modified for file in partition.files)
-
-
-def _days(partition: Partition) -> float:
-    first, last = partition.profile.span
-    found = partition_date(partition.files[0].name)
-    return found[2] if found and first == last else (last - first) // DAY + 1
-
-
-def _usual(values: Sequence[float]) -> tuple[float, float]:
-    """The 10th and 90th percentiles, stretched to the latest value so that an accepted change is the new usual."""
-    ordered, tenth = sorted(values), len(values) // 10
-    return min(ordered[tenth], values[-1]), max(ordered[-1 - tenth], values[-1])
-
-
-def _unseen(top: dict[str, float], earlier: Sequence[dict[str, float]]) -> float:
-    return sum(share for value, share in top.items() if not any(value in one for one in earlier))
-
-
-def _log_odds(share: float) -> float:
-    share = min(max(share, 1e-9), 1 - 1e-9)
-    return log(share / (1 - share))
-
-
-def drift_of(new: Profile, history: Sequence[Profile]) -> dict[str, float]:
-    """The distance, from 0 to 1, of each column that is further than chance would take it."""
-    recent = [one for one in history if one.labelled][-_DRIFT_HISTORY:]
-    drift = {}
-    for name, column in new.columns.items():
-        earlier = [one.columns[name] for one in recent if name in one.columns]
-        distance = max(map(float, _distances(column, earlier)), default=0)
-        if distance > _LEAST_DRIFT + sqrt(10 / new.labelled):
-            drift[name] = round(distance, 3)
-    return drift
-
-
-def _distances(new: ColumnProfile, history: Sequence[ColumnProfile]) -> Iterator[Floats]:
-    """A column with one value in a partition, such as the weekday, is meant to change, so only its nulls count."""
-    if history:
-        yield _split_distance(new["null"], np.mean(figure(history, "null")))
-    if len(new.get("top", ())) > 1 and (tops := figure(history, "top")):
-        shares, *usual = ([one.get(value, 0) for value in {**new["top"], **tops[-1]}] for one in [new["top"], *tops])
-        yield total_variation(shares, np.mean(usual, axis=0))
-    if len(set(new.get("deciles", ()))) > 1 and (deciles := figure(history, "deciles")):
-        cuts = [*new["deciles"], *deciles[-1]]
-        below, *before = (np.searchsorted(one[1:], cuts, "right") * DECILES[1] for one in [new["deciles"], *deciles])
-        yield _split_distance(below, np.mean(before, axis=0)).max()
-
-
-def _split_distance(share: Any, usual: Any) -> Floats:
-    """The distance between two ways of splitting the rows in two, from the shares on one side."""
-    return total_variation(np.stack([share, 1 - share], -1), np.stack([usual, 1 - usual], -1))
+def _name(one: Slice, subject: str) -> str:
+    return subject.removeprefix("missing ") if subject.startswith("missing ") else one.name

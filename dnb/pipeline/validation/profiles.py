@@ -1,64 +1,72 @@
-"""A few figures for each partition: enough to plan a night, and to see that a delivery is wrong."""
+"""The pass that profiles new partitions: enough to plan a night, and to see that a delivery is wrong."""
 
-import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import astuple, dataclass, field
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dnb.counting.column_stats import ColumnCounter, ColumnStats, Summary, count_columns
+from dnb.counting.content import exact_bits, hash_rows
+from dnb.counting.hashing import mixed, numbered, row_hashes, uniform, value_hashes
 from dnb.counting.histogram import Histogram, HistogramCounter
-from dnb.counting.labels import Outcomes, Target
-from dnb.counting.values import ValueCounter, ValueCounts
+from dnb.counting.labels import MAX_CLASSES, Outcomes, Target
 from dnb.counting.words import WordCounter
-from dnb.dataset.arrays import epoch_seconds
+from dnb.dataset.arrays import epoch_seconds, indexed, one_of_each
 from dnb.dataset.batch import Batch
-from dnb.dataset.inputs import Input
-from dnb.dataset.periods import DAY
-from dnb.dataset.reduction import Engine, Reduction, by_partition
+from dnb.dataset.reduction import Reduction
+from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.folder import to_json
-from dnb.io.storage.listing import PinnedFile, digest
+from dnb.io.storage.listing import digest
+from dnb.jit import Integers
 from dnb.learn.inputs import choose_counters
 from dnb.names import text_of
 from dnb.options import TrainOptions
+from dnb.pipeline.validation.sketches import (
+    UNLABELLED,
+    Features,
+    Sketch,
+    Way,
+    feature_cells,
+    is_sampled,
+    marked,
+    sampling_rates,
+)
 
-DECILES = np.linspace(0, 1, 11)
-
-ColumnProfile = dict[str, Any]
-"""`null`; and `top` for its commonest values, or `deciles` and `scale` for numbers and texts' lengths."""
-
-_Partial = tuple[ColumnStats, Histogram]  # The histogram is of times, by (labelled, not).
-
-_TOP_VALUES = 24
 _TIMES = HistogramCounter(1 << 14)
 _TIMES_KEPT = 4096
+_SKETCHED_PERIODS = 128  # the newest of a partition
+_MOST_KEYS = 32
+_UNTIMED = -inf
+
+
+class Tally(NamedTuple):
+    """A partition's rows of one hour or day; or, if `period` is None, those that have no date."""
+
+    period: float | None
+    rows: int
+    classes: Mapping[str, int]
+    content: int  # a sum of hashes of the rows, without their time
 
 
 @dataclass
 class Profile:
-    """A partition's rows. Classes and columns are those of its labelled rows, and values are given by a hash."""
+    """A partition's rows."""
 
-    rows: int = 0
-    labelled: int = 0
-    classes: dict[str, float] = field(default_factory=dict)
-    columns: dict[str, ColumnProfile] = field(default_factory=dict)
-    content: str | None = None  # a hash of its values and counts, if they are too many to match another's by chance
-    copies: int = 1  # how many times over every count is
-    periods: list[float] = field(default_factory=list)  # that have labelled rows: days, or a numeric time's values
+    tallies: Sequence[Tally] = ()
+    periods: list[float] = field(default_factory=list)  # that have labelled rows, or a numeric time's values
     span: list[float] = field(default_factory=list)  # its first and last time, if it has any
     untimed: bool = False  # whether any row lacks a time
-    checked: bool = False  # whether it has been found like those before it
-    drift: dict[str, float] = field(default_factory=dict)  # of its columns from theirs, where there is any
+    filled: Sequence[str] = ()  # the features that have any values
 
-    @property
-    def days(self) -> list[float]:
-        """The times that the partition is known to have rows of."""
-        return [*self.span, *self.periods]
+    def __post_init__(self) -> None:
+        self.tallies = [Tally(*tally) for tally in self.tallies]
+        self.rows = sum(tally.rows for tally in self.tallies)
+        self.labelled = sum(sum(tally.classes.values()) for tally in self.tallies)
 
     @property
     def coverage(self) -> float | None:
@@ -66,116 +74,169 @@ class Profile:
         return self.labelled / self.rows if self.rows else None
 
 
-def figure(columns: Iterable[ColumnProfile], name: str) -> list[Any]:
-    """One figure, from each of the columns that has it."""
-    return [column[name] for column in columns if name in column]
+Sketches = dict[float | None, Sketch]
 
 
-def is_dated(source: FileSource, time: str | None) -> bool:
-    """Whether there is a time, and it is dates rather than plain numbers."""
-    return time is not None and kind_of(source.type_of(time)) is not Kind.NUMBER
+class _Partial(NamedTuple):
+    rows: Counter[tuple[float, str]]  # by period and label
+    content: Counter[float]
+    sketches: dict[float, Sketch]
+    times: Histogram  # by (labelled, not)
+    filled: set[str]
 
 
-def profile_partitions(
-    source: FileSource, partitions: Mapping[str, list[PinnedFile]], options: TrainOptions, engine: Engine
-) -> dict[str, Profile]:
-    """Profile some partitions in one pass. It decodes every column that training will, and so finds a corrupt page."""
-    counters, _ = choose_counters(source, options)
-    if not partitions:
-        return {}
-    small: dict[Input, ColumnCounter] = {
-        input_: HistogramCounter(1024) if isinstance(counter, HistogramCounter | WordCounter) else ValueCounter(4096)
-        for input_, counter in counters.items()
-        if input_.column not in source.partition_columns
-    }
-    texts = [input_.column for input_ in small if isinstance(counters[input_], WordCounter)]
-    target, time = Target(options.target), options.time
-    counting, in_days = count_columns(target, small), is_dated(source, time)
+@dataclass(frozen=True)
+class Profiler:
+    """Says what to profile. It decodes every column that training will, and so finds a corrupt page."""
 
-    def fold(batches: Iterable[Batch]) -> _Partial:
-        periods = [Histogram.empty(2)]
+    features: Features
+    keys: Sequence[str] = ()  # the columns that could tell one row from all others
+    target: str | None = None
+    time: str | None = None
+    step: int | None = None  # the seconds in a period; None if the time is not dates
 
-        def timed(batch: Batch) -> Batch:
-            if time is not None:
-                times = epoch_seconds(batch.columns[time], time)
-                unlabelled = batch.columns[target.name].is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
-                rounded = pa.array(np.floor(times / DAY) * DAY if in_days else times)
-                periods[:] = _TIMES.add(periods, rounded, Outcomes(unlabelled.astype(np.uint16), None, 2))
-            return replace(batch, columns={**batch.columns, **{name: _lengths(batch.columns[name]) for name in texts}})
+    @classmethod
+    def for_training(cls, source: FileSource, options: TrainOptions, step: int | None) -> "Profiler":
+        """The profiler of the columns that training reads."""
+        features: Features = {
+            one.column: "hour" if one.part else _way(counter)
+            for one, counter in choose_counters(source, options)[0].items()
+            if one.column not in source.partition_columns
+        }
+        keys = [name for name, way in features.items() if way != "length" and could_be_key(source, name)]
+        keys = list(dict.fromkeys([*options.named("key"), *keys]))[:_MOST_KEYS]
+        return cls(features, keys, options.target, options.time, step)
 
-        return counting.fold(map(timed, batches)), _TIMES.merge(periods)
+    @property
+    def columns(self) -> list[str]:
+        """The columns that must be read."""
+        return [*self.features, *self.keys, *filter(None, [self.target, self.time])]
 
-    def combine(parts: Sequence[_Partial]) -> _Partial:
-        return counting.combine([stats for stats, _ in parts]), _TIMES.merge([periods for _, periods in parts])
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash that changes with what is profiled."""
+        return digest(astuple(self))[:8]
 
-    partition_names = {file.name: name for name, files in partitions.items() for file in files}
-    reduction = by_partition(Reduction(fold, combine, _profile), partition_names)
-    scan = source.only(partition_names).scan([*(one.column for one in small), target.name, *options.named("time")])
-    return {name: Profile() for name in partitions} | engine.reduce(scan, reduction, "Profiling new files")
+    def reduction(self) -> Reduction[_Partial, tuple[Profile, Sketches]]:
+        """The pass, for an engine."""
+        return Reduction(self._fold, _combined, _finished)
+
+    def _fold(self, batches: Iterable[Batch]) -> _Partial:
+        found = _Partial(Counter(), Counter(), {}, Histogram.empty(2), set())
+        for batch in batches:
+            if batch.selected is None or batch.selected.any():
+                found = _combined([found, self._of_batch(batch)])
+        return found
+
+    def _of_batch(self, batch: Batch) -> _Partial:
+        cells, draws = batch.columns, uniform(row_hashes(batch, "sketch"), 0).astype(np.float32)
+        if batch.selected is not None:
+            cells, draws = {name: one.filter(batch.selected) for name, one in cells.items()}, draws[batch.selected]
+        count, (labels, names, label_hashes) = len(draws), self._labels(cells, len(draws))
+        times = np.full(count, np.nan) if self.time is None else epoch_seconds(cells[self.time], self.time)
+        rounded = np.floor(times / self.step) * self.step if self.step else times
+        slots = np.nan_to_num(rounded, nan=_UNTIMED) if self.step else np.full(count, _UNTIMED)
+        places, period_count = numbered(slots.view(np.int64))
+        groups, group_count = numbered(places.astype(np.int64) * len(names) + labels)
+        periods, firsts = slots[one_of_each(places, period_count)], one_of_each(groups, group_count)
+        sizes, rows = np.bincount(groups), Counter[tuple[float, str]]()
+        for place, label, size in zip(places[firsts].tolist(), labels[firsts].tolist(), sizes.tolist(), strict=True):
+            rows[float(periods[place]), names[label]] += size
+
+        bits = {name: exact_bits(cells[name]) for name in (*self.features, *self.keys)}
+        content, sums = hash_rows(bits.values(), count), np.zeros(period_count, np.uint64)
+        np.add.at(sums, places, mixed(content + label_hashes))
+        hashed = [mixed(content + np.nan_to_num(times - rounded).view(np.uint64)), *(bits[key] for key in self.keys)]
+
+        is_drawn = (
+            draws < sampling_rates(sizes, np.bincount(places[firsts])[places[firsts]], len(self.features))[groups]
+        )
+        is_wanted = np.isin(periods, np.sort(periods)[-_SKETCHED_PERIODS:])[places]
+        drawn, period_rows = np.flatnonzero(is_drawn & is_wanted), np.bincount(places)[places]
+        sample = [feature_cells(name, way, cells[name].take(drawn)) for name, way in self.features.items()]
+        matrix = np.array(sample).reshape(len(sample), len(drawn))
+        hashes, owners = _sampled_hashes(hashed, period_rows, places, is_wanted)
+
+        sketches, class_rows = {}, dict[float, dict[str, int]]()
+        for (period, label), size in rows.items():
+            class_rows.setdefault(period, {})[label] = size
+        for place in np.argsort(periods)[-_SKETCHED_PERIODS:]:
+            own, classes = places[drawn] == place, class_rows[periods[place]]
+            positions = {label: at for at, label in enumerate(classes)}
+            own_labels = np.array([positions.get(name, 0) for name in names])[labels[drawn[own]]]
+            distinct = np.unique(hashes[owners == place], return_counts=True)
+            sketches[float(periods[place])] = Sketch(classes, own_labels, draws[drawn[own]], matrix[:, own], *distinct)
+        unlabelled = Outcomes((labels == len(names) - 1).astype(np.uint16), None, 2)
+        histogram = _TIMES.merge(_TIMES.add([], pa.array(rounded), unlabelled)) if self.time else Histogram.empty(2)
+        contents = Counter(dict(zip(periods.tolist(), sums.tolist(), strict=True)))
+        return _Partial(rows, contents, sketches, histogram, {name for name in self.features if bits[name].any()})
+
+    def _labels(self, cells: Mapping[str, pa.Array], rows: int) -> tuple[Integers, list[str], np.ndarray]:
+        """Each row's position among some labels' texts, the last of which is `UNLABELLED`; and its label's hash."""
+        if self.target is None:
+            return np.zeros(rows, np.int64), [UNLABELLED], np.zeros(rows, np.uint64)
+        positions, values = indexed(cells[self.target])
+        if len(values) > MAX_CLASSES:
+            Target(self.target).joined([values.take(np.unique(positions[positions < len(values)]))])
+        texts = [text_of(value) for value in values.to_pylist()]
+        texts = [text.removesuffix(".0") for text in texts] if pa.types.is_floating(values.type) else texts
+        return positions, [*texts, UNLABELLED], value_hashes(cells[self.target])
 
 
-def _lengths(cells: pa.Array) -> pa.Array:
-    """The lengths of texts or lists. They show a feed that is blank or cut short, for less work than words."""
-    if isinstance(cells, pa.DictionaryArray):
-        return _lengths(cells.dictionary).take(cells.indices)
-    return pc.list_value_length(cells) if pa.types.is_nested(cells.type) else pc.binary_length(cells.cast(pa.binary()))
+def could_be_key(source: Source, column: str) -> bool:
+    """Whether a column holds text or integers."""
+    return kind_of(type_ := source.type_of(column)) is Kind.TEXT or pa.types.is_integer(type_)
 
 
-def _profile(found: _Partial) -> Profile:
-    stats, periods = found
-    tables = [summary.counts for summary in stats.columns.values() if isinstance(summary, ValueCounts | Histogram)]
-    counts = np.concatenate([stats.class_rows, *(np.sort(table[table > 0]) for table in tables)]).astype(np.int64)
-    # Counts that differ widely can be neither all even, nor another partition's, by chance.
-    varied = len(np.unique(counts)) >= 16 or len(counts) >= 200
-    labelled = periods.low[periods.counts[:, 0] > 0]
-    columns = {
-        input_.name: _column(input_, summary, stats.classes.rows)
-        for input_, summary in stats.columns.items()
-        if stats.classes.rows
-    }
-    return Profile(
-        rows=stats.classes.rows + stats.classes.unlabelled,
-        labelled=stats.classes.rows,
-        classes=dict(zip(map(text_of, stats.classes.labels.to_pylist()), stats.class_rows.tolist(), strict=True)),
-        columns=columns,
-        content=_content(stats) if varied else None,
-        copies=int(np.gcd.reduce(counts)) if varied else 1,
-        periods=labelled[:: 1 + len(labelled) // _TIMES_KEPT].tolist(),
-        span=[float(periods.low[0]), float(periods.high[-1])] if len(periods.low) else [],
-        untimed=bool(periods.missing.any()),
+def _way(counter: object) -> Way:
+    return (
+        "length"
+        if isinstance(counter, WordCounter)
+        else "number"
+        if isinstance(counter, HistogramCounter)
+        else "category"
     )
 
 
-def _content(stats: ColumnStats) -> str:
-    """A hash of the rows in any order. Counts alone would not tell two columns of unique values apart."""
-    content = hashlib.sha256(stats.class_rows.tobytes())
-    for summary in stats.columns.values():
-        if isinstance(summary, Histogram):
-            content.update(summary.low.tobytes() + summary.counts.tobytes())
-        elif isinstance(summary, ValueCounts):
-            order = pc.sort_indices(summary.values).to_numpy()
-            content.update(to_json(summary.values.take(order).to_pylist()) + summary.counts[order].tobytes())
-    return content.hexdigest()[:20]
+def _sampled_hashes(
+    columns: Sequence[np.ndarray], period_rows: Integers, places: Integers, is_wanted: np.ndarray
+) -> tuple[np.ndarray, Integers]:
+    """The hashes that are sampled of some columns of bits, and the place of each one's period."""
+    found, owners = [], []
+    for source, bits in enumerate(columns):
+        hashes = mixed(bits)
+        rows = np.flatnonzero(is_sampled(hashes, period_rows) & is_wanted & (bits != 0))
+        found.append(marked(hashes[rows], source))
+        owners.append(places[rows])
+    return np.concatenate(found), np.concatenate(owners)
 
 
-def _column(input_: Input, summary: Summary, rows: int) -> ColumnProfile:
-    figures: ColumnProfile = {"null": float(np.sum(summary.missing) / rows)}
-    if input_.part is not None:  # Weekdays and months are meant to change from partition to partition.
-        return figures
-    if isinstance(summary, Histogram):
-        weight, values = summary.counts.sum(axis=1), np.nan_to_num(summary.low)
-        if len(weight):
-            figures["deciles"] = _quantiles(values, weight, DECILES)
-        if (order := np.argsort(np.abs(values))[np.sort(np.abs(values)) > 0]).size:
-            (figures["scale"],) = _quantiles(np.abs(values[order]), weight[order], np.array([0.5]))
-    elif isinstance(summary, ValueCounts) and len(summary.values):
-        weight = summary.counts.sum(axis=1)
-        top = np.argsort(-weight, kind="stable")[:_TOP_VALUES]
-        names = [digest(text_of(value).removesuffix(".0"))[:8] for value in summary.values.take(top).to_pylist()]
-        figures["top"] = dict(zip(names, (weight[top] / weight.sum()).round(4).tolist(), strict=True))
-    return figures
+def _combined(parts: Sequence[_Partial]) -> _Partial:
+    newest = sorted({period for part in parts for period in part.sketches})[-_SKETCHED_PERIODS:]
+    return _Partial(
+        sum((part.rows for part in parts), Counter()),
+        sum((part.content for part in parts), Counter()),
+        {at: Sketch.merged([part.sketches[at] for part in parts if at in part.sketches]) for at in newest},
+        _TIMES.merge([part.times for part in parts]),
+        set().union(*(part.filled for part in parts)),
+    )
 
 
-def _quantiles(ascending: np.ndarray, weight: np.ndarray, shares: np.ndarray) -> list[float]:
-    running = np.cumsum(weight)
-    return list(ascending[np.searchsorted(running, shares * running[-1]).clip(max=len(running) - 1)].tolist())
+def _finished(found: _Partial) -> tuple[Profile, Sketches]:
+    by_period, times = dict[float, dict[str, int]](), found.times
+    for (period, label), rows in sorted(found.rows.items()):
+        by_period.setdefault(period, {})[label] = rows
+    tallies = [
+        Tally(
+            None if period == _UNTIMED else period,
+            sum(rows.values()),
+            {label: count for label, count in rows.items() if label != UNLABELLED},
+            found.content[period] % 2**64,
+        )
+        for period, rows in by_period.items()
+    ]
+    labelled = times.low[times.counts[:, 0] > 0]
+    periods = labelled[:: 1 + len(labelled) // _TIMES_KEPT].tolist()
+    span = [float(times.low[0]), float(times.high[-1])] if len(times.low) else []
+    sketches = {None if period == _UNTIMED else period: one for period, one in found.sketches.items()}
+    return Profile(tallies, periods, span, bool(times.missing.any()), sorted(found.filled)), sketches

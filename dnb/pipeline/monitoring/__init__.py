@@ -1,0 +1,1 @@
+"""Watching the model that is served, the feeds, and the runs."""

@@ -1,0 +1,138 @@
+"""Telling which rows have been scored before, by a hash of what they hold. Files and positions count for nothing."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dnb.counting.content import exact_bits, hash_rows
+from dnb.counting.hashing import Hashes, mixed
+from dnb.dataset.batch import Batch
+from dnb.dataset.reduction import Engine
+from dnb.dataset.source import Selector
+from dnb.io.parquet.source import FileSource
+from dnb.io.storage.folder import Folder
+from dnb.io.storage.hive import date_folders
+from dnb.io.storage.staging import Staging
+from dnb.learn.related.relations import KEY, SERIAL_NUMBER
+from dnb.model.fitted import FittedModel
+from dnb.names import folded
+from dnb.pipeline.validation.profiles import could_be_key
+
+Mask = NDArray[np.bool_]
+
+_LEAST = 8  # the hashes that stand for a partition
+_HASHES_AT_ONCE = 1 << 24  # on the driver
+_DISTINCT = 0.99
+_MANY_COPIES = 20
+
+
+def identity_columns(model: FittedModel, source: FileSource, keep: Sequence[str]) -> list[str]:
+    """The columns that make a row what it is: its features, its time, and any that could name it. Never its label."""
+    facts, dates = model.facts, date_folders(source.files[0].name)
+    identifiers = [name for name, why in facts.left_out.items() if why in (SERIAL_NUMBER, KEY)]
+    kept = [name for name in keep if source.has(name) and could_be_key(source, name)]
+    folders = [name for name in source.partition_columns if name not in dates]
+    names = [*model.column_types, *identifiers, *kept, *folders, facts.key, facts.time or source.date_column]
+    labels = set(map(folded, facts.target.columns))
+    return sorted({name for name in names if name and source.has(name) and folded(name) not in labels})
+
+
+@dataclass(frozen=True, eq=False)
+class RowHashes:
+    """The hashes of a source's rows, in staged files."""
+
+    staging: Staging
+    files: Sequence[str]  # in the order of the rows
+    rows: int
+    least: Sequence[int]
+    found: set[int]  # of those that were looked for
+
+    @classmethod
+    def of(
+        cls, source: FileSource, columns: Sequence[str], staging: Staging, wanted: Sequence[int], engine: Engine
+    ) -> "RowHashes":
+        """Hash every row in one pass, and look for some hashes."""
+        task = partial(_stage, columns, staging, np.array(wanted, np.uint64))
+        parts = sorted(part for some in engine.map(source.scan(columns), task, "Finding new rows") for part in some)
+        least = sorted({value for _, some, _ in parts for value in some})[:_LEAST]
+        found = {value for *_, some in parts for value in some}
+        return cls(staging, [name for name, *_ in parts], source.rows, least, found)
+
+    def among(self, earlier: Sequence[str], eligible: Mask) -> tuple[Mask, int]:
+        """Which `eligible` rows are among those in the `earlier` files, and how many rows those hold.
+
+        Each earlier row stands for one of its copies. Where rows were all different, and many now come twice, as when
+        a file was copied, it stands for all.
+        """
+        once, at_all, total, distinct = np.zeros(self.rows, np.bool_), np.zeros(self.rows, np.bool_), 0, 0
+        rounds = np.uint64(self.rows // _HASHES_AT_ONCE + 1)
+        for part in np.arange(rounds, dtype=np.uint64):
+            known = np.sort(
+                np.concatenate([np.zeros(0, np.uint64), *(one[one % rounds == part] for one in map(_read, earlier))])
+            )
+            chosen = [(rows, one) for rows, one in self._chosen(eligible, rounds, part)]
+            rows, hashes = (np.concatenate(arrays) for arrays in zip(*chosen, strict=True))
+            order = np.argsort(hashes, kind="stable")
+            rows, hashes = rows[order], hashes[order]
+            copies = np.searchsorted(known, hashes, "right") - np.searchsorted(known, hashes)
+            once[rows], at_all[rows] = np.arange(len(hashes)) - np.searchsorted(hashes, hashes) < copies, copies > 0
+            total, distinct = total + len(known), distinct + int(np.count_nonzero(np.diff(known))) + bool(len(known))
+        surplus = np.count_nonzero(at_all) - np.count_nonzero(once)
+        by_chance = 4 * (total - distinct + 1) * self.rows / max(total, 1)
+        is_copied = distinct >= _DISTINCT * total and surplus >= max(_MANY_COPIES, by_chance)
+        return at_all if is_copied else once, total
+
+    def keep(self, wanted: Mask) -> list[str]:
+        """The staged files that hold the hashes of just some rows."""
+        if wanted.all():
+            return list(self.files)
+        names = []
+        for at, (_, hashes) in enumerate(self._chosen(wanted, np.uint64(1), np.uint64(0))):
+            if len(hashes):
+                names.append(_write(self.staging, at, hashes))
+        return names
+
+    def _chosen(self, eligible: Mask, rounds: np.uint64, part: np.uint64) -> Iterator[tuple[np.ndarray, Hashes]]:
+        start = 0
+        for hashes in (_read(f"{self.staging.url}/{self.staging.name}/{name}") for name in self.files):
+            rows = np.flatnonzero(eligible[start : start + len(hashes)] & (hashes % rounds == part))
+            yield start + rows, hashes[rows]
+            start += len(hashes)
+
+
+def selector_of(mask: Mask) -> Selector:
+    """Selects rows by their position in the source."""
+    bits = np.packbits(mask)
+
+    def select(batch: Batch) -> Mask:
+        first, end = batch.position, batch.position + batch.rows
+        return np.unpackbits(bits[first // 8 : end // 8 + 1]).view(np.bool_)[first % 8 :][: batch.rows]
+
+    return Selector([], select)
+
+
+def _stage(
+    columns: Sequence[str], staging: Staging, wanted: Hashes, batches: Iterable[Batch]
+) -> list[tuple[str, list[int], list[int]]]:
+    found = []
+    for batch in batches:
+        hashes = mixed(hash_rows((exact_bits(batch.columns[name]) for name in columns), batch.rows))
+        ascending = np.sort(hashes)
+        is_there = ascending[np.searchsorted(ascending, wanted).clip(max=batch.rows - 1)] == wanted
+        found.append((_write(staging, batch.position, hashes), ascending[:_LEAST].tolist(), wanted[is_there].tolist()))
+    return found
+
+
+def _write(staging: Staging, position: int, hashes: Hashes) -> str:
+    with staging.writing(name := f"{position:015}-{uuid.uuid4().hex[:8]}.hashes") as sink:
+        sink.write(hashes.astype("<u8").tobytes())
+    return name
+
+
+def _read(url: str) -> Hashes:
+    folder, _, name = url.rpartition("/")
+    return np.frombuffer(Folder(folder).read(name), "<u8")
