@@ -131,7 +131,7 @@ class Feed:
         return found
 
     def loss_against_scratch(self, day: date, outcome: Outcome) -> float | None:
-        """The log loss of that night's candidate over that of one trained from scratch, if their holdout is the same."""
+        """The log loss of that night's candidate over that of one trained from scratch, on the same holdout."""
         with Night(self.config, as_of=day, engine=DaskEngine()) as replay:
             metrics = replay.evaluate().metrics
         is_alike = all(metrics[name] == outcome.metrics[name] for name in ("split", "rows"))

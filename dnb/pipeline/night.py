@@ -152,9 +152,8 @@ class Night:
         scorer = BatchScorer(current.model, self.config, self.config.score, self._now, self._engine, note)
         scored = scorer.score(again)
         self._warn(Finding("set aside", f"Set aside, and not scored: {why}.") for why in scored.set_aside)
-        self._note(
-            f"Scored {scored.rows:,} rows in {len(scored.partitions):,} {'new ' * (again is None)}partitions with version {version.number}."
-        )
+        partitions = f"{len(scored.partitions):,} {'new ' * (again is None)}partitions"
+        self._note(f"Scored {scored.rows:,} rows in {partitions} with version {version.number}.")
         ServedRecord(self._store).note_scoring({name_of_time(day): day for day in sorted(scored.days)}, current)
         if scored.problems:
             first, count = scored.problems[0], len(scored.problems)

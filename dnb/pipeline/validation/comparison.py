@@ -61,7 +61,7 @@ class Comparer:
         return list(filter(self._sound, series.before(time, HISTORY)))
 
     def rotating(self, latest: Slice, series: Series) -> set[str] | None:
-        """The columns whose values are replaced from week to week, as campaign codes are. None if it is too soon to say."""
+        """The columns whose values change from week to week, as campaign codes do. None if it is too soon to say."""
         weeks = (
             series.weeks_before(latest.time) if series.has_calendar else [one.time for one in series.likes(latest.time)]
         )
