@@ -111,12 +111,12 @@ def prepare(
 
 
 def _stalls(store: Folder, ingested: Ingested, plan: Plan, now: datetime) -> Iterator[Finding]:
-    """Whether the rows, or else their labels, have stopped coming. Without dates, they advance by their number."""
+    """Whether the rows, or else their labels, have stopped coming. Without dates, any change is an advance."""
     times = [time for time in ingested.times if time <= now.timestamp() + DAY]
     labelled = sorted({time for one in ingested.partitions for time in one.profile.periods}.intersection(times))
-    labels = sum(one.profile.labelled for one in ingested.partitions)
+    content = sum(tally.content for one in ingested.partitions for tally in one.profile.tallies) % 2**53
     found = [
-        stalled(store, "source", times[-1] if times else ingested.source.rows, times, now),
-        stalled(store, "labelling of the source", labelled[-1] if labelled else labels, labelled, now),
+        stalled(store, "source", times[-1] if times else content, times, now),
+        stalled(store, "labelling of the source", labelled[-1] if labelled else content, labelled, now),
     ]
     yield from list(filter(None, found))[:1]

@@ -14,7 +14,6 @@ CACHE = "cache"  # All of it can be made again.
 INGEST_CACHE = f"{CACHE}/ingest.json"
 SKETCHES = f"{CACHE}/sketches"
 CHECKED = f"{CACHE}/checked.json"
-USUAL = f"{CACHE}/usual.json"
 COUNTS = f"{CACHE}/counts"
 CANDIDATES = f"{CACHE}/candidates"
 
@@ -22,6 +21,7 @@ MONITORING = "monitoring"
 RUNS = f"{MONITORING}/runs"
 SERVED = f"{MONITORING}/served.json"
 FEEDS = f"{MONITORING}/feeds.json"
+USUAL = f"{MONITORING}/usual.json"
 ACCEPTED = f"{MONITORING}/accepted.json"
 
 CLAIM = "_dnb-store"

@@ -14,6 +14,8 @@ import pytest
 
 import dnb
 from benchmarks.servers import free_ports
+from dnb.pipeline.config import load_config
+from dnb.pipeline.night import Night
 from tests.flows.servers import BUCKET, DNB, DRIVER, PATIENCE, ROOT, Project
 
 QUICK_RETRIES = '[run]\nretries = 2\nretry_delay = "0 seconds"'
@@ -190,7 +192,11 @@ for name in "ingest", "train", "evaluate", "publish", "batch_score":
 
 
 def test_keeping_the_current_model_and_finding_nothing_new_are_not_failures(s3, shell, api, tmp_path):
-    project = Project(s3, tmp_path, "[gate]\nmin_auc = 1.0")
+    project = Project(s3, tmp_path)
+    with Night(load_config(project.config)) as night:
+        night.publish()
+    project.add_day(7)
+    project.config.write_text(project.config.read_text() + "[gate]\nmin_auc = 1.0")
     for status in "kept the current model", "nothing new":
         assert status in shell.run(*DNB, "run", project.config).splitlines()[-1]
         assert artifacts(api, project)["dnb-decision"].startswith(f"## {status}")

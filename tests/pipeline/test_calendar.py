@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import dnb
@@ -131,3 +132,47 @@ def test_this_weeks_campaign_codes_do_not_stop_scoring_by_hand(feed):
     assert dnb.score(model, orders(day(28)), feed.folder / "by-hand").unseen["campaign"] > 900
     with pytest.raises(dnb.DnbError, match="'payment' were never seen"):
         dnb.score(model, added(orders(day(28), 100), payment=np.arange(100).astype(str)), feed.folder / "other")
+
+
+def test_inverted_labels_are_no_change_in_the_world(feed):
+    rows = orders(day(22))
+    feed.deliver(day(22), replaced(rows, TARGET, 1 - rows[TARGET].to_numpy()))
+    assert "of class '0'" in feed.run(day(22)).reason
+
+
+def test_accepting_one_fault_lets_no_other_follow(feed):
+    rows = orders(day(22))
+    feed.deliver(day(22), replaced(rows, "amount", [None] * len(rows)))
+    feed.settings = feed.settings | {"ingest": {"accept": partition(day(22))}}
+    assert kinds(feed.run(day(22))) == []
+    feed.deliver(day(23), replaced(rows := orders(day(23)), "amount", -rows["amount"].to_numpy()))
+    assert "negated" in feed.run(day(23)).reason
+
+
+def test_ignoring_another_column_clears_no_fault(tmp_path):
+    pipeline = Pipeline(tmp_path, target=TARGET)
+    for number in range(7):
+        pipeline.put(f"{number}.parquet", orders(day(number), 500))
+    pipeline.run()
+    pipeline.put("7.parquet", replaced(rows := orders(day(7)), "amount", 100 * rows["amount"].to_numpy()))
+    for train in {}, {"ignore": "channel"}:
+        assert_ended(pipeline.run(train=train), "broken", "7.parquet has column 'amount' around")
+
+
+def test_partitions_of_local_days_with_a_time_in_another_zone(tmp_path):
+    def rows_of(when):
+        seconds = np.random.default_rng(when.day).integers(86_400, size=len(rows := orders(when, 1000)))
+        times = pa.array(np.datetime64(when, "s") + seconds)
+        return added(rows, at=pc.assume_timezone(times, "America/Los_Angeles"))
+
+    feed = retail(tmp_path, rows_of=rows_of, settings=NB["settings"] | {"time": "at"})
+    assert [kinds(feed.run(day(number + 1))) for number in (22, 23) if not feed.deliver(day(number))] == [[], []]
+
+
+def test_a_column_that_is_constant_in_each_region_is_not_stuck(tmp_path):
+    pipeline = Pipeline(tmp_path, target=TARGET, score={"source": str(tmp_path / "data"), "out": str(tmp_path / "out")})
+    for number in range(8):
+        for at, currency in enumerate(["EUR", "USD"]):
+            rows = added(orders(day(number), 300 + at), currency=[currency] * (300 + at)).drop_columns("order_id")
+            pipeline.put(f"{partition(day(number))}/shop={at}/rows.parquet", rows)
+    assert_ended(pipeline.run(now=datetime(2025, 2, 1, tzinfo=UTC)), "published")

@@ -146,3 +146,29 @@ def test_the_version_that_scored_outlives_keep_versions(pipeline):
         pipeline.put_days([number])
         pipeline.run(run={"keep_versions": 1})
     assert [version.number for version in pipeline.registry.head().stored] == [1, 4, 5]
+
+
+def test_a_snapshot_is_scored_each_day_though_its_folders_have_another_name(pipeline):
+    for number in 8, 9:
+        write(pipeline.folder / "snapshots" / partition(number).replace("date", "dt") / "part.parquet", ROWS)
+        score = pipeline.settings["score"] | {"source": str(pipeline.folder / "snapshots")}
+        assert pipeline.night(score=score).score().rows == 120
+
+
+@pytest.mark.parametrize("pipeline", ["id"], indirect=True)
+def test_rows_may_be_retyped_or_split_into_other_partitions(pipeline):
+    write(pipeline.file, added(ROWS, id=ROWS["id"].cast(pa.string())))
+    assert pipeline.night().score().rows == 0
+    shutil.rmtree(source := pipeline.folder / "incoming")
+    write(source / "all.parquet", ROWS)
+    assert pipeline.night().score().rows == 120
+    (source / "all.parquet").unlink()
+    write_split(source, ROWS, range(5, 120, 5))
+    assert pipeline.night().score().rows == 0
+
+
+@pytest.mark.parametrize("pipeline", ["id"], indirect=True)
+def test_a_row_that_changes_back_is_scored_again(pipeline):
+    for table in pa.concat_tables([added(ROWS[:1], x0=["another"]), ROWS[1:]]), ROWS:
+        write(pipeline.file, table)
+        assert pipeline.night().score().rows == 1

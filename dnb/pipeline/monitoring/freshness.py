@@ -21,7 +21,8 @@ _PINNED, _REFUSED = WEEK, 30 * DAY  # of new data, for which candidates may be h
 
 
 def stalled(store: Folder, feed: str, newest: float, times: Sequence[float], now: datetime) -> Finding | None:
-    """Record how far a feed has come, and say if it has stopped. `times` are its periods, if it has dates.
+    """Record how far a feed has come, and say if it has stopped. `times` are its periods, if it has dates;
+    without, `newest` is a hash of its rows.
 
     The wait counts from when a run last saw it advance, so a feed may lag, or be replayed, and a static table is
     never stale.
@@ -29,7 +30,7 @@ def stalled(store: Folder, feed: str, newest: float, times: Sequence[float], now
     feeds = store.read_json(FEEDS, {})
     seen = feeds.get(feed, [])
     if not seen or newest != seen[-1][0]:
-        earlier = [one for one in seen if one[0] < newest]
+        earlier = [one for one in seen if one[0] < newest or not times]
         store.write(FEEDS, to_json(feeds | {feed: [*earlier, [newest, now.timestamp()]][-_REMEMBERED:]}))
         return None
     waits = np.diff([when for _, when in seen])

@@ -1,6 +1,6 @@
 """Batch scoring. A row that was scored keeps its score, and only rows that are new or have changed get one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -26,13 +26,14 @@ from dnb.pipeline.ingest.selection import files_by_partition, unfinished, usable
 from dnb.pipeline.monitoring.freshness import stalled
 from dnb.pipeline.outcome import FaultError, Finding
 from dnb.pipeline.serving.checks import check_rows
-from dnb.pipeline.serving.row_hashes import Mask, RowHashes, identity_columns, selector_of
+from dnb.pipeline.serving.row_hashes import Mask, RowHashes, identity_columns, selector_of, time_column
 from dnb.pipeline.serving.score_log import LOG, ScoreLog, State
 from dnb.pipeline.store import USUAL, cached
 from dnb.pipeline.validation.accepted import Accepted, mark_of
 from dnb.scoring import ScoreJob
 
 _MOSTLY = 0.9
+_LIKELY_ORIGINS = 3  # the partitions that are searched, of those that have changed or gone
 
 
 @dataclass
@@ -147,8 +148,7 @@ class BatchScorer:
         if not (source := source_of(replace(self._listing, files=files), text)).rows:
             return state
         state, wanted = self._unscored(log, state, source, staging)
-        time = model.facts.time if model.facts.time and source.has(model.facts.time) else source.date_column
-        selector = selector_of(wanted)
+        time, selector = time_column(model, source), selector_of(wanted)
         if again is not None:
             if time is None:
                 raise DnbError(
@@ -160,17 +160,17 @@ class BatchScorer:
 
         source.require(model.column_types, "the model")
         rows, is_partial = Subset(source, selector, log.name), not (state.complete and wanted.all())
-        faults, days = check_rows(rows, model, time, self._usual, is_partial, self._engine)
+        faults, days = check_rows(rows, files[0].name, model, time, self._usual, is_partial, self._engine)
         if again is not None and not days:
             return state
         self._check(log.name, source.rows, faults, [*excused, *log.state.excused])
-        job = ScoreJob(model, rows, self._options, self._now)
+        job = ScoreJob(model, rows, replace(self._options, allow_unseen=True) if faults else self._options, self._now)
         summary, staged = job.stage(staging, self._engine)
         self._before_scoring()
         found.rows, found.days = summary.rows, set(days)
         moves = {**state.moves, **{f"{staging.name}/{name}": name for name in staged}}
-        added = {"rows": state.rows + summary.rows, "files": [*state.files, *staged], "excused": sorted(faults)}
-        return replace(state, moves=moves, **added, **job.recorded)  # type: ignore[arg-type]
+        state = replace(state, rows=state.rows + summary.rows, files=[*state.files, *staged], excused=sorted(faults))
+        return replace(state, moves=moves, **job.recorded)
 
     def _unscored(self, log: ScoreLog, state: State, source: FileSource, staging: Staging) -> tuple[State, Mask]:
         """The rows that have no scores, and the state that has the hashes of all."""
@@ -181,19 +181,33 @@ class BatchScorer:
         hashes = RowHashes.of(source, identity, staging, looked_for, self._engine)
         earlier, new = list(state.hashes) * is_comparable, np.ones(source.rows, np.bool_)
         if earlier:
-            new = ~hashes.among(list(map(log.url, earlier)), new)[0]
-        moves = {f"{staging.name}/{name}": f"{LOG}/{name}" for name in hashes.keep(new)}
+            match = hashes.among(list(map(log.url, earlier)), new)
+            new, gone = ~match.rows, match.earlier_rows - match.rows.sum()
+            # Rows that gave way to others have changed, and so change again if they return. Rows that just went do not.
+            earlier *= not 0 < gone <= 2 * new.sum()
+        staged = hashes.keep(new if earlier else np.ones_like(new))
+        moves = {f"{staging.name}/{name}": f"{LOG}/{name}" for name in staged}
         least = sorted({*hashes.least, *state.least_hashes})[: len(hashes.least)] if earlier else hashes.least
+        known = replace(state, identity=identity, hashes=[*earlier, *moves.values()], least_hashes=least, moves=moves)
 
         # Without comparable hashes, as many rows as before are taken for the same rows.
         wanted = new & (is_comparable or state.input_rows != source.rows)
-        for name, other in others.items():
-            if wanted.any() and hashes.found.intersection(other.least_hashes):
-                same, total = hashes.among(list(map(self._logs[name].url, other.hashes)), wanted)
-                has_moved = self._inputs.get(name) != other.input and same.sum() >= _MOSTLY * min(total, source.rows)
-                wanted &= ~same if has_moved or same.sum() >= total else True
-        known = {"identity": identity, "hashes": [*earlier, *moves.values()], "least_hashes": least}
-        return replace(state, input_rows=source.rows, moves=moves, **known), wanted  # type: ignore[arg-type]
+        return replace(known, input_rows=source.rows), self._not_elsewhere(wanted, hashes, others, log.name)
+
+    def _not_elsewhere(self, wanted: Mask, hashes: RowHashes, others: Mapping[str, State], own: str) -> Mask:
+        """The rows without those that came from another partition, by compacting, splitting or copying."""
+        changed = [name for name, other in others.items() if self._inputs.get(name) != other.input]
+        span = partition_span(f"{own}/")
+        largest = sorted(changed, key=lambda name: (partition_span(f"{name}/") == span, others[name].input_rows))
+        hit = (name for name, other in others.items() if hashes.found.intersection(other.least_hashes))
+        for name in dict.fromkeys([*hit, *largest[-_LIKELY_ORIGINS:]]):
+            if wanted.any():
+                same, total, are_distinct = hashes.among(list(map(self._logs[name].url, others[name].hashes)), wanted)
+                least = _MOSTLY * min(total, hashes.rows) if name in changed else total
+                wanted = (
+                    wanted & ~same if same.sum() >= (least if are_distinct else max(total, hashes.rows)) else wanted
+                )
+        return wanted
 
     def _check(self, name: str, rows: int, faults: dict[str, str], excused: Sequence[str]) -> None:
         """Raise for faults that are not accepted, and do not carry on from the partition before."""

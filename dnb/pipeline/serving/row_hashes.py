@@ -4,15 +4,20 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dnb.counting.content import exact_bits, hash_rows
 from dnb.counting.hashing import Hashes, mixed
+from dnb.dataset.arrays import indexed, numbers
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Selector
+from dnb.dataset.types import Kind, kind_of, plain
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.hive import date_folders
@@ -27,7 +32,13 @@ Mask = NDArray[np.bool_]
 _LEAST = 8  # the hashes that stand for a partition
 _HASHES_AT_ONCE = 1 << 24  # on the driver
 _DISTINCT = 0.99
-_MANY_COPIES = 20
+_MANY_COPIES = 5
+_NUMBER = r"^-?(0|[1-9]\d{0,14})(\.\d+)?$"
+
+
+def time_column(model: FittedModel, source: FileSource) -> str | None:
+    """The column that says when the rows to score happened: the model's, or else that of their partitions."""
+    return model.facts.time if model.facts.time and source.has(model.facts.time) else source.date_column
 
 
 def identity_columns(model: FittedModel, source: FileSource, keep: Sequence[str]) -> list[str]:
@@ -36,9 +47,17 @@ def identity_columns(model: FittedModel, source: FileSource, keep: Sequence[str]
     identifiers = [name for name, why in facts.left_out.items() if why in (SERIAL_NUMBER, KEY)]
     kept = [name for name in keep if source.has(name) and could_be_key(source, name)]
     folders = [name for name in source.partition_columns if name not in dates]
-    names = [*model.column_types, *identifiers, *kept, *folders, facts.key, facts.time or source.date_column]
+    names = [*model.column_types, *identifiers, *kept, *folders, facts.key, time_column(model, source)]
     labels = set(map(folded, facts.target.columns))
     return sorted({name for name in names if name and source.has(name) and folded(name) not in labels})
+
+
+class Match(NamedTuple):
+    """Which rows are among some earlier ones."""
+
+    rows: Mask
+    earlier_rows: int
+    are_distinct: bool  # whether the earlier rows differ, so that a match is no chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +81,8 @@ class RowHashes:
         found = {value for *_, some in parts for value in some}
         return cls(staging, [name for name, *_ in parts], source.rows, least, found)
 
-    def among(self, earlier: Sequence[str], eligible: Mask) -> tuple[Mask, int]:
-        """Which `eligible` rows are among those in the `earlier` files, and how many rows those hold.
+    def among(self, earlier: Sequence[str], eligible: Mask) -> "Match":
+        """Which `eligible` rows are among those in the `earlier` files.
 
         Each earlier row stands for one of its copies. Where rows were all different, and many now come twice, as when
         a file was copied, it stands for all.
@@ -83,8 +102,9 @@ class RowHashes:
             total, distinct = total + len(known), distinct + int(np.count_nonzero(np.diff(known))) + bool(len(known))
         surplus = np.count_nonzero(at_all) - np.count_nonzero(once)
         by_chance = 4 * (total - distinct + 1) * self.rows / max(total, 1)
-        is_copied = distinct >= _DISTINCT * total and surplus >= max(_MANY_COPIES, by_chance)
-        return at_all if is_copied else once, total
+        are_distinct = distinct >= _DISTINCT * total
+        is_copied = are_distinct and surplus >= max(_MANY_COPIES, by_chance)
+        return Match(at_all if is_copied else once, total, are_distinct)
 
     def keep(self, wanted: Mask) -> list[str]:
         """The staged files that hold the hashes of just some rows."""
@@ -120,11 +140,26 @@ def _stage(
 ) -> list[tuple[str, list[int], list[int]]]:
     found = []
     for batch in batches:
-        hashes = mixed(hash_rows((exact_bits(batch.columns[name]) for name in columns), batch.rows))
+        hashes = mixed(hash_rows((_untyped_bits(batch.columns[name]) for name in columns), batch.rows))
         ascending = np.sort(hashes)
         is_there = ascending[np.searchsorted(ascending, wanted).clip(max=batch.rows - 1)] == wanted
         found.append((_write(staging, batch.position, hashes), ascending[:_LEAST].tolist(), wanted[is_there].tolist()))
     return found
+
+
+def _untyped_bits(column: pa.Array) -> Hashes:
+    """Bits of each cell that stay the same if upstream stores its numbers as text, or in single precision."""
+    kind = kind_of(plain(column.type))
+    if kind is Kind.NUMBER and not pa.types.is_integer(plain(column.type)):
+        values = numbers(column)
+        with np.errstate(over="ignore"):
+            return exact_bits(pa.array(np.where(values == np.round(values), values, values.astype(np.float32))))
+    if plain(column.type) != pa.string():
+        return exact_bits(column)
+    positions, texts = indexed(column)
+    is_number = pc.match_substring_regex(texts, _NUMBER)
+    bits = np.where(is_number, _untyped_bits(pc.if_else(is_number, texts, None).cast(pa.float64())), exact_bits(texts))
+    return np.asarray(np.append(bits, np.uint64(0))[positions])
 
 
 def _write(staging: Staging, position: int, hashes: Hashes) -> str:

@@ -45,7 +45,7 @@ class State:
     identity: Sequence[str] = ()  # the columns that are hashed
     hashes: Sequence[str] = ()
     least_hashes: Sequence[int] = ()  # by which the rows can be found in another partition
-    excused: Sequence[str] = ()  # the columns whose faults were accepted
+    excused: Sequence[str] = ()  # the faults that were accepted
     rescored: str | None = None  # a hash of the last request to score rows again
     moves: Mapping[str, str] = field(default_factory=dict)  # from staged files to their places
 

@@ -1,12 +1,12 @@
 """Checking a source: which slices are new, what is wrong with them, and whether the config excuses it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
-from dnb.dataset.periods import Period
+from dnb.dataset.periods import DAY, HOUR, Period
 from dnb.io.storage.folder import Folder, to_json
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.ingested import Ingested
@@ -21,7 +21,7 @@ from dnb.pipeline.validation.slices import Series, Slice, finer_series, is_weeke
 
 _MOST_NAMED, _MOST_FAULTS = 5, 3  # slices in a message, and faults of each
 _NEWEST = 7  # the slices that a first run checks as strictly as any later one would
-_OF_THE_CALENDAR = "rows", "missing", "class"  # faults that a holiday explains
+_OF_THE_CALENDAR = "rows", "missing", "class", "values"  # faults that a holiday or a new season explains
 
 
 @dataclass(frozen=True)
@@ -54,21 +54,21 @@ class Checker:
         self._left_out = [*config.ingest.exclude, *(name.partition("/")[0] for name in ingested.incomplete)]
         self._left_out += [part for name in ingested.set_aside for part in (name, name.rpartition("/")[0]) if part]
         earlier = cached(cache, CHECKED)
-        self._is_first = earlier.get("profiler") != ingested.profiler.fingerprint
-        self._earlier: dict[str, dict[str, Any]] = {} if self._is_first else earlier["slices"]
+        self._earlier: dict[str, dict[str, Any]] = earlier.get("slices", {})
+        self._is_first, self._has_other_columns = not earlier, earlier.get("profiler") != ingested.profiler.fingerprint
         self._states: dict[str, dict[str, Any]] = {}
         self._unsound, self._problems, self._found = set[Slice](), dict[str, str](), Checked()
         self._comparer = Comparer(ingested.profiler, lambda one: one not in self._unsound)
 
     def check(self, whole: Series, advice: str) -> Checked:
         """Raise for the faults that are not excused, with `advice` if a class falls short."""
-        finer = list(finer_series(self._ingested))
+        finer = dict(finer_series(self._ingested))
         if whole.step is None and not all(one.profile.span for one in self._ingested.partitions if one.profile.rows):
             self._check_unordered(whole)
         else:
-            for series in (*finer, whole):
+            for series in (*finer.values(), whole):
                 self._check_series(series, whole, is_whole_source=series is whole)
-        self._summarise(whole)
+        self._summarise(whole, finer)
         self._cache.write(CHECKED, to_json({"profiler": self._ingested.profiler.fingerprint, "slices": self._states}))
         if self._problems:
             named = "; ".join(f"{name} {problem}" for name, problem in list(self._problems.items())[:_MOST_NAMED])
@@ -81,7 +81,7 @@ class Checker:
 
     def _check_unordered(self, whole: Series) -> None:
         """Partitions with no time have no order within a run, so each is compared with those of earlier runs."""
-        is_old = {one: self._is_unchanged(one) or bool(self._accepted.names(one.names)) for one in whole.slices}
+        is_old = {one: self._has_passed(one) or bool(self._accepted.names(one.names)) for one in whole.slices}
         ordered = sorted(whole.slices, key=lambda one: not is_old[one])
         for place, one in enumerate(ordered):
             one.time = min(place, sum(is_old.values()))
@@ -113,12 +113,16 @@ class Checker:
                 known.update(one.classes)
         if backfilled and is_whole_source and series.step:
             self._warn("backfill", f"{len(backfilled):,} older periods have come, from {backfilled[0].name} on.")
-        if passed == [] and not self._is_first and not is_whole_source and len(whole.slices) > LEAST_HISTORY:
+        if passed == [] and not self._has_other_columns and not is_whole_source and len(whole.slices) > LEAST_HISTORY:
             self._warn("new partition", f"{series.slices[0].name} is the first of its kind.")
 
     def _is_used(self, one: Slice) -> bool:
         first, last = (one.time, one.time + one.step - 1) if one.step else one.members[0][0].profile.span or (-inf, inf)
         return bool(one.labelled) and self._usable.overlaps(first, last) and (not one.step or last < self._usable.end)
+
+    def _has_passed(self, one: Slice) -> bool:
+        """Whether an earlier run let a slice through, as it is or with other columns."""
+        return self._is_unchanged(one) or (self._has_other_columns and "content" in self._earlier.get(one.key, {}))
 
     def _is_unchanged(self, one: Slice) -> bool:
         return self._earlier.get(one.key, {}).get("content") == one.content
@@ -137,15 +141,16 @@ class Checker:
 
     def _strays(self, one: Slice, whole: Series, known: Counter[str]) -> Iterator[Anomaly]:
         for label, text in stray_labels(one.classes, known):
-            is_regular = self._is_first and sum(label in other.classes for other in whole.slices) >= 3
+            is_regular = self._has_other_columns and sum(label in other.classes for other in whole.slices) >= 3
             yield Anomaly(f"label {label}", text, is_fault=not is_regular)
 
     def _state(self, one: Slice, series: Series, anomalies: list[Anomaly], earlier: dict[str, Any]) -> dict[str, Any]:
         """What is kept of a slice. A first run tolerates what the calendar may explain, deep in the history."""
         tolerated = earlier.get("tolerated", [])
-        if self._is_first and any(len(partition.profile.tallies) > 1 for partition, _ in one.members):
+        is_history = self._is_first or (self._has_other_columns and self._has_passed(one))
+        if is_history and any(len(partition.profile.tallies) > 2 for partition, _ in one.members):
             tolerated = [anomaly.subject for anomaly in anomalies if not anomaly.subject.startswith("label")]
-        elif self._is_first and one not in series.slices[-_NEWEST:]:
+        elif is_history and one not in series.slices[-_NEWEST:]:
             is_odd = len(one.classes) > 1
             tolerated = [found.subject for found in anomalies if found.subject.startswith(_OF_THE_CALENDAR) and is_odd]
         faults: dict[str, str] = {}
@@ -180,11 +185,10 @@ class Checker:
         self._states[one.key] = state if is_usable and not missing else {"tolerated": state["tolerated"]}
         return is_usable
 
-    def _summarise(self, whole: Series) -> None:
+    def _summarise(self, whole: Series, finer: Mapping[str, Series]) -> None:
         """Find the newest slice's drift, and keep what the rows to score are compared with."""
-        comparer = self._comparer
-        sound = [one for one in whole.slices if "content" in self._states[one.key] and one not in self._unsound]
-        if not (recent := list(filter(None, map(comparer.figures, sound[-RECENT - 1 :])))):
+        comparer, sound = self._comparer, self._sound(whole)
+        if not (recent := self._recent(whole)):
             return
         rotating = comparer.rotating(sound[-1], whole)
         self._found.rotating = sorted(rotating or ())
@@ -194,7 +198,15 @@ class Checker:
             ):
                 self._found.drift.append(Drift(sound[-1].name, name, distance))
         usual = {"features": self._ingested.profiler.features, "figures": recent, "young": rotating is None}
-        self._cache.write(USUAL, to_json(usual))
+        self._cache.write(USUAL, to_json(usual | {"series": {name: self._recent(one) for name, one in finer.items()}}))
+
+    def _sound(self, series: Series) -> list[Slice]:
+        return [one for one in series.slices if "content" in self._states[one.key] and one not in self._unsound]
+
+    def _recent(self, series: Series) -> list[dict[str, columns.Figures]]:
+        """The figures of the newest sound slices: enough to have every weekday, or every hour, twice."""
+        count = 2 * DAY // HOUR if series.step == HOUR else RECENT + 1
+        return list(filter(None, map(self._comparer.figures, self._sound(series)[-count:])))
 
     def _warn(self, kind: str, message: str) -> None:
         if len(self._found.warnings) < 2 * _MOST_NAMED:

@@ -29,23 +29,26 @@ def figures_by_column(sketch: Sketch, features: Features) -> dict[str, Figures]:
     return {name: _figures(cells, weights, way) for (name, way), cells in zip(ways, sketch.cells, strict=True)}
 
 
-def column_faults(new: Figures, history: Sequence[Figures], *, is_partial: bool = False) -> Iterator[str]:
-    """The ways in which a column is unlike any of its `history`. Part of a period may have few of its values."""
+def column_faults(new: Figures, history: Sequence[Figures], *, is_partial: bool = False) -> Iterator[tuple[str, str]]:
+    """Each way in which a column is unlike all its `history`, and its words.
+
+    Part of a period may have few of its values.
+    """
     rows, high = new["rows"], max(_each(history, "null"))
     if (new["null"] == 1 and rows * (1 - high) >= 10) or new["null"] > high + max(_NULL_SHARE, 2 / sqrt(rows)):
-        yield f"{new['null']:.0%} null, where up to {high:.0%} is usual"
+        yield "null", f"{new['null']:.0%} null, where up to {high:.0%} is usual"
     if "varied" not in new or not (varied := _each(history, "varied")):
         return
     present = rows * (1 - new["null"])
     if present * min(varied) >= _LEAST_VARIED and new["varied"] < min(varied) / 10:
         if not (is_partial and any(_each(history, "in_runs"))):
-            yield f"stuck at {new['deciles'][5]:.4g}" if "deciles" in new else "stuck at one value"
+            yield "stuck", f"stuck at {new['deciles'][5]:.4g}" if "deciles" in new else "stuck at one value"
     elif present >= _LEAST_VARIED and "scale" in new and (scales := _each(history, "scale")):
         steady = max(scales) < _SCALE * min(scales) or min(varied) > 0
         if steady and not min(scales) / _SCALE <= new["scale"] <= max(scales) * _SCALE:
-            yield f"around {new['scale']:.4g}, where {min(scales):.4g} to {max(scales):.4g} is usual"
+            yield "scale", f"around {new['scale']:.4g}, where {min(scales):.4g} to {max(scales):.4g} is usual"
         elif min(varied) > 0 and _is_negated(new["deciles"], _each(history, "deciles"), present):
-            yield "negated"
+            yield "negated", "negated"
 
 
 def new_values(new: Figures, history: Sequence[Figures]) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from dnb.dataset.periods import day_of
 from dnb.pipeline.validation import columns, volume
 from dnb.pipeline.validation.association import change_scores, contingency_tables, has_lost_dependence
 from dnb.pipeline.validation.labels import lost_classes
@@ -15,7 +16,9 @@ HISTORY, RECENT = 56, 14  # slices
 LEAST_HISTORY = 5
 _REPEAT_HISTORY = 7
 _NEW_WAY = 4.0  # standard errors
-_NEARLY_ALL = 0.1  # what may be left of a class that no change in the world would explain
+_NEARLY_ALL = (
+    0.1  # With less left of the rows, or of the odds of a class, no holiday or change in the world is the cause.
+)
 _SLICES_HELD = 256
 
 
@@ -42,7 +45,8 @@ class Comparer:
         is_sized = is_whole and len(history) >= LEAST_HISTORY and bool(likes)
         usual = volume.usual_rows([one.rows for one in likes]) if is_sized else None
         if usual and volume.is_too_few(new.rows, [one.rows for one in likes]):
-            yield Anomaly("rows", f"has {new.rows:,} rows, where {usual:,.0f} are usual")
+            subject = "rows" if new.rows > _NEARLY_ALL * usual else "rows, nearly all"
+            yield Anomaly(subject, f"has {new.rows:,} rows, where {usual:,.0f} are usual")
         elif usual and new.rows > max(volume.MOST_ROWS * usual, usual + 5 * usual**0.5):
             yield Anomaly("more rows", f"has {new.rows:,} rows, where {usual:,.0f} are usual", is_fault=False)
 
@@ -51,7 +55,7 @@ class Comparer:
         if earlier := self._sketches(history[-_REPEAT_HISTORY:]):
             yield from (Anomaly(*found) for found in volume.repeats(sketch, earlier, self._profiler.keys))
         if len(history) >= LEAST_HISTORY and likes:
-            yield from self._of_columns(new, series, history, likes)
+            yield from self._of_columns(new, series, history, likes, is_partial=not is_whole and bool(new.step))
         labelled = [one for one in history if one.labelled]
         if len(labelled) >= LEAST_HISTORY:
             yield from self._of_labels(new, sketch, labelled, likes, usual and usual * new.labelled / new.rows)
@@ -78,19 +82,20 @@ class Comparer:
     def _sketches(self, slices: Sequence[Slice]) -> list[Sketch]:
         return [sketch for sketch in map(self._sketch, slices) if sketch is not None]
 
-    def _of_columns(self, new: Slice, series: Series, history: list[Slice], likes: list[Slice]) -> Iterator[Anomaly]:
+    def _of_columns(
+        self, new: Slice, series: Series, history: list[Slice], likes: list[Slice], *, is_partial: bool
+    ) -> Iterator[Anomaly]:
         recent = list(filter(None, map(self.figures, history[-RECENT:])))
         earlier, rotating = [*filter(None, map(self.figures, likes)), *recent], self.rotating(history[-1], series)
+        is_new_month = bool(new.step) and day_of(new.time)[:7] != day_of(history[-1].time)[:7]
         for name, own in self.figures(new).items() if recent else ():
             usual = [one[name] for one in earlier]
-            text = next(columns.column_faults(own, usual), None)
-            if text is None and own["rows"] >= volume.LEAST_ROWS and (share := columns.new_values(own, usual)):
-                text = f"with new values in {share:.0%} of its rows"
-                if rotating is None or name in rotating:
-                    yield Anomaly(f"column {name}", f"has column {name!r} {text}", is_fault=False)
-                    continue
-            if text is not None:
-                yield Anomaly(f"column {name}", f"has column {name!r} {text}")
+            if fault := next(columns.column_faults(own, usual, is_partial=is_partial), None):
+                yield Anomaly(f"column {name} {fault[0]}", f"has column {name!r} {fault[1]}")
+            elif own["rows"] >= volume.LEAST_ROWS and (share := columns.new_values(own, usual)):
+                is_steady = not (rotating is None or name in rotating or is_new_month)
+                text = f"has column {name!r} with new values in {share:.0%} of its rows"
+                yield Anomaly(f"values {name}", text, is_steady)
 
     def _of_labels(
         self, new: Slice, sketch: Sketch, history: list[Slice], likes: list[Slice], usual: float | None

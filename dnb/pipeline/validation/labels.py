@@ -31,7 +31,7 @@ def stray_labels(new: Classes, known: Classes) -> Iterator[tuple[str, str]]:
 def lost_classes(
     new: Classes, history: Sequence[Classes], likes: Sequence[Classes], usual_rows: float | None
 ) -> Iterator[tuple[str, float, str]]:
-    """The classes that fall short, each with what is left of its usual share.
+    """The classes that fall short, each with what is left of its usual odds.
 
     One that is too rare to be missed in a single period is looked for in all the periods since it was last seen.
     """
@@ -52,7 +52,8 @@ def lost_classes(
         is_gone = not count and rows * (counts / sizes).min() > _LEAST_GONE
         if is_gone or (is_low and _chance_of_at_most(count, rows * usual, dispersion) < 2 * _CHANCE / len(labels)):
             since = f" in {len(without) + 1} periods" * bool(without)
-            yield label, share / usual, f"has {share:.1%} of class {label!r}{since}, where {usual:.1%} is usual"
+            left = share * (1 - usual) / (usual * (1 - share))
+            yield label, left, f"has {share:.1%} of class {label!r}{since}, where {usual:.1%} is usual"
 
 
 def short_of_a_class(periods: Sequence[Classes]) -> str | None:

@@ -122,15 +122,15 @@ def whole_series(ingested: Ingested) -> Series | None:
     return Series(slices) if slices else None
 
 
-def finer_series(ingested: Ingested) -> Iterator[Series]:
+def finer_series(ingested: Ingested) -> Iterator[tuple[str, Series]]:
     """The series that partitions divide the source into, by the hour or by other columns."""
     partitions: dict[str, list[Partition]] = {}
     for one in ingested.partitions if ingested.times else ():
         partitions.setdefault(series_of(one.files[0].name), []).append(one)
     if ingested.step and (len(partitions) > 1 or ingested.step == HOUR):
         largest = sorted(partitions, key=lambda name: -sum(one.profile.rows for one in partitions[name]))
-        found = (_by_period(partitions[name], f"{name}/", ingested.step) for name in largest[:_MOST_SERIES])
-        yield from map(Series, filter(None, found))
+        found = {name: _by_period(partitions[name], f"{name}/", ingested.step) for name in largest[:_MOST_SERIES]}
+        yield from ((name, Series(slices)) for name, slices in found.items() if slices)
 
 
 def may_grow(one: Slice, series: Series) -> bool:
@@ -140,8 +140,8 @@ def may_grow(one: Slice, series: Series) -> bool:
     (partition, tally), found = one.members[-1], partition_date(one.members[-1][0].files[0].name)
     if found and found.length == HOUR and one.step == DAY:
         return tally.period != one.time + DAY - HOUR
-    if found and found.length <= DAY:
-        return False
+    if found and found.length <= DAY:  # A partition of a local day ends within a day of UTC.
+        return len(partition.profile.tallies) > 1
     earlier = (other for before in series.before(one.time, 7) for other, _ in before.members)
     return bool(found) or any(len(other.profile.tallies) > 1 for other in (partition, *earlier))
 
