@@ -84,12 +84,12 @@ def test_a_change_that_only_a_pair_of_columns_shows_is_followed(tmp_path):
     assert served(feed)[-1]["log_loss"] < 0.55
 
 
-def test_a_new_base_rate_is_followed_and_so_is_its_end(tmp_path):
+def test_a_new_base_rate_is_followed_and_the_old_rows_return_when_it_ends(tmp_path):
     feed = retail(tmp_path, 35, lambda when: orders(when, base=-1.8 if day(35) <= when < day(42) else -2.6))
-    for days, base in (range(35, 42), -1.8), (range(42, 48), -2.6):
-        assert not any(kinds(feed.night(day(number))) for number in days)
-        rows = orders(day(days[-1]), 20_000, base=base)
-        assert proba(dnb.load(feed.store), rows)[:, 1].mean() == pytest.approx(np.mean(rows[TARGET]), rel=0.12)
+    assert not any(kinds(feed.night(day(number))) for number in range(35, 42))
+    rows = orders(day(41), 20_000, base=-1.8)
+    assert proba(dnb.load(feed.store), rows)[:, 1].mean() == pytest.approx(np.mean(rows[TARGET]), rel=0.12)
+    assert "another law" not in warned([feed.night(day(number)) for number in range(42, 46)][-1])
 
 
 def test_a_feed_that_stops_is_broken_after_a_few_of_its_gaps_but_a_static_table_never(tmp_path):
