@@ -1,4 +1,4 @@
-"""Text: a big CSV against its parser, and messages against scikit-learn."""
+"""Text: a big CSV against Polars, and messages against scikit-learn."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ import dnb
 from benchmarks import peers
 from benchmarks.measure import best, footprint, once
 from benchmarks.results import GIB, Memory, Result, Speed
-from benchmarks.rows import Parquet
+from benchmarks.rows import Csv, Parquet
 from benchmarks.workloads import LABEL, SEED, Workloads
 
 _MESSAGES = 1_000_000
@@ -23,14 +23,16 @@ _CSV_FILES = 3  # of the table's
 
 
 def csv_train(workloads: Workloads, *, shape: str) -> Iterator[Result]:
-    """All of training must take at most twice as long as the parser alone."""
+    """All of training must take no longer than Polars takes to read the file and make the count tables."""
     with workloads.scratch() as scratch:
         path, rows = write_csv(workloads.table(shape).files[:_CSV_FILES], scratch / "rows.csv")
         with dnb.local_cluster():
             seconds = best(lambda: dnb.train(path, target=LABEL, structure="nb"))
-        parse = best(lambda: _parse(path))
+        schema = pq.read_schema(workloads.table(shape).files[0])
+        columns = [[name] for name in schema.names if name != LABEL]
+        peer, parse = best(lambda: peers.polars_counts(Csv(path, schema), columns)), best(lambda: _parse(path))
     work = f"`{shape}` as CSV, {rows / 1e6:g}M rows: NB train"
-    yield Speed(work, seconds, "pyarrow's streaming parse", parse, parse, target=0.5)
+    yield Speed(work, seconds, "Polars: count tables only", peer, parse, target=1)
 
 
 def csv_memory(workloads: Workloads) -> Iterator[Result]:

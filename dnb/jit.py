@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 from dnb.progress import logger
@@ -48,8 +50,20 @@ class _CompileLogger(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _CompileLogger())
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache that a full or read-only disk cannot make fail."""
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError, EOFError, UnpicklingError):
+            return super().load_overload(signature, context)
+
+
 def _compiled(function: _Function, **options: bool) -> _Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # A locked-down container has nowhere to write: each process compiles.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(_Function, compiled)

@@ -1,6 +1,9 @@
 """Names of columns and values, as people vary them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable
+
+ROW_NUMBERS = "Unnamed: 0"  # as pandas names the row numbers that it has saved in a CSV
 
 
 def folded(name: str) -> str:
@@ -14,6 +17,12 @@ def matching(name: str, names: Collection[str]) -> str | None:
         return name
     alike = [other for other in names if folded(other) == folded(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def keys_of(names: Collection[str]) -> list[str]:
+    """What a file's columns are known by in other files: their names in any case, unless one is two columns here."""
+    uses = Counter(map(folded, names))
+    return [name if uses[folded(name)] > 1 else folded(name) for name in names]
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:

@@ -28,4 +28,4 @@ def log_progress(title: str, rows: int | None) -> Iterator[Advance]:
             logger.info("%s: %s of %s rows", title, f"{done:,}", f"{rows:,}")
 
     yield advance
-    logger.info("%s: %s in %.1f s", title, "done" if rows is None else f"{rows:,} rows", time.monotonic() - started)
+    logger.info("%s: %s in %.1f s", title, "done" if not rows else f"{rows:,} rows", time.monotonic() - started)

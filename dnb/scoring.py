@@ -1,7 +1,8 @@
 """Applying a model to a source: in memory, lazily, or as a map from its pieces to Parquet files of scores."""
 
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -30,11 +31,20 @@ from dnb.options import Location, ScoreOptions
 _PLACE = pa.schema([pa.field("source_file", pa.string(), False), pa.field("source_row", pa.int64(), False)])
 
 
-def collect(model: FittedModel, answer: Answer, source: Source, engine: Engine) -> list[tuple[int, pa.Table]]:
-    """The answer for each batch, with the position of its first row, in the source's order."""
+def collect(
+    model: FittedModel, answer: Callable[..., pa.Table], source: Source, engine: Engine, *, watch: bool = False
+) -> list[tuple[int, pa.Table]]:
+    """The answer for each batch, with the position of its first row, in the source's order.
+
+    With `watch`, the answer takes a dict for the unseen cells, and a column that would stop `score` gets a warning.
+    """
     source.require(model.column_types, "the model")
-    task = partial(_answers, answer, model.predictor.most_rows)
-    streams = engine.map(source.scan(model.column_types), task, "Predicting")
+    task = partial(_answers, answer, model.predictor.most_rows, watch)
+    streams, unseen = zip(*engine.map(source.scan(model.column_types), task, "Predicting"), strict=True)
+    if (found := sum(unseen, Counter[str]())) and (
+        problem := model.recoded_column(model.unseen_cells(found, source.rows), source.rows)
+    ):
+        warnings.warn(f"{problem} The predictions do without it.", stacklevel=6)
     answers = sorted((item for stream in streams for item in stream), key=lambda item: item[0])
     return answers or [(0, _for_no_rows(model, answer))]
 
@@ -49,9 +59,11 @@ def _for_no_rows(model: FittedModel, answer: Answer) -> pa.Table:
     return answer({name: pa.array([], type_) for name, type_ in model.column_types.items()}, 0)
 
 
-def _answers(answer: Answer, most_rows: int, batches: Iterable[Batch]) -> list[tuple[int, pa.Table]]:
-    parts = (part for batch in batches for part in batch.in_parts(most_rows))
-    return [(part.position, answer(part.columns, part.rows)) for part in parts]
+def _answers(
+    answer: Callable[..., pa.Table], most_rows: int, watch: bool, batches: Iterable[Batch]
+) -> tuple[list[tuple[int, pa.Table]], Counter[str]]:
+    parts, unseen = (part for batch in batches for part in batch.in_parts(most_rows)), Counter[str]()
+    return [(part.position, answer(part.columns, part.rows, *[unseen] * watch)) for part in parts], unseen
 
 
 @dataclass(frozen=True)
@@ -121,7 +133,7 @@ class ScoreJob:
             predicted=dict(zip(labels, np.sum(predicted, axis=0).tolist(), strict=True)),
             probability_columns=dict(zip(labels, probability_columns(labels), strict=True)),
             absent=source.absent(columns),
-            unseen=dict(sum(unseen, Counter[str]())),
+            unseen=model.unseen_cells(sum(unseen, Counter[str]()), int(np.sum(predicted))),
         )
         if not summary.rows:  # Only now is it known how many rows a range of dates selects.
             raise source.no_rows()

@@ -1,5 +1,6 @@
 """Tables to test on, and ways to run dnb and look at what it made."""
 
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -117,7 +118,9 @@ def assert_refused(result, *phrases):
     """One line that holds every phrase, after nothing but progress."""
     assert result.exit_code != 0
     assert result.stdout == ""
-    (message,) = [line for line in result.stderr.splitlines() if " rows in " not in line or "Error" in line]
+    (message,) = [
+        line for line in result.stderr.splitlines() if not re.search(r" (rows|done) in ", line) or "Error" in line
+    ]
     assert message.startswith("Error: ")
     for phrase in phrases:
         assert phrase in message

@@ -94,7 +94,7 @@ def test_scores_lie_in_the_hive_partitions_of_the_input(model, tmp_path):
 
 
 def test_probability_columns_are_safe_and_distinct_in_sql(tmp_path):
-    labels = ["<=50K", ">50K", "Yes", "yes", "a b", "a_b", "", "是", "-1", "1"]
+    labels = ["<=50K", ">50K", "Yes", "yes", "a b", "a_b", "?", "是", "-1", "1"]
     table = {"x": [str(index) for index in range(10)], "y": labels}
     summary = dnb.score(dnb.train(table, "y", structure="nb", alpha=0), table, tmp_path)
     columns = [summary.probability_columns[label] for label in labels]

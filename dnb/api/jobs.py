@@ -62,7 +62,7 @@ def train(job: arguments.Train) -> Model:
     """
     options = picked(TrainOptions, job)
     with ChosenEngine(job.engine, job.cluster) as engine:
-        return Model(train_model(open_to_train(job.data, options, job), options, engine))
+        return Model(train_model(open_to_train(job.data, options, job, engine), options, engine))
 
 
 @takes(arguments.Score)
@@ -79,13 +79,13 @@ def score(job: arguments.Score) -> Any:
         {'no': 4, 'yes': 4}
     """
     model = _for_one_job(job.model, job)
-    source = open_to_predict(job.data, model, job, job)
-    if job.out is None:
-        if not isinstance(source, FrameSource):
-            raise DnbError("Give `out`, the folder for the scores; or for a table in memory, use model.predict_proba.")
-        return lazy_scores(model, source, job)
     with ChosenEngine(job.engine, job.cluster) as engine:
-        return write_scores(model, source, job.out, job, engine, overwrite=job.overwrite)
+        source = open_to_predict(job.data, model, job, job, engine)
+        if job.out is not None:
+            return write_scores(model, source, job.out, job, engine, overwrite=job.overwrite)
+    if not isinstance(source, FrameSource):
+        raise DnbError("Give `out`, the folder for the scores; or for a table in memory, use model.predict_proba.")
+    return lazy_scores(model, source, job)
 
 
 @takes(arguments.Evaluate)
@@ -104,8 +104,8 @@ def evaluate(job: arguments.Evaluate) -> Evaluation:
 
         page.check_report_destination(job.report)
     model = _for_one_job(job.model, job)
-    source = open_to_predict(job.data, model, job, job)
     with ChosenEngine(job.engine, job.cluster) as engine:
+        source = open_to_predict(job.data, model, job, job, engine)
         result = evaluate_model(model, source, job.sample_weight, engine, job.allow_unseen)
     if job.report is not None:
         page.write_report(job.report, model, result)
@@ -140,8 +140,8 @@ def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
     for structure in structures:
         fitting = {name: value for name, value in (inherited | own).items() if structure in about[name].structures}
         candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
-    source = open_to_train(job.data, candidates[0], job, model)
     with ChosenEngine(job.engine, job.cluster) as engine:
+        source = open_to_train(job.data, candidates[0], job, engine, model)
         results = cross_validate_models(source, candidates, job.folds, engine)
     return {structure: Evaluation(result) for structure, result in results.items()}
 

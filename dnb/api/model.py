@@ -77,7 +77,7 @@ class Model:
         """
         if is_record(rows.data):
             return self._labels[self._one(rows)[1][0]]
-        answers = self._answers(self.fitted.predictor.labels, rows)
+        answers = self._answers(self.fitted.predictor.labels, rows, watch=True)
         return answers if hasattr(type(answers), "sparkSession") else answers["prediction"]
 
     @method_takes(arguments.Rows)
@@ -95,7 +95,7 @@ class Model:
         """
         if is_record(rows.data):
             return dict(zip(self._labels, self._one(rows)[0][:, 0].tolist(), strict=True))
-        table = self._answers(self.fitted.predictor.probabilities, rows)
+        table = self._answers(self.fitted.predictor.probabilities, rows, watch=True)
         return table.set_axis(self.classes, axis="columns") if nw.is_pandas_dataframe(table) else table
 
     @method_takes(arguments.Compare)
@@ -149,7 +149,7 @@ class Model:
         from dnb.learn.update import update_model
 
         with ChosenEngine(job.engine, job.cluster) as engine:
-            return Model(update_model(self.fitted, open_to_predict(job.data, self.fitted, job, job), engine))
+            return Model(update_model(self.fitted, open_to_predict(job.data, self.fitted, job, job, engine), engine))
 
     @method_takes(arguments.Deciding)
     def deciding(self, options: arguments.Deciding) -> "Model":
@@ -214,16 +214,16 @@ class Model:
     def _open(self, rows: arguments.Rows) -> Source:
         return open_to_predict(as_table(rows.data), self.fitted, rows)
 
-    def _answers(self, answer: Answer, rows: arguments.Rows) -> Any:
+    def _answers(self, answer: Answer, rows: arguments.Rows, *, watch: bool = False) -> Any:
         if isinstance(source := self._open(rows), FrameSource):
             return lazy_answers(self.fitted, answer, source)
-        return _like(rows.data, pa.concat_tables(table for _, table in self._collect(answer, source)))
+        return _like(rows.data, pa.concat_tables(table for _, table in self._collect(answer, source, watch=watch)))
 
-    def _collect(self, answer: Answer, source: Source) -> list[tuple[int, pa.Table]]:
+    def _collect(self, answer: Answer, source: Source, *, watch: bool = False) -> list[tuple[int, pa.Table]]:
         from dnb.engines.choice import ChosenEngine
 
         with ChosenEngine() as engine:
-            return collect(self.fitted, answer, source, engine)
+            return collect(self.fitted, answer, source, engine, watch=watch)
 
     def _pair(self, between: Sequence[Any] | None) -> tuple[int, int] | None:
         if between is None:

@@ -1,6 +1,7 @@
 """The first pass of training: the classes, and class counts for every column on its own."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -86,13 +87,8 @@ class ColumnStatsCounter:
             wider = self.result().with_classes(rows.classes, self._counters)
             self._class_rows, self._unmerged = wider.class_rows, {at: [one] for at, one in wider.columns.items()}
         for input_, counter in self._counters.items():
-            try:
+            with only_numbers(input_.column, f" of {batch.origin}"):
                 parts = counter.add(self._unmerged.get(input_, []), input_.read(rows.columns), rows.outcomes)
-            except pa.ArrowInvalid as error:
-                raise DnbError(
-                    f"Column {input_.column!r} of {batch.origin} does not hold only numbers ({error}). "
-                    f"Correct the value, or train without {option('numeric')}."
-                ) from error
             self._unmerged[input_] = parts
         self._classes = self._classes.plus(rows)
         if self._target.weight is None:
@@ -122,6 +118,18 @@ class ColumnStatsCounter:
         """The statistics of the rows so far."""
         columns = {input_: self._counters[input_].merge(parts) for input_, parts in self._unmerged.items()}
         return ColumnStats(self._classes, self._class_rows, columns)
+
+
+@contextmanager
+def only_numbers(column: str, where: str = "") -> Iterator[None]:
+    """Name the column that was to be read as numbers, and holds other text."""
+    try:
+        yield
+    except pa.ArrowInvalid as error:
+        raise DnbError(
+            f"Column {column!r}{where} does not hold only numbers ({error}). "
+            f"Correct the value, or train without {option('numeric')}."
+        ) from error
 
 
 def _combined(target: Target, counters: Counters, parts: Sequence[ColumnStats]) -> ColumnStats:

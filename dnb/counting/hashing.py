@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.dataset.arrays import indexed, is_text
+from dnb.dataset.arrays import is_text
 from dnb.dataset.batch import Batch
+from dnb.dataset.spellings import indexed_values
 from dnb.jit import Floats, Integers, kernel
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -53,7 +54,7 @@ def row_hashes(batch: Batch, purpose: str) -> Hashes:
 
 def value_hashes(column: pa.Array) -> Hashes:
     """Hashes of a column's cells, by their text, so that 7 in any type of number is one value. Null gets 0."""
-    positions, values = indexed(column)
+    positions, values = indexed_values(column)
     text = values if values.type == pa.string() else values.cast(pa.binary() if is_text(values.type) else pa.string())
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets or bytes(4), np.int32)[text.offset : text.offset + len(text) + 1].copy()

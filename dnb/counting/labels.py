@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dnb.counting.hashing import row_hashes
-from dnb.dataset.arrays import cast_like, indexed, numbers, positions_in, same_kind, union
+from dnb.dataset.arrays import cast_like, numbers, positions_in, same_kind, union
 from dnb.dataset.batch import Batch
+from dnb.dataset.spellings import codes_of, indexed_values
 from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers, kernel
 
@@ -121,7 +122,7 @@ class Target:
 
         With `learn`, a new label joins them. Without, it gets the code `len(classes)`, beyond `class_count`.
         """
-        positions, values = indexed(batch.columns[self.name])
+        positions, values = indexed_values(batch.columns[self.name])
         counted = positions != len(values)
         offered = batch.rows
         if batch.selected is not None:
@@ -140,11 +141,12 @@ class Target:
             weights = None if weights is None else weights[kept]
 
         with same_kind(self.name):
-            codes = positions_in(classes, values, len(classes))
+            codes = codes_of(classes, values, len(classes), len(classes))
             if learn and (codes == len(classes)).any():
-                met = values.take(pc.unique(positions))
+                present = pc.unique(positions).to_numpy()
+                met = values.take(present[codes[present] == len(classes)])
                 classes = self.joined([classes, cast_like(classes, met) if len(classes) else met])
-                codes = positions_in(classes, values, len(classes))
+                codes = codes_of(classes, values, len(classes), len(classes))
                 if (codes[positions] == len(classes)).any():
                     raise pa.ArrowTypeError(f"it is {values.type}, and was {classes.type}")
         labels = np.empty(len(positions), np.uint16)

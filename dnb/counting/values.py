@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.labels import Outcomes, add_rows, over_classes
-from dnb.dataset.arrays import indexed, positions_in, union
+from dnb.dataset.arrays import positions_in, union
+from dnb.dataset.spellings import indexed_values
 from dnb.jit import Floats
 
 _WAITING_PARTS = 16
@@ -84,7 +85,7 @@ class ValueCounter:
         return ValueCounts(values, counts, missing, pooled)
 
     def _count(self, column: pa.Array, outcomes: Outcomes) -> Part:
-        positions, values = indexed(column)
+        positions, values = indexed_values(column)
         if self.listed is not None:
             pool = len(self.listed)
             codes = np.append(positions_in(self.listed, values, pool), np.uint32(pool + 1))

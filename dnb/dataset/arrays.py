@@ -72,12 +72,22 @@ def epoch_seconds(column: pa.Array, name: str) -> Floats:
     return numbers(ticks) / _TICKS[unit]
 
 
+def zone_of_text(times: pa.Array) -> str | None:
+    """The zone of the first of some written times that has one."""
+    zones = pc.extract_regex(times, r":\d\d(?:\.\d+)? ?(?P<zone>Z|UTC|GMT|[+-]\d\d:?\d*)\s*$").drop_null()
+    return None if not len(zones) else zone if (zone := zones[0]["zone"].as_py()).strip("+-0:") else "UTC"
+
+
 def _parsed_times(values: pa.Array, name: str) -> pa.Array:
     if not is_text(values.type):
         return values
     whole_dates = pc.replace_substring_regex(values.cast(pa.string()), r"^(\d{4}-\d\d)$", r"\1-01")
     whole_dates = pc.replace_substring_regex(whole_dates, r"^(\d{4}-\d\d-\d\d)[-_](\d\d)$", r"\1T\2")
-    zoned = pc.any(pc.match_substring_regex(whole_dates, r":\d\d(\.\d+)?(Z|[+-]\d\d:?\d*)$")).as_py()
+    whole_dates = pc.replace_substring_regex(pc.utf8_trim_whitespace(whole_dates), r" ?(UTC|GMT)$", "Z")
+    whole_dates = pc.replace_substring_regex(
+        pc.if_else(pc.equal(whole_dates, ""), None, whole_dates), r" ([-+])", r"\1"
+    )
+    zoned = zone_of_text(whole_dates)
     try:
         return whole_dates.cast(pa.timestamp("us", "UTC" if zoned else None))
     except pa.ArrowInvalid as error:
@@ -137,11 +147,20 @@ def _comparable(values: pa.Array, wanted: pa.DataType) -> pa.Array:
         return values
     if any(is_a(values.type) != is_a(wanted) for is_a in (is_text, pa.types.is_temporal)):
         raise pa.ArrowTypeError(f"it is {values.type}, and was {wanted}")  # 7 might be "7", or "007"
+    if values.type == pa.float32() and pa.types.is_floating(wanted):
+        return _as_written(values)
     cast = values.cast(wanted, safe=False)
     exact = pc.equal(cast.cast(values.type, safe=False), values)
+    if wanted == pa.float32() and values.type == pa.float64():
+        exact = pc.or_(exact, pc.equal(_as_written(cast), values))
     if pa.types.is_integer(values.type) and pa.types.is_integer(wanted):  # Wrapping round keeps the bits.
         exact = pc.and_(exact, pc.equal(pc.sign(cast), pc.sign(values)))
     return pc.if_else(exact, cast, None)
+
+
+def _as_written(singles: pa.Array) -> pa.Array:
+    """Floats of single precision as the doubles that their digits spell, so that 0.1 is 0.1."""
+    return singles.cast(pa.string()).cast(pa.float64())
 
 
 def _filled(column: pa.Array, dtype: type[np.generic], fill: float) -> NDArray[Any]:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 import pyarrow as pa
 
-from dnb.dataset.arrays import epoch_seconds
+from dnb.dataset.arrays import epoch_seconds, indexed, zone_of_text
 from dnb.dataset.batch import Cells
+from dnb.dataset.types import Kind, kind_of, plain
+from dnb.errors import DnbError
 from dnb.names import folded, unused_name
 from dnb.options import TextOptions
 
@@ -17,6 +19,7 @@ PART_VALUES = {
     "month": pa.array(["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]),
 }
 PARTS = (*PART_VALUES, "hour", "seconds")
+_UTC = "UTC", "Etc/UTC", "GMT", "+00:00", "Z"
 FORMATS_KEY = b"dnb.text_formats"
 
 
@@ -25,7 +28,6 @@ class TextFormat(TextOptions):
     """How a column of a text file was read, whether that was given or found. None means that nothing showed it."""
 
     width: int | None = None  # how many columns a file without a header had
-    time_zone: str | None = None  # UTC, if times were written with an offset
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Input:
         """The feature's values in some rows. A time with a zone is taken in UTC, and one without as it is written."""
         if self.part is None:
             return cells[self.column]
+        self._check_form(cells[self.column])
         seconds = epoch_seconds(cells[self.column], self.column)
         if self.part == "seconds":
             return pa.array(seconds)
@@ -52,6 +55,19 @@ class Input:
         values = PART_VALUES[self.part]
         steps = whole // 86_400 if self.part == "weekday" else whole.astype("M8[s]").astype("M8[M]").astype(np.int64)
         return pa.DictionaryArray.from_arrays(pa.array((steps % len(values)).astype(np.int32), mask=missing), values)
+
+    def _check_form(self, column: pa.Array) -> None:
+        """Raise if times have lost or gained a zone, or come as numbers, since their hour cannot then be told."""
+        type_ = plain(column.type)
+        if column.null_count == len(column):
+            return
+        if kind_of(type_) is Kind.NUMBER:
+            raise DnbError(f"Column {self.column!r} holds numbers, and held times in training. Convert them to times.")
+        zone = zone_of_text(indexed(column).values) if type_ == pa.string() else getattr(type_, "tz", None)
+        has_clock = self.type is not None and self.type.startswith(("timestamp", "date"))
+        if has_clock and (zone is None) != (self.time_zone is None) and (zone or self.time_zone) not in _UTC:
+            now, then = (f"the zone {one}" if one else "no zone" for one in (zone, self.time_zone))
+            raise DnbError(f"The times in column {self.column!r} have {now}, and had {then} in training. Give them so.")
 
 
 def date_parts(column: str, type_: pa.DataType, taken: Collection[str]) -> list[Input]:

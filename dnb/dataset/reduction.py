@@ -3,17 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from dnb.dataset.batch import Batch
 from dnb.progress import Progress
 
 Partial = TypeVar("Partial")
 Result = TypeVar("Result")
+_PIECES_A_THREAD = 8
 _Accumulated = TypeVar("_Accumulated", covariant=True)
 
 
@@ -118,6 +119,22 @@ class FrameScan:
     sums: dict[str, int]  # what earlier passes found in each column, which this one must find again
 
 
+@dataclass(frozen=True, eq=False)
+class _Items:
+    """A scan whose batches are any items."""
+
+    items: Sequence[Any]
+    in_memory: bool
+    rows = 0
+
+    def split(self, threads: int) -> list["_Items"]:
+        step = -(-len(self.items) // (_PIECES_A_THREAD * threads))
+        return [replace(self, items=self.items[at : at + step]) for at in range(0, len(self.items), step)]
+
+    def batches(self, *, use_threads: bool) -> Iterator[Any]:
+        yield from self.items
+
+
 class Engine(ABC):
     """Runs passes. `title` names a pass to whoever watches its progress."""
 
@@ -131,6 +148,19 @@ class Engine(ABC):
     def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
         """Apply `function` to disjoint streams of batches that cover the scan."""
         return self.reduce(scan, Reduction(lambda batches: [function(batches)], chained, list[Result]), title)
+
+    @property
+    def is_cluster(self) -> bool:
+        """Whether the user gave it workers of their own."""
+        return False
+
+    def each(
+        self, items: Sequence[Any], function: Callable[[Any], Result], title: str, *, in_memory: bool = False
+    ) -> list[Result]:
+        """Apply `function` to each item, on the workers, and give the results in order."""
+        reduction = Reduction(lambda some: [(at, function(item)) for at, item in cast(Any, some)], chained, unchanged)
+        found = self.reduce(_Items(list(enumerate(items)), in_memory), reduction, title) if items else []
+        return [result for _, result in sorted(found, key=itemgetter(0))]
 
     def working(self, title: str) -> AbstractContextManager[object]:
         """Show that the driver is at work between passes."""

@@ -50,8 +50,7 @@ class Source(ABC):
     def described(self, input_: Input) -> Input:
         """An input with the record of how this source reads its column."""
         type_, text = self.type_of(input_.column), self.base.text_format(input_.column)
-        zone = getattr(type_, "tz", None) or (text.time_zone if text else None)
-        return replace(input_, type=str(type_), time_zone=zone, text=text)
+        return replace(input_, type=str(type_), time_zone=getattr(type_, "tz", None), text=text)
 
     def scan(self, columns: Iterable[str]) -> Scan | FrameScan:
         """Some of the columns, under the names asked for, ready for an engine."""

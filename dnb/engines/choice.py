@@ -48,6 +48,13 @@ class ChosenEngine(Engine):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def is_cluster(self) -> bool:
+        """Whether the user gave it workers of their own."""
+        if isinstance(self._cluster, Engine):
+            return self._cluster.is_cluster
+        return bool(self._cluster is not None or self._factory or self._name == "spark" or active_client())
+
     def close(self) -> None:
         """Close any cluster that was opened. A further pass opens another."""
         self._opened = None

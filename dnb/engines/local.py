@@ -18,7 +18,7 @@ class LocalEngine(Engine):
 
     def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
-        is_large = not (isinstance(scan, FrameScan) or scan.in_memory) and len(scan.split(1)) > 1
+        is_large = not (isinstance(scan, FrameScan) or scan.in_memory) and scan.rows and len(scan.split(1)) > 1
         return DaskEngine(self._client if is_large else None, self.progress).reduce(scan, reduction, title)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Measuring models on labelled rows: the pass, and the figures that come of it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.labels import Outcomes, Target
-from dnb.dataset.arrays import positions_in
+from dnb.dataset.arrays import decoded, positions_in
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Accumulator, Engine, accumulating_each
 from dnb.dataset.source import Source
@@ -21,6 +21,7 @@ from dnb.jit import Floats, Integers
 from dnb.learn.inputs import check_target
 from dnb.model.fitted import FittedModel
 from dnb.model.predictor import Predictor
+from dnb.names import text_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,14 +146,33 @@ def evaluate_model(
     if not found.sums.confusion[:-1].any():
         raise DnbError(
             f"No row of {source.name} has one of the model's classes ({listing(model.classes.to_pylist())}) in "
-            f"{target.name!r}. Evaluate on labelled rows; to predict for others, use `dnb score`."
+            f"{target.name!r}, which holds {_some_labels(source, target, engine)}. Evaluate on labelled rows; "
+            "to predict for others, use `dnb score`."
         )
+    unseen = model.unseen_cells(found.unseen, found.sums.rows)
     if not allow_unseen:
-        model.check_unseen(found.unseen, found.sums.rows)
+        model.check_unseen(unseen, found.sums.rows)
     trained_on = source.fingerprint is not None and source.fingerprint == model.facts.data
     split = f"all of {source.name}" + ", the model's own training data" * trained_on
-    extra = {"absent": source.absent(model.column_types), **dependence_figures(model, found.dependence)}
+    extra = {
+        "unseen": unseen,
+        "absent": source.absent(model.column_types),
+        **dependence_figures(model, found.dependence),
+    }
     return figures_of(found, model.classes, positive, split) | extra
+
+
+def _some_labels(source: Source, target: Target, engine: Engine) -> str:
+    """A few of a source's labels, for a message."""
+
+    def first(batches: Iterable[Batch]) -> set[str]:
+        return {
+            text_of(one)
+            for batch in batches
+            for one in decoded(batch.columns[target.name]).unique().drop_null()[:9].to_pylist()
+        }
+
+    return listing(sorted(set().union(*engine.map(source.scan([target.name]), first, "Reading labels")))) or "none"
 
 
 def figures_of(found: Measurements, classes: pa.Array, positive: int | None, split: str) -> Figures:
@@ -168,5 +188,5 @@ def figures_of(found: Measurements, classes: pa.Array, positive: int | None, spl
         "positive": None if positive is None else labels[positive],
         **metrics(found.sums, labels, positive),
         "baseline": metrics(found.baseline.unranked(), labels, positive),
-        "unseen": dict(found.unseen),
+        "unseen": {name: cells for name, cells in found.unseen.items() if isinstance(name, str)},
     }

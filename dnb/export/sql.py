@@ -3,7 +3,8 @@
 Four steps, each a CTE: the views' codes, each lookup's cell, each class's score, and the probabilities.
 """
 
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -16,6 +17,7 @@ from sqlglot.dialects import Dialects
 
 from dnb.counting.views import View
 from dnb.dataset.inputs import PART_VALUES, Input
+from dnb.dataset.spellings import SPACES, normalised
 from dnb.errors import DnbError, listing, option, suggestion
 from dnb.model.decision import Decider
 from dnb.model.encoders import Bins
@@ -28,6 +30,7 @@ MAX_SCORES = 500_000
 _BRANCHES = 8
 _STAR_EXCEPT = ("duckdb", "bigquery", "snowflake", "databricks", "spark")
 _NAN_AS_TEXT = ("postgres", "redshift", "snowflake")
+_TRIM_ONLY_SPACES = ("mysql", "tsql")  # Their TRIM takes no set of characters.
 _NO_NAN = ("mysql", "sqlite", "tsql")
 
 # Seconds since 1970, whatever the session's time zone. sqlglot's own translations depend on it, or do not exist.
@@ -126,18 +129,51 @@ def _code(model: FittedModel, view: View, dialect: str) -> Sql:
     absent = cell.is_(exp.null())
     if isinstance(encoder.coding, Bins):
         cell, changes = exp.cast(cell, "double"), np.flatnonzero(np.diff(codes))
-        branches = [(cell < _number(encoder.coding.cuts[at]), codes[at]) for at in changes]
+        branches = [(_is_below(cell, encoder.coding, at), codes[at]) for at in changes.tolist()]
         return _case([(exp.or_(absent, *_is_nan(cell, dialect)), missing), *branches], codes[-1])
     values, usual = encoder.coding.values.to_pylist(), codes[-1] if len(codes) > len(encoder.coding.values) else unseen
     if encoder.input.part in PART_VALUES:
         values = [PART_VALUES[encoder.input.part].to_pylist().index(value) for value in values]
-    by_code: dict[int, list[Sql]] = {}
-    for value, code in zip(values, codes, strict=False):
-        if code != usual:
-            by_code.setdefault(code, []).append(_literal(value, encoder.name))
     nan = _is_nan(cell, dialect) if values and isinstance(values[0], float) else []
-    branches = [(exp.In(this=cell.copy(), expressions=some), code) for code, some in by_code.items()]
-    return _case([(exp.or_(absent, *nan), missing), *branches], usual)
+    written, first = dict(zip(values, codes, strict=False)), [(exp.or_(absent, *nan), missing)]
+    spelt = {other: code for value, code in reversed(written.items()) for other in _other_spellings(value)}
+    if not (values and isinstance(values[0], str)):
+        return _case([*first, *_branches(cell, spelt | written, usual, encoder.name)], usual)
+    # A model from before text was normalised may know a value that has outer spaces.
+    spaced = {value: code for value, code in written.items() if value != value.strip(SPACES) or not value}
+    tidy = {"": missing} | spelt | {value: code for value, code in written.items() if value not in spaced}
+    trimmed = exp.Trim(this=cell.copy(), expression=None if dialect in _TRIM_ONLY_SPACES else exp.convert(SPACES))
+    first += _branches(cell, spaced, None, encoder.name)
+    listed = sorted((value, code) for value, code in tidy.items() if code != usual)
+    ifs = [exp.If(this=_literal(value, encoder.name), true=exp.convert(code)) for value, code in listed]
+    return _case(first, exp.Case(this=trimmed, ifs=ifs, default=exp.convert(usual)) if ifs else usual)
+
+
+def _is_below(cell: Sql, bins: Bins, at: int) -> Sql:
+    """A float of single precision that stands for a cut is not below it."""
+    cut, single = bins.cuts[at], bins.single_cuts[at]
+    return cell < _number(cut) if cut == single else exp.and_(cell < _number(cut), cell.neq(_number(single)))
+
+
+def _other_spellings(value: Any) -> set[Any]:
+    """The other values that the encoder takes for one: its Unicode forms, or its float in the other precision."""
+    if isinstance(value, str):
+        return {unicodedata.normalize(form, normalised(value)) for form in ("NFC", "NFD")} - {""}
+    if (
+        isinstance(value, float)
+        and abs(value) < 1e38
+        and value in (pair := {float(single := np.float32(value)), float(str(single))})
+    ):
+        return pair
+    return set()
+
+
+def _branches(cell: Sql, codes: Mapping[Any, int], usual: int | None, column: str) -> list[tuple[Sql, int]]:
+    by_code: dict[int, list[Sql]] = {}
+    for value, code in codes.items():
+        if code != usual:
+            by_code.setdefault(code, []).append(_literal(value, column))
+    return [(exp.In(this=cell.copy(), expressions=some), code) for code, some in by_code.items()]
 
 
 def _cell_of(input_: Input, dialect: str) -> Sql:

@@ -3,17 +3,18 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine
+from dnb.io.formats import are_text_files
 from dnb.io.parquet.source import FileSource
+from dnb.io.parquet.writer import write_copies
 from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import PinnedFile, digest, list_files
 from dnb.io.storage.locations import check_outside
 from dnb.io.storage.staging import StagedFolder
-from dnb.io.text.convert import are_text_files, text_source
+from dnb.io.text.convert import text_source
 from dnb.io.text.settings import TextSettings
 from dnb.options import Location
 
@@ -25,24 +26,23 @@ def ingest_into(location: Location, destination: Location, settings: TextSetting
     """Read all of a source, and only then write into the folder. Parquet is not copied."""
     check_outside(destination, location, "The destination")
     listed = list_files(location)
-    out = StagedFolder(destination, _OUR_FILE, _MANIFEST, alone=are_text_files(listed))
+    out = StagedFolder(destination, _OUR_FILE, _MANIFEST, alone=(is_text := are_text_files(listed)))
     out.earlier_files()
     if out.folder.exists(_MANIFEST) and not re.match(
         rb'\{"format_version": \d+, "source": ', out.folder.read(_MANIFEST)
     ):
         raise out.foreign(_MANIFEST)
-    if are_text_files(listed):
-        source = text_source(listed, settings, compression="zstd")
-        copies = {_name_of(file, number): Path(file.path) for number, file in enumerate(source.files)}
+    if is_text:
+        source = text_source(listed, settings, engine)
+        copies = {file: _name_of(file, number) for number, file in enumerate(source.files)}
     else:
         source, copies = FileSource(listed), {}
         engine.map(source.scan(source.columns), _drain, "Checking")
     if not source.rows:
         raise source.no_rows()
     with out.staging() as staging:
-        for name, path in copies.items():
-            out.folder.put(f"{staging.name}/{posixpath.basename(name)}", path)
-        out.commit({posixpath.basename(name): name for name in copies}, manifest := source.manifest())
+        write_copies(source, {file: posixpath.basename(name) for file, name in copies.items()}, staging, engine)
+        out.commit({posixpath.basename(name): name for name in copies.values()}, manifest := source.manifest())
     return manifest
 
 

@@ -5,20 +5,26 @@ from dataclasses import replace
 from typing import Any
 
 from dnb.dataset.periods import Period
+from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source, Subset
 from dnb.errors import DnbError, option
+from dnb.io.formats import are_text_files
 from dnb.io.frames.lazy import frame_source
 from dnb.io.frames.memory import MemorySource
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.listing import Listing, list_files
-from dnb.io.text.convert import are_text_files, text_source
+from dnb.io.text.convert import text_source
 from dnb.io.text.settings import TextSettings
 from dnb.model.fitted import FittedModel
 from dnb.options import PeriodOptions, TextOptions, TrainOptions
 
 
 def open_source(
-    data: Any, settings: TextSettings | None = None, dates: PeriodOptions | None = None, time: str | None = None
+    data: Any,
+    settings: TextSettings | None = None,
+    dates: PeriodOptions | None = None,
+    time: str | None = None,
+    engine: Engine | None = None,
 ) -> Source:
     """Pin a path's files, or wrap a table.
 
@@ -32,7 +38,7 @@ def open_source(
         if period and time is not None and settings.only:
             settings = replace(settings, only=[*settings.only, time])
         listed = list_files(data).during(period)
-        source = source_of(replace(listed, name=listed.name + during), settings)
+        source = source_of(replace(listed, name=listed.name + during), settings, engine)
     else:
         source = frame_source(data) or MemorySource(data)
     if period and time is not None and source.has(time):
@@ -44,17 +50,27 @@ def open_source(
     return source
 
 
-def open_to_train(data: Any, options: TrainOptions, dates: PeriodOptions, like: FittedModel | None = None) -> Source:
+def open_to_train(
+    data: Any, options: TrainOptions, dates: PeriodOptions, engine: Engine, like: FittedModel | None = None
+) -> Source:
     """Open the rows to train on. What their text leaves open is read as it was for the model `like`."""
     earlier = TextSettings.to_predict(like, options).earlier if like else {}
-    return open_source(data, replace(TextSettings.to_train(options), earlier=earlier), dates, options.time)
+    return open_source(data, replace(TextSettings.to_train(options), earlier=earlier), dates, options.time, engine)
 
 
-def open_to_predict(data: Any, model: FittedModel, options: TextOptions, dates: PeriodOptions | None = None) -> Source:
+def open_to_predict(
+    data: Any,
+    model: FittedModel,
+    options: TextOptions,
+    dates: PeriodOptions | None = None,
+    engine: Engine | None = None,
+) -> Source:
     """Open the rows to apply a model to."""
-    return open_source(data, TextSettings.to_predict(model, options), dates, model.facts.time)
+    return open_source(
+        data, TextSettings.to_predict(model, options, getattr(options, "keep", ())), dates, model.facts.time, engine
+    )
 
 
-def source_of(listed: Listing, settings: TextSettings) -> FileSource:
+def source_of(listed: Listing, settings: TextSettings, engine: Engine | None) -> FileSource:
     """Some files of Parquet, or of text, as a source."""
-    return text_source(listed, settings) if are_text_files(listed) else FileSource(listed, None, settings.types)
+    return text_source(listed, settings, engine) if are_text_files(listed) else FileSource(listed, None, settings.types)

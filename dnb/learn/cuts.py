@@ -57,6 +57,11 @@ def _between(below: float, above: float) -> float:
         return sys.float_info.max if below < sys.float_info.max else above
     if isinf(below):
         return -sys.float_info.max
+    # A float of single precision must fall on the same side as the number that its digits spell.
+    with np.errstate(over="ignore"):
+        low, high = (float(str(np.float32(one))) if np.float32(one).item() == one else one for one in (below, above))
+    if max(below, low) < min(above, high):
+        below, above = max(below, low), min(above, high)
     middle, margin = below / 2 + above / 2, above / 8 - below / 8
     if margin > 0:
         coarsest = -floor(log10(margin)) - 1

@@ -1,5 +1,6 @@
 """What a model learns from: the target and its classes, and the columns and parts of dates that are features."""
 
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -15,10 +16,11 @@ from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import DnbError, option
 from dnb.model.decision import class_index
-from dnb.names import folded, text_of
+from dnb.names import ROW_NUMBERS, folded, text_of
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 
 MAX_COLUMNS = 10_000
+_ROW_NUMBERS = re.compile(rf"{ROW_NUMBERS}(\.\d+)*")
 _HISTOGRAM_BUCKETS = 4096
 _HISTOGRAM_COUNTS = 1 << 22  # in all the histograms, unless they have few classes
 _LEAST_MEAN_WEIGHT = 1e-100
@@ -46,6 +48,9 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
     counters, left_out = dict[Input, ColumnCounter](), {}
     waiting = sorted(named["feature"] or (Input(name, name) for name in source.columns), key=lambda one: one.name)
     for input_ in (one for one in waiting if one not in aside):  # The list grows as dates are taken apart.
+        if _ROW_NUMBERS.fullmatch(input_.name) and input_ not in wanted:
+            left_out[input_.name] = "it holds the row numbers that were saved with the table"
+            continue
         if input_.part is None:
             kind = kind_of(source.type_of(input_.column))
             usual = "categorical" if input_.column in source.categoricals else _USUAL.get(kind)

@@ -13,10 +13,11 @@ from dnb.counting.labels import ClassCounts, LabelledRows, Target
 from dnb.counting.pairs import MAX_EDGE_VALUES, PairCounter, Tile, plan_tiles
 from dnb.counting.tables import ContingencyTable, TableCounter, check_size
 from dnb.counting.views import Axes, CodedRows, View
-from dnb.dataset.arrays import cast_like, indexed, same_kind, union
+from dnb.dataset.arrays import cast_like, same_kind, union
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine, Reduction, Result, unchanged
 from dnb.dataset.source import Source
+from dnb.dataset.spellings import codes_of, indexed_values
 from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers
 from dnb.model.encoders import Encoder, ViewEncoder, with_vocabularies
@@ -168,9 +169,10 @@ class _Counter:
         """The vocabularies, with the values of some rows added."""
         grown = {}
         for at, known in self._vocabularies.items():
-            positions, values = indexed(self._encoders[at].input.read(rows.columns))
+            positions, values = indexed_values(self._encoders[at].input.read(rows.columns))
             met = values.take(np.flatnonzero(np.bincount(positions, minlength=len(values) + 1)[:-1]))
             with same_kind(self._encoders[at].input.column):
+                met = met.filter(codes_of(known, met, len(known), 0) == len(known))
                 grown[at] = union([known, cast_like(known, met)])[0].sort()
         return grown
 

@@ -6,6 +6,7 @@ A coding of size K gives the codes 0 to K - 1, K for a missing cell and K + 1 fo
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from dnb.counting.words import Bag, words_of
 from dnb.dataset.arrays import indexed, numbers, positions_in, same_kind
 from dnb.dataset.batch import Cells
 from dnb.dataset.inputs import Input
+from dnb.dataset.spellings import codes_of, normalised, normalised_values
+from dnb.dataset.types import plain
 from dnb.jit import Floats, Integers, kernel
 
 _NUMBERS = (int, float, np.integer, np.floating)
@@ -38,7 +41,7 @@ class Vocabulary:
         """Positions and a table, such that `table[positions]` are the cells' codes."""
         positions, values = indexed(cells)
         unlisted = len(self.values) if self.pooled else self.size + 1
-        return positions, np.append(positions_in(self.values, values, unlisted), np.uint32(self.size))
+        return positions, np.append(codes_of(self.values, values, unlisted, self.size), np.uint32(self.size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,10 +55,17 @@ class Bins:
         """How many codes stand for values."""
         return len(self.cuts) + 1
 
+    @cached_property
+    def single_cuts(self) -> Floats:
+        """The cuts for floats of single precision, whose 0.7 lies just below the cut 0.7 that it stands for."""
+        with np.errstate(over="ignore"):
+            singles = self.cuts.astype(np.float32)
+        return np.where(singles.astype(str).astype(np.float64) == self.cuts, np.minimum(singles, self.cuts), self.cuts)
+
     def locate(self, cells: pa.Array) -> tuple[Integers, Integers]:
         """Positions and a table, such that `table[positions]` are the cells' codes."""
         padded = np.full((1 << len(self.cuts).bit_length()) - 1, np.nan)
-        padded[: len(self.cuts)] = self.cuts
+        padded[: len(self.cuts)] = self.single_cuts if plain(cells.type) == pa.float32() else self.cuts
         positions = _bin(numbers(cells), padded, self.size)
         positions.flags.writeable = False
         return positions, np.arange(self.size + 1, dtype=np.uint32)
@@ -182,11 +192,19 @@ class RowEncoder:
     def __init__(self, encoders: Sequence[Encoder]) -> None:
         self._whole = ViewEncoder(encoders, whole_views(encoders))
         self._texts = {at: encoder for at, encoder in enumerate(encoders) if encoder.is_text}
+        self._names, self._missing = [one.name for one in encoders], np.array([one.coding.size for one in encoders])
 
-    def __call__(self, cells: Cells, rows: int, unseen: dict[str, int] | None = None) -> Codes:
-        """The codes, and the words of any texts. See `ViewEncoder.encode` for `unseen`."""
-        bags = {at: encoder.bag(cells) for at, encoder in self._texts.items()}
-        return Codes(self._whole.encode(cells, rows, unseen), bags)
+    def __call__(self, cells: Cells, rows: int, unseen: dict[Any, int] | None = None) -> Codes:
+        """The codes, and the words of any texts.
+
+        `unseen` is as for `ViewEncoder.encode`. Rows in which a feature is all missing are added under (name, None).
+        """
+        bags, matrix = {at: one.bag(cells) for at, one in self._texts.items()}, self._whole.encode(cells, rows, unseen)
+        if rows and unseen is not None:
+            for at in np.flatnonzero(matrix[:, 0] == self._missing).tolist():
+                if not len(bags[at].codes) if at in bags else (matrix[at] == self._missing[at]).all():
+                    unseen[self._names[at], None] = unseen.get((self._names[at], None), 0) + rows
+        return Codes(matrix, bags)
 
 
 def whole_views(encoders: Sequence[Encoder]) -> list[View]:
@@ -209,7 +227,9 @@ class RecordEncoder:
             coding, table = encoder.coding, None
             unlisted = coding.size - 1 if isinstance(coding, Vocabulary) and coding.pooled else coding.size + 1
             if isinstance(coding, Vocabulary):
-                table = {value: code for code, value in enumerate(coding.values.to_pylist())}
+                spellings = normalised_values(coding.values).to_pylist()
+                table = {value: code for code, value in reversed(list(enumerate(spellings))) if value is not None}
+                table |= {value: code for code, value in enumerate(coding.values.to_pylist())}
             codes = coding.cuts.tolist() if isinstance(coding, Bins) else table
             self._columns.append((encoder.name, codes, coding.size, unlisted))
         self._needs_arrow = any(encoder.is_text or encoder.input.part for encoder in encoders)
@@ -224,12 +244,16 @@ class RecordEncoder:
             value = record.get(name, self)
             if value is None or (isinstance(value, float) and value != value):
                 codes.append(missing)
+            elif type(value) is np.float32:
+                return None
             elif type(table) is list and isinstance(value, _NUMBERS) and value == value:
                 codes.append(bisect_right(table, float(value)))
             elif type(table) is dict and isinstance(value, (str, *_NUMBERS)) and value in table:
                 codes.append(table[value])
-            elif type(table) is dict and type(value) is type(next(iter(table), None)) and type(value) in (str, int):
+            elif type(table) is dict and type(value) is type(next(iter(table), None)) is int:
                 codes.append(unlisted)
+            elif type(table) is dict and type(value) is type(next(iter(table), None)) is str:
+                codes.append(table.get(text, unlisted) if (text := normalised(value)) else missing)
             else:
                 return None
         return Codes(np.array(codes, self._dtype).reshape(-1, 1), {})

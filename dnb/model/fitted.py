@@ -27,7 +27,7 @@ from dnb.options import DecisionOptions
 Smoothing = Families | WeightedChains
 """How a model's terms follow from its counts."""
 
-_LEAST_ROWS = 50
+_LEAST_ROWS, _SURPRISE = 50, 1e-6
 _UNSEEN_SHARE, _USUAL_UNSEEN_RATE = 0.9, 0.3
 
 
@@ -150,14 +150,31 @@ class FittedModel:
         *earlier, node = (self.views[view].column for view in term.views)
         return (*dict.fromkeys(column for column in earlier if column != node), node)
 
-    def check_unseen(self, unseen: Mapping[str, int], rows: int) -> None:
-        """Raise if nearly all values of a feature in use are unseen, unless new values were usual in training too."""
+    def unseen_cells(self, found: Mapping[Any, int], rows: int) -> dict[str, int]:
+        """By feature, the cells of `rows` that training never saw, from what `RowEncoder` found.
+
+        That is all of them if all are missing, and so many missing in a row would have been a surprise in training.
+        """
+        cells = {name: count for name, count in found.items() if isinstance(name, str) and count}
+        for at, encoder in enumerate(self.encoders):
+            share = min(self.counts.columns[at][-1].sum() / self.counts.classes.weights.sum(), 1)
+            if rows >= _LEAST_ROWS and found.get((encoder.name, None)) == rows and share**rows < _SURPRISE:
+                cells[encoder.name] = rows
+        return cells
+
+    def recoded_column(self, unseen: Mapping[str, int], rows: int) -> str | None:
+        """What to say if nearly all values of a feature in use are unseen, unless new values were usual in training."""
         used = {at for term in self.terms for at in self.encoders_in(term)}
         for encoder in (self.encoders[at] for at in sorted(used) if rows >= _LEAST_ROWS):
-            if (
-                share := unseen.get(encoder.name, 0) / rows
-            ) > _UNSEEN_SHARE and encoder.unseen_rate < _USUAL_UNSEEN_RATE:
-                raise DnbError(
-                    f"{share:.0%} of the values in column {encoder.name!r} were never seen in training, so its coding "
-                    f"has likely changed. Retrain, or to go on without it, add {option('allow_unseen', True)}."
+            share = unseen.get(encoder.name, 0) / rows
+            if share > _UNSEEN_SHARE and encoder.unseen_rate < _USUAL_UNSEEN_RATE:
+                return (
+                    f"{share:.0%} of the values in column {encoder.name!r} were never seen in training, or all are "
+                    "missing, so its coding has likely changed."
                 )
+        return None
+
+    def check_unseen(self, unseen: Mapping[str, int], rows: int) -> None:
+        """Raise if a column seems to have been recoded."""
+        if problem := self.recoded_column(unseen, rows):
+            raise DnbError(f"{problem} Retrain, or to go on without it, add {option('allow_unseen', True)}.")

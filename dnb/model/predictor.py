@@ -1,5 +1,7 @@
 """A model compiled for scoring: from codes to log-odds, probabilities and predictions."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -36,13 +38,13 @@ class Predictor:
         """Probabilities (class, row) and each row's prediction, from its codes."""
         return self.decide(self.log_odds(codes))
 
-    def labels(self, cells: Cells, rows: int) -> pa.Table:
+    def labels(self, cells: Cells, rows: int, unseen: dict[Any, int] | None = None) -> pa.Table:
         """Each row's class, as the column `prediction`."""
-        return pa.table({"prediction": self.classes.take(self.predict(self.encode(cells, rows))[1])})
+        return pa.table({"prediction": self.classes.take(self.predict(self.encode(cells, rows, unseen))[1])})
 
-    def probabilities(self, cells: Cells, rows: int) -> pa.Table:
+    def probabilities(self, cells: Cells, rows: int, unseen: dict[Any, int] | None = None) -> pa.Table:
         """Each row's probabilities, in a column for each class that is named by its text."""
-        probabilities, _ = self.predict(self.encode(cells, rows))
+        probabilities, _ = self.predict(self.encode(cells, rows, unseen))
         return pa.table(list(probabilities), list(map(text_of, self.classes.to_pylist())))
 
 

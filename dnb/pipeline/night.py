@@ -1,7 +1,7 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
@@ -13,6 +13,7 @@ from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError, listing
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.locations import accessing, check_bucket, check_outside
+from dnb.io.storage.scratch import scratch_folder
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.names import folded
@@ -59,8 +60,8 @@ class Night:
         self._engine = ChosenEngine(
             where.engine, engine or where.address, where.factory, where.arguments, own_cluster=True, progress=progress
         )
-        self._scratch = tempfile.TemporaryDirectory(prefix="dnb-") if self._is_replay else None
-        self._cache = Folder(self._scratch.name) if self._scratch else self._store
+        self._cleanup = ExitStack()
+        self._cache = Folder(self._cleanup.enter_context(scratch_folder())) if self._is_replay else self._store
         self._record: RunRecord | None = None
         self._data: Prepared | None = None
         self._candidate: Candidate | None = None
@@ -74,8 +75,7 @@ class Night:
 
     def __exit__(self, *_: object) -> None:
         self._engine.close()
-        if self._scratch:
-            self._scratch.cleanup()
+        self._cleanup.close()
 
     @property
     def drift(self) -> list[Drift]:

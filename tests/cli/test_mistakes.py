@@ -18,9 +18,9 @@ MISTAKES = {
     "no labels": (f"{TRAIN} blank odd", "No row", "--target"),
     "one class": (f"{TRAIN} constant odd", "only one class", "two or more"),
     "continuous label": (f"{TRAIN} price odd", "looks continuous", "group the values"),
-    "not parquet": (f"{TRAIN} churned table.xls", "table.xls", "not Parquet"),
+    "not parquet": (f"{TRAIN} churned table.xls", "table.xls", "Excel 97"),
     "truncated file": (f"{TRAIN} churned truncated", "truncated", "corrupt", "Replace it"),
-    "zero-byte file": (f"{TRAIN} churned nothing", "nothing", "corrupt"),
+    "zero-byte file": (f"{TRAIN} churned nothing", "nothing", "empty"),
     "damaged page": (f"{TRAIN} churned damaged", "bad.parquet", "corrupt", "Replace it"),
     "option of another structure": (f"{TRAIN} churned data --k 2", "--k does not apply", "kdb"),
     "model over a table": ("train data --structure nb --target churned --out table.csv", "not a dnb model", "another"),
@@ -51,8 +51,8 @@ def folder(tmp_path_factory):
     write_damaged(folder / "damaged" / "bad.parquet", table)
     (folder / "truncated").write_bytes(sound.read_bytes()[:-20])
     (folder / "nothing").touch()
-    (folder / "table.csv").write_text("x0,churned\nv0,yes\n")
-    (folder / "table.xls").write_text("x0,churned\nv0,yes\n")
+    (folder / "table.csv").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1"))
+    (folder / "table.xls").write_bytes(bytes.fromhex("d0cf11e0a1b11ae1"))
     dnb.train(table, "churned", structure="tan").save(folder / "model")
     (folder / "cut-model").write_bytes((folder / "model").read_bytes()[:-200])
     return folder

@@ -122,3 +122,14 @@ def test_one_big_table_is_shared_among_threads_and_each_row_is_met_once(held, tm
     streams = DaskEngine().map(source.scan(["n"]), collect, "Collecting")
     assert len(threads) == 3
     assert np.array_equal(np.sort(np.concatenate([met for stream in streams for met in stream])), np.arange(rows))
+
+
+def test_many_text_files_are_converted_on_the_workers(remote, tmp_path, monkeypatch):
+    (data := tmp_path / "data").mkdir()
+    for at in range(5):
+        (data / f"{at}.csv").write_text("code,n,y\n" + f"{'007' if at == 3 else 7},{at / 2:g},a\n12,{at},b\n" * 20)
+    expected = dnb.train(data, "y", structure="tan")
+    monkeypatch.setattr("dnb.io.text.streams._members", None)  # in this process alone
+    assert_same_model(dnb.train(data, "y", structure="tan", cluster=remote), expected)
+    dnb.ingest(data, tmp_path / "typed", cluster=remote)
+    assert dnb.train(tmp_path / "typed", "y", structure="tan").version == expected.version

@@ -107,7 +107,7 @@ def test_the_order_of_dates_in_the_time_column_is_remembered(trained, put, tmp_p
 def test_an_encoder_records_how_its_input_was_read(trained):
     model = trained("at;n;y\n" + "2024-01-20T10:00+01:00;1,5;a\n2024-02-20T10:00Z;2,5;b\n" * 9)
     hour, *_, number = (encoder.input for encoder in model.fitted.encoders)
-    assert (hour.column, hour.part, hour.type, hour.time_zone) == ("at", "hour", "timestamp[us]", "UTC")
+    assert (hour.column, hour.part, hour.type, hour.time_zone) == ("at", "hour", "timestamp[us, tz=+01:00]", "+01:00")
     assert (number.type, number.text.header, number.text.separator, number.text.decimal) == ("double", True, ";", ",")
 
 
@@ -118,7 +118,7 @@ def test_a_model_of_ingested_files_remembers_them(put, tmp_path):
 
 
 def test_a_night_reads_a_new_file_like_those_before_it(tmp_path):
-    pipeline = Pipeline(tmp_path)
+    pipeline = Pipeline(tmp_path, ingest={"accept": "amount"})
     pipeline.data.mkdir()
     (pipeline.data / "a.tsv").write_text(AMOUNTS + AMOUNTS.partition("\n")[2] * 9)
     assert_ended(pipeline.run(), "published")

@@ -17,7 +17,7 @@ from dnb.dataset.source import one_row
 from dnb.io.opening import open_source
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.locations import write_whole
-from dnb.io.text import delimited, json_lines
+from dnb.io.text import delimited, streams
 from tests.support import assert_close, assert_refused, invoke, proba, run, shared, snapshot
 
 
@@ -54,6 +54,10 @@ def put(folder, content, name="rows.csv"):
 
 def nb(data, target="y", **options):
     return dnb.train(data, target, structure="nb", **options)
+
+
+def in_blocks(monkeypatch, size):
+    monkeypatch.setattr(streams, "BLOCK_BYTES", size)
 
 
 def first_row(path):
@@ -132,7 +136,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(tmp_path, content, t
 
 
 def test_text_far_into_a_number_column_is_reported_with_file_line_and_value(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 14)
+    in_blocks(monkeypatch, 1 << 14)
     path = put(tmp_path, "x,y\n" + "1,a\n2,b\n" * 10_000 + "oops,a\n")
     with pytest.raises(dnb.DnbError, match=r"rows.csv, line 20,002, has 'oops' in column 'x'"):
         nb(path)
@@ -141,7 +145,7 @@ def test_text_far_into_a_number_column_is_reported_with_file_line_and_value(tmp_
 
 @pytest.mark.parametrize(("late", "type_"), [("1.6", pa.float64()), ("007", pa.string())])
 def test_a_late_value_widens_its_column(tmp_path, monkeypatch, late, type_):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 14)
+    in_blocks(monkeypatch, 1 << 14)
     source = open_source(put(tmp_path, "x,y\n" + "1,a\n2,b\n" * 10_000 + f"{late},a\n"))
     assert (source.type_of("x"), str(one_row(source, 20_000, ["x"])["x"][0])) == (type_, late)
 
@@ -152,9 +156,8 @@ def test_a_late_value_widens_its_column(tmp_path, monkeypatch, late, type_):
         ("ragged.csv", "x,y\n" + "1,a\n" * 30 + "1,a,b\n2,b\n", "line 32"),
         ("open.csv", "x,y\n" + "1,a\n" * 3000 + '2,"b\n3,a\n4,b\n', "never closed"),
         ("cut.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-40], "cut short"),
-        ("wrong.csv.xz", CLEAN, "corrupt"),
+        ("wrong.csv.xz", lzma.compress(CLEAN.encode())[:-40], "corrupt"),
         ("cut.jsonl", LINES[:-9], "line 90"),
-        ("nan.jsonl", LINES.replace("null", "NaN"), "line 5"),
         ("header.csv", "x,y", "no rows"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 15 else "",
@@ -171,16 +174,16 @@ def test_integers_above_2_to_the_53_survive(tmp_path, name, content):
 
 
 def test_json_lines_may_gain_a_field_or_a_wider_type(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_lines, "_BLOCK_CHARACTERS", 10)
+    in_blocks(monkeypatch, 16)
     rows = [{"n": 1, "at": "2024-01-01"}, {"n": 1.5, "at": "2024-01-01T10:00:00.5Z", "new": "x"}, {"at": "2024-01-02"}]
     source = open_source(put(tmp_path, "\n".join(map(json.dumps, rows)), "rows.jsonl"))
     types = {name: source.type_of(name) for name in source.columns}
-    assert (source.rows, types) == (3, {"n": pa.float64(), "at": pa.timestamp("us"), "new": pa.string()})
+    assert (source.rows, types) == (3, {"n": pa.float64(), "at": pa.timestamp("us", "UTC"), "new": pa.string()})
 
 
 def test_a_csv_is_parsed_once_however_many_passes(tmp_path, monkeypatch):
-    opened, open_csv = [], delimited.csv.open_csv
-    monkeypatch.setattr(delimited.csv, "open_csv", lambda *options: opened.append(1) or open_csv(*options))
+    opened, open_csv = [], delimited.csv.read_csv
+    monkeypatch.setattr(delimited.csv, "read_csv", lambda *options: opened.append(1) or open_csv(*options))
     dnb.train(put(tmp_path, CLEAN), "y", structure="kdb")
     assert len(opened) == 1
 

@@ -11,7 +11,7 @@ import pytest
 import dnb
 from tests.support import assert_close, column_of, proba, run, write
 
-TEXT, DECIMALS = ["", "naïve"], [Decimal("-0.10"), Decimal("12.34")]
+TEXT, DECIMALS = ["-", "naïve"], [Decimal("-0.10"), Decimal("12.34")]
 CATEGORIES = {
     "string": pa.array(TEXT),
     "large string": pa.array(TEXT, pa.large_string()),
@@ -116,7 +116,9 @@ def test_categories_match_by_value_in_another_numeric_type():
     assert_close(proba(model, {"x": [0, 1, 257]}), known + unknown)
 
 
-@pytest.mark.parametrize(("trained", "given"), [(["1", "2"], [1]), ([1.0, 2.0], ["one"]), ([1.0, 2.0], [[1.0]])])
+@pytest.mark.parametrize(
+    ("trained", "given"), [(["1", "01"], [1]), (["1", "b"], [1]), ([1.0, 2.0], ["one"]), ([1.0, 2.0], [[1.0]])]
+)
 def test_another_kind_of_value_than_in_training_is_refused(trained, given):
     model = dnb.train({"x": trained, "y": ["a", "b"]}, "y", structure="nb")
     with pytest.raises(dnb.DnbError, match="'x' holds another kind of value"):

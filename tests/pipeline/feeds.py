@@ -111,9 +111,9 @@ def watch_files(monkeypatch):
         opened.add(file.name)
         return read_footer(filesystem, file)
 
-    def batches(handle, span, *arguments, **options):
+    def batches(stored, span, *arguments, **options):
         opened.add(span.file.name)
-        return read_batches(handle, span, *arguments, **options)
+        return read_batches(stored, span, *arguments, **options)
 
     monkeypatch.setattr(files, "read_footer", footer)
     monkeypatch.setattr(file_scan, "read_batches", batches)

@@ -7,7 +7,7 @@ import pytest
 from pyarrow import csv
 
 from dnb.engines.dask.engine import DaskEngine
-from dnb.io.text import convert
+from dnb.io.parquet import writer
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
 from tests.learn.test_words import messages
@@ -36,8 +36,8 @@ def pipeline(tmp_path):
 
 def test_each_file_is_converted_once_and_its_words_and_dates_are_counted(pipeline, monkeypatch):
     assert_ended(pipeline.run(), "published")
-    converted, write = [], convert._write
-    monkeypatch.setattr(convert, "_write", lambda *arguments: converted.append(1) or write(*arguments))
+    converted, write = [], writer._write
+    monkeypatch.setattr(writer, "_write", lambda *arguments: converted.append(1) or write(*arguments))
     assert_ended(pipeline.run(), "nothing new")
     # Alone, this file's codes would be numbers.
     put_csv(pipeline.data / partition(8) / "rows.csv", added(delivery(8), code=["12", "120"] * 150))

@@ -41,6 +41,11 @@ class DaskEngine(Engine):
     progress: Progress = log_progress
     driver_threads = CPU_COUNT
 
+    @property
+    def is_cluster(self) -> bool:
+        """Whether it has a client."""
+        return self.client is not None
+
     def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
         if isinstance(scan, FrameScan):

@@ -61,6 +61,12 @@ class MemorySource(Source):
 def _from_pandas(series: Any) -> pa.Array:
     if series.dtype.name == "category" and series.cat.categories.dtype.name == "interval":  # from `pd.cut`
         series = series.cat.rename_categories(str)
+    if series.dtype.name.startswith("Sparse"):
+        series = series.sparse.to_dense()
+    elif series.dtype.name.startswith("interval"):
+        series = series.astype(str).where(series.notna())
+    elif series.dtype.name.startswith("period"):
+        series = series.dt.to_timestamp()
     if series.dtype.name == "object" and (strings := _shared_strings(series.to_numpy())) is not None:
         return strings
     return pa.array(series, from_pandas=True)

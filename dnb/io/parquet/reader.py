@@ -1,22 +1,23 @@
 """Reading Parquet files: their footers, and their row groups as pieces and as batches of an even size."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from json import JSONDecodeError
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from dnb.dataset.batch import Batch, FileRows, runs_of
+from dnb.dataset.batch import Batch, Cells, FileRows, runs_of
 from dnb.dataset.inputs import FORMATS_KEY
 from dnb.dataset.source import batch_rows, check_unique, piece_count
 from dnb.dataset.types import EMPTY_MARK, concatenated, conform, pandas_categoricals, plain
 from dnb.errors import BadFileError, DnbError
+from dnb.io.formats import HEAD_BYTES, PARQUET, format_of, wrong_format
 from dnb.io.storage.hive import folder_values
 from dnb.io.storage.listing import AHEAD_BYTES, PinnedFile, fetched_ahead, opened
 from dnb.io.storage.locations import is_local, locate
@@ -25,6 +26,7 @@ _PREFETCH_BYTES = 1 << 27
 _DICTIONARY_BYTES = 1 << 21
 _LEAST_DICTIONARY_ROWS = 2048  # In smaller row groups, joining dictionaries costs more than making the strings.
 _SMALL_ROWS = 1 << 15  # Joining batches of fewer costs less than Python does for each of their columns.
+_PROBED_ROWS, _LONG_CELL, _LONG_TEXT_BYTES = 256, 256, 1 << 26
 _JOINED_BYTES = 1 << 25
 _SPARE_BYTES = 1 << 20  # about what could have been sent in the time of one more request
 
@@ -61,10 +63,27 @@ class RowGroups:
     share: float  # of the file's rows
 
 
+class Decoder(Protocol):
+    """Gives the rows of files that are not Parquet."""
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether only this process can."""
+
+    def tables(self, span: RowGroups) -> Iterator[pa.Table]:
+        """The rows of a span."""
+
+
 def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
     """A file's schema and the sizes of its row groups."""
     with opened(filesystem, file) as handle, _parsing(file):
-        reader = pq.ParquetFile(handle)
+        try:
+            reader = pq.ParquetFile(handle)
+        except pa.ArrowInvalid:
+            handle.seek(0)
+            if (found := format_of(bytes(handle.read(HEAD_BYTES)))) not in (None, PARQUET):
+                raise wrong_format(file.name, found) from None
+            raise
         schema, metadata = reader.schema_arrow, reader.metadata
         categoricals = pandas_categoricals(schema)
     check_unique(schema.names, file.name)
@@ -86,35 +105,46 @@ def _with_empty_marked(schema: pa.Schema, metadata: pq.FileMetaData) -> pa.Schem
 
 
 def read_batches(
-    handle: Any,
+    stored: Iterable[tuple[Cells, int]],
     span: RowGroups,
     types: Mapping[str, pa.DataType],
-    aliases: Mapping[str, str],
     folders: Mapping[str, str | None],
-    use_threads: bool,
 ) -> Iterator[Batch]:
-    """The rows in the given types. A column that the file lacks comes from its `folders`, or is null.
-
-    `aliases` give the source's name for columns that some files spell in another way.
-    """
-    done, size = 0, batch_rows(len(types))
+    """The `stored` cells in the given types. A column that the file lacks comes from its `folders`, or is null."""
+    done = 0
     with _parsing(span.file):
-        for stored, rows in _stored_batches(handle, span.groups, types, aliases, size, use_threads):
+        for cells, rows in stored:
             columns = {
-                name: _conformed(stored[name], type_, name, span.file)
-                if name in stored
+                name: _conformed(cells[name], type_, name, span.file)
+                if name in cells
                 else _constant(folders.get(name), type_, rows, name, span.file)
                 for name, type_ in types.items()
             }
-            yield Batch(columns, [FileRows(span.file.name, span.first_row + done, rows)], span.position + done)
+            batch = Batch(columns, [FileRows(span.file.name, span.first_row + done, rows)], span.position + done)
+            yield from batch.in_parts(_rows_at_once(columns.values(), rows)) if rows else ()
             done += rows
         if done != span.rows:
             raise pa.ArrowInvalid(f"its footer promises {span.rows:,} rows where it holds {done:,}")
 
 
+def _rows_at_once(columns: Iterable[pa.Array], most: int) -> int:
+    """How many rows like these to hold at a time: `most`, unless they have long texts."""
+    texts = (one.dictionary if isinstance(one, pa.DictionaryArray) else one for one in columns)
+    sizes = (one.nbytes // len(one) for one in texts if len(one) and not pa.types.is_primitive(one.type))
+    return max(min(_LONG_TEXT_BYTES // max(sum(size for size in sizes if size > _LONG_CELL), 1), most), 1)
+
+
 def _stored_batches(
+    file: Any, span: RowGroups, wanted: Collection[str], aliases: Mapping[str, str], size: int, use_threads: bool
+) -> Iterator[tuple[Cells, int]]:
+    """A span's cells and rows. `aliases` give the source's name for columns that some files spell in another way."""
+    with file as handle, _parsing(span.file):
+        yield from _row_groups(handle, span.groups, wanted, aliases, size, use_threads)
+
+
+def _row_groups(
     handle: Any, groups: range, wanted: Collection[str], aliases: Mapping[str, str], size: int, use_threads: bool
-) -> Iterator[tuple[dict[str, pa.Array], int]]:
+) -> Iterator[tuple[Cells, int]]:
     plain_reader = pq.ParquetFile(handle, pre_buffer=_is_remote(handle), page_checksum_verification=True)
     stored = [name for name in plain_reader.schema_arrow.names if aliases.get(name, name) in wanted]
     names = {aliases.get(name, name): name for name in stored}
@@ -123,13 +153,24 @@ def _stored_batches(
         rows = sum(sizes[group] for group in run)
         tiny = rows < _LEAST_DICTIONARY_ROWS * len(run)
         reader = plain_reader if tiny else _reader_for(handle, plain_reader.metadata, run, stored)
-        if rows <= size:
+        # A footer does not tell how long the texts are that will be spelt out, so the first rows must.
+        may_be_long = rows > _LEAST_DICTIONARY_ROWS and any(
+            _is_spelt_out(reader.schema_arrow.field(own).type) for own in stored
+        )
+        if rows <= size and not may_be_long:
             table = reader.read_row_groups(run, stored, use_threads=use_threads)
             yield {name: _joined(table[own]) for name, own in names.items()}, rows
         else:
             even = -(-rows // -(-rows // size))
-            for batch in reader.iter_batches(even, run, stored, use_threads=use_threads):
+            for batch in reader.iter_batches(
+                _PROBED_ROWS if may_be_long else even, run, stored, use_threads=use_threads
+            ):
+                reader.reader.set_batch_size(_rows_at_once(batch.columns, even))
                 yield {name: batch[own] for name, own in names.items()}, batch.num_rows
+
+
+def _is_spelt_out(type_: pa.DataType) -> bool:
+    return not (pa.types.is_primitive(type_) or pa.types.is_dictionary(type_) or pa.types.is_decimal(type_))
 
 
 def _reader_for(handle: Any, metadata: pq.FileMetaData, run: list[int], names: list[str]) -> pq.ParquetFile:
@@ -222,6 +263,7 @@ class FileScan:
     spans: list[RowGroups]
     share: float  # of the source's columns
     in_memory: bool
+    decoder: Decoder | None = None  # for files that are not Parquet
 
     @property
     def rows(self) -> int:
@@ -248,15 +290,27 @@ class FileScan:
         yield from map(_as_one, runs_of(self._file_batches(use_threads), fullness, 1))
 
     def _file_batches(self, use_threads: bool) -> Iterator[Batch]:
-        filesystem, _ = locate(self.url)
+        for span, stored in self._decoded() if self.decoder else self._of_parquet(use_threads):
+            yield from read_batches(stored, span, self.types, folder_values(span.file.path, self.date_column))
+
+    def _decoded(self) -> Iterator[tuple[RowGroups, Iterator[tuple[Cells, int]]]]:
+        def cells(table: pa.Table) -> tuple[Cells, int]:
+            named = ((self.aliases.get(name, name), name) for name in table.column_names)
+            found = {name: _joined(table[own]) for name, own in named if name in self.types}
+            floats = {name for name in found if pa.types.is_floating(self.types[name])}  # Digits of text may be lost.
+            return found | {name: found[name].cast(self.types[name], safe=False) for name in floats}, len(table)
+
+        assert self.decoder is not None
+        return ((span, map(cells, filter(len, self.decoder.tables(span)))) for span in self.spans)
+
+    def _of_parquet(self, use_threads: bool) -> Iterator[tuple[RowGroups, Iterator[tuple[Cells, int]]]]:
+        filesystem, size = locate(self.url)[0], batch_rows(len(self.types))
         whole = [not is_local(filesystem) and self._is_worth_fetching_whole(span) for span in self.spans]
         files = (span.file for span, is_whole in zip(self.spans, whole, strict=True) if is_whole)
         with closing(fetched_ahead(filesystem, files)) as contents:
             for span, is_whole in zip(self.spans, whole, strict=True):
                 file = nullcontext(pa.BufferReader(next(contents))) if is_whole else opened(filesystem, span.file)
-                with file as handle:
-                    folders = folder_values(span.file.path, self.date_column)
-                    yield from read_batches(handle, span, self.types, self.aliases, folders, use_threads)
+                yield span, _stored_batches(file, span, self.types, self.aliases, size, use_threads)
 
     def _is_worth_fetching_whole(self, span: RowGroups) -> bool:
         """Whether to fetch the whole file: that takes one request, which can be made before the footer is known."""
@@ -269,7 +323,7 @@ def _fullness(most_rows: int, batch: Batch) -> float:
     if batch.rows >= _SMALL_ROWS:
         return 1
     size: int = sum(cells.get_total_buffer_size() for cells in batch.columns.values())
-    return max(batch.rows / most_rows, size / _JOINED_BYTES)
+    return max(batch.rows / _rows_at_once(batch.columns.values(), most_rows), size / _JOINED_BYTES)
 
 
 def _as_one(batches: list[Batch]) -> Batch:

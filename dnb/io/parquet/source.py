@@ -14,7 +14,7 @@ from dnb.dataset.inputs import TextFormat, TextFormats
 from dnb.dataset.source import Source
 from dnb.dataset.types import AgreedSchema, plain
 from dnb.errors import BadFileError
-from dnb.io.parquet.reader import FileScan, Footer, RowGroups, read_footer
+from dnb.io.parquet.reader import Decoder, FileScan, Footer, RowGroups, read_footer
 from dnb.io.storage.hive import folder_values, partition_date, partition_type, partition_values
 from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import at_once, locate
@@ -27,7 +27,7 @@ def read_footers(
     listing: Listing, on_bad: Callable[[PinnedFile, BadFileError], None] | None = None
 ) -> dict[PinnedFile, Footer]:
     """Each file's footer. A bad file raises, unless `on_bad` is there to be told."""
-    filesystem, _ = locate(listing.copies_in or listing.url)
+    filesystem, _ = locate(listing.url)
 
     def read(file: PinnedFile) -> Footer | BadFileError:
         try:
@@ -46,7 +46,7 @@ def read_footers(
 
 
 class FileSource(Source):
-    """Parquet files as one table. Their footers are read once, unless they are given.
+    """Files as one table: Parquet, unless they have a `decoder`. Their footers are read once, unless they are given.
 
     A column that only folders name is read in its type in `partition_types`, or else in one that fits them.
     """
@@ -56,8 +56,10 @@ class FileSource(Source):
         listing: Listing,
         footers: Mapping[PinnedFile, Footer] | None = None,
         partition_types: Mapping[str, pa.DataType] | None = None,
+        decoder: Decoder | None = None,
     ) -> None:
-        self.name, self.url, self._copies_in = listing.name, listing.url, listing.copies_in
+        self.name, self.url, self._decoder = listing.name, listing.url, decoder
+        self.in_memory = bool(decoder and decoder.in_memory)
         self._hold(read_footers(listing) if footers is None else footers)
         schemas: list[tuple[pa.Schema, str]] = []
         for file, footer in self.footers.items():
@@ -153,8 +155,10 @@ class FileSource(Source):
 
     def _scan(self, columns: Iterable[str]) -> FileScan:
         types = {name: self._type_of(name) for name in columns}
-        url, share = self._copies_in or self.url, len(types) / max(len(self.columns), 1)
-        return FileScan(url, types, self._aliases, self._folder_date, self._row_groups, share, bool(self._copies_in))
+        share = len(types) / max(len(self.columns), 1)
+        return FileScan(
+            self.url, types, self._aliases, self._folder_date, self._row_groups, share, self.in_memory, self._decoder
+        )
 
 
 def aliases_of(schemas: Sequence[Sequence[str]]) -> dict[str, str]:

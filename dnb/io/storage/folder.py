@@ -3,8 +3,6 @@
 import json
 import os
 import posixpath
-import shutil
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -107,16 +105,6 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         """Make or replace a file."""
         write_whole(self.url(name), content)
-
-    def put(self, name: str, local: Path) -> None:
-        """Make or replace a file with one from this machine, which may be too big for memory and is used up."""
-        with accessing(self.url(name)):
-            if is_local(self._filesystem):
-                (target := Path(self._path(name))).parent.mkdir(parents=True, exist_ok=True)
-                # From another disk, a move is a copy, which a reader could find half done.
-                Path(shutil.move(local, target.with_name(f".{uuid.uuid4().hex}.tmp"))).replace(target)
-            else:
-                self._filesystem.put_file(str(local), self._path(name))
 
     def create(self, name: str, content: bytes) -> bool:
         """Make a file unless there is one. Of several who try at once, just one gets True."""

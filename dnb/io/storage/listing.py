@@ -78,7 +78,6 @@ class Listing:
     files: list[PinnedFile]
     complete: frozenset[str] = frozenset()  # the folders that hold a _SUCCESS file
     in_progress: frozenset[str] = frozenset()  # those that hold a writer's temporary files
-    copies_in: str | None = None  # a folder on this machine, if the files are Parquet made from those at `url`
 
     def during(self, period: Period) -> "Listing":
         """The listing without the date partitions that lie outside a period. No file is opened to tell."""

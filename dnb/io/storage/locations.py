@@ -82,6 +82,8 @@ def accessing(location: Location) -> Iterator[None]:
             f"Access to {error.filename or name} was denied. Check its permissions and your credentials."
         ) from error
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DnbError(f"Cannot write {name}: its disk is full. Free some space.") from error
         raise (DnbError if error.errno in _PERMANENT else TransientError)(
             f"Cannot use {name}: {error.strerror or error}. Check the path and the storage."
         ) from error

@@ -75,14 +75,18 @@ class StagedFolder:
         self.folder, self._name = Folder(location), shown(location)
         self._ours, self._marker, self._alone = ours, marker, alone
         self._staging = Staging(self.folder.url(""), STAGING_PREFIX + uuid.uuid4().hex)
-        self._committing = threading.Lock()
+        self._committing, self._present = threading.Lock(), list[str]()
 
     def earlier_files(self) -> list[str]:
         """The files that a commit would replace. Raises if the destination cannot be used."""
-        return self._ours_among(self.folder.files_before_writing())
+        self._present = self.folder.files_before_writing()
+        return self._ours_among(self._present)
 
     def staging(self) -> AbstractContextManager[Staging]:
         """Open the staging folder. A failure removes it, though only once a commit that is under way has ended."""
+        self.folder.remove(
+            name for name in self._present if name.startswith(STAGING_PREFIX)
+        )  # of a job that was killed
         return self._staging.opened(self._committing)
 
     def commit(self, files: Mapping[str, str], marker: Mapping[str, Any]) -> None:

@@ -1,92 +1,85 @@
-"""From text files to Parquet."""
+"""Text files as a source. This machine converts them once; a cluster's workers convert them in each pass."""
 
-import shutil
-import tempfile
-import weakref
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
-from itertools import chain
-from lzma import LZMAError
-from pathlib import Path
-from zipfile import BadZipFile
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
+from os import cpu_count
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from dnb.dataset.batch import runs_of
-from dnb.dataset.inputs import FORMATS_KEY
-from dnb.errors import BadFileError, DnbError
+from dnb.dataset.inputs import TextFormat
+from dnb.dataset.reduction import Engine
+from dnb.errors import BadFileError, SourceChangedError
+from dnb.io.parquet.reader import Footer, RowGroups
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.hive import partition_of
+from dnb.io.spill import Spill
 from dnb.io.storage.listing import Listing, PinnedFile
-from dnb.io.storage.locations import accessing, locate, stamp
-from dnb.io.text.delimited import DelimitedReader
-from dnb.io.text.json_lines import JsonReader
-from dnb.io.text.reader import StartAgainError, TextReader, kind_of_text
+from dnb.io.text.reader import Reading, check_readings, read_tables
 from dnb.io.text.settings import TextSettings
+from dnb.io.text.values import EMPTY, Form
+from dnb.names import folded
+from dnb.progress import logger
 
-_GROUP_BYTES = 1 << 25
-
-
-def are_text_files(listing: Listing) -> bool:
-    """Whether the files are text rather than Parquet. A mix is refused: one kind is likely there by accident."""
-    kinds = {kind_of_text(file.name) or "Parquet": file.name for file in reversed(listing.files)}
-    if len(kinds) > 1:
-        raise DnbError(
-            f"{listing.name} mixes kinds of file, such as {' and '.join(kinds.values())}. Choose one with a glob "
-            "such as '*.parquet'."
-        )
-    return "Parquet" not in kinds
+_THREADS = min(cpu_count() or 1, 8)
 
 
-def text_source(listing: Listing, settings: TextSettings, compression: str = "none") -> FileSource:
-    """The files as a source. Its Parquet lies in this machine's temporary folder until the source is dropped."""
-    folder = Path(tempfile.mkdtemp(prefix="dnb-"))
-    try:
-        paths = {file: folder / str(at) / partition_of(file.path) / "rows" for at, file in enumerate(listing.files)}
-        write_parquet(listing, settings, paths, compression)
-        local, _ = locate(folder)
-        files = [file.copied(str(path), stamp(local.info(str(path)))) for file, path in paths.items()]
-        source = FileSource(replace(listing, files=files, copies_in=str(folder)), None, settings.types)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    weakref.finalize(source, shutil.rmtree, folder, ignore_errors=True)
-    return source
+@dataclass(frozen=True, eq=False)
+class _Parsing:
+    """Reads files from the `forms` and the `format` that those before them showed."""
+
+    url: str
+    settings: TextSettings
+    forms: Mapping[str, Form]
+    format: TextFormat
+    in_memory: bool = False
+
+    def read(self, file: PinnedFile, keep: Callable[[pa.Table], None] = lambda _: None, threads: int = 1) -> Reading:
+        for table in read_tables(
+            self.url, file, self.settings, reading := Reading(dict(self.forms), self.format), threads
+        ):
+            keep(table)
+        return reading
+
+    def tables(self, span: RowGroups) -> Iterator[pa.Table]:
+        return read_tables(self.url, span.file, self.settings, Reading(dict(self.forms), self.format), 1)
+
+    def after(self, reading: Reading) -> "_Parsing":
+        forms = {**self.forms, **{key: self.forms.get(key, EMPTY) | form for key, form in reading.forms.items()}}
+        return replace(self, forms=forms, format=reading.format if reading.format.decimal == "," else self.format)
 
 
-def write_parquet(listing: Listing, settings: TextSettings, paths: Mapping[PinnedFile, Path], compression: str) -> None:
-    """Write each of some files as Parquet, at a local path."""
-    filesystem, _ = locate(listing.url)
-    reader = (JsonReader if kind_of_text(listing.files[0].name) == "json" else DelimitedReader)(filesystem, settings)
-    while True:
-        with suppress(StartAgainError), accessing(listing.url):
-            for file, path in paths.items():
-                try:
-                    _write(reader, file, path, compression)
-                except (EOFError, UnicodeError, OSError, LZMAError, BadZipFile) as error:
-                    if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError):
-                        raise
-                    raise BadFileError(file.name, f"{file.name} is corrupt or cut short ({error})") from error
-                except pa.ArrowNotImplementedError as error:
-                    raise BadFileError(file.name, f"{file.name} holds what Parquet cannot ({error})") from error
-            return reader.finish()
+def text_source(listing: Listing, settings: TextSettings, engine: Engine | None = None) -> FileSource:
+    """The files as a source. One is read again only if a later value shows that a column is text, say."""
+    parsing, readings = _Parsing(listing.url, settings, {}, settings.before()), dict[PinnedFile, Reading]()
+    cluster, spill = engine if engine and engine.is_cluster and len(listing.files) > 1 else None, Spill()
+    waiting = listing.files
+    while waiting:
+        before = parsing.forms
+        for files in [waiting[:1], waiting[1:]] if cluster else [[one] for one in waiting]:
+            try:
+                found = cluster.each(files, parsing.read, "Converting text") if cluster else None
+            except SourceChangedError:
+                return text_source(listing, settings)  # The files may be on this machine alone.
+            for at, file in enumerate(files):
+                readings[file] = found[at] if found else parsing.read(file, spill.start(file), _THREADS)
+                parsing = parsing.after(readings[file])
+        waiting = [file for file in listing.files if readings[file].is_stale(parsing.forms)]
+        if waiting and parsing.forms == before:
+            raise BadFileError(
+                waiting[0].name, f"A column of {waiting[0].name} holds text, and also other kinds of value"
+            )
+    check_readings(readings, parsing.forms, settings)
+    for note in [note for reading in readings.values() for note in reading.notes][:20]:
+        logger.warning("%s", note)
 
+    def footer(file: PinnedFile, reading: Reading) -> Footer:
+        forms = {key: parsing.forms[key] for key in reading.names}
+        orders = {
+            folded(key): {"day_first": form.day_first} for key, form in forms.items() if form.day_first is not None
+        }
+        schema = pa.schema({reading.names[key]: form.type for key, form in forms.items()})
+        record = json.dumps({"file": asdict(reading.format), "columns": orders})
+        return Footer(schema, set(), [reading.rows] if cluster else spill.group_rows(file), record)
 
-def _write(reader: TextReader, file: PinnedFile, path: Path, compression: str) -> None:
-    first = next(tables := reader.tables(file))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    texts = [field.name for field in first.schema if pa.types.is_dictionary(field.type) or field.type == pa.string()]
-    options = {"use_dictionary": texts, "write_statistics": compression != "none", "write_page_checksum": True}
-    with (
-        pq.ParquetWriter(path, first.schema, compression=compression, store_schema=False, **options) as writer,
-        ThreadPoolExecutor(1) as behind,  # One group is written while the next is parsed.
-    ):
-        writing = behind.submit(lambda: None)
-        for run in runs_of(chain([first], tables), pa.Table.get_total_buffer_size, _GROUP_BYTES):
-            writing.result()
-            writing = behind.submit(lambda rows: writer.write_table(rows.unify_dictionaries()), pa.concat_tables(run))
-        writing.result()
-        writer.add_key_value_metadata({FORMATS_KEY: reader.formats()})
+    footers = {file: footer(file, readings[file]) for file in listing.files}
+    return FileSource(listing, footers, settings.types, parsing if cluster else spill)

@@ -1,100 +1,96 @@
-"""JSON Lines as typed tables."""
+"""JSON Lines as columns of JSON's own types."""
 
-import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
-from fsspec import AbstractFileSystem
 
-from dnb.dataset.types import AgreedSchema, Kind, kind_of
-from dnb.errors import BadFileError, option
-from dnb.io.storage.listing import PinnedFile
-from dnb.io.text.reader import StartAgainError, TextReader, as_lines, open_bytes
-from dnb.io.text.settings import TextSettings
-from dnb.io.text.values import TEXT, MisfitError
-from dnb.names import folded
+from dnb.errors import BadFileError
+from dnb.io.text.streams import Text, blocks_of, lines_end
 
-_BLOCK_CHARACTERS = 1 << 23
+_NOT_JSON = re.compile(rb'("(?<!\\")\s*:\s*-?)(NaN|Infinity)')  # Within a string, the quote would be escaped.
 
 
-class JsonReader(TextReader):
-    """Reads JSON Lines a block at a time, since a later one may bring a new field or need a wider type."""
+_INTEGER = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:\s*-?(\d+)\s*[,}]')
+_LONG = 20  # digits, which Arrow refuses
 
-    def __init__(self, filesystem: AbstractFileSystem, settings: TextSettings) -> None:
-        super().__init__(filesystem, settings)
-        self._texts = {folded(name) for name, type_ in settings.types.items() if kind_of(type_) is Kind.TEXT}
-        self._schemas: dict[str, AgreedSchema] = {}  # by file
 
-    def tables(self, file: PinnedFile) -> Iterator[pa.Table]:
-        """A file's rows. Raises `StartAgainError` if those that were given so far must be read anew."""
-        encoding, sample = self._sample(file)
-        if not sample.lstrip().startswith("{"):
-            raise BadFileError(file.name, f"{file.name} is not JSON Lines, which has one object on each line")
-        agreed, done = self._schemas.setdefault(file.name, AgreedSchema()), 0
-        with open_bytes(self._filesystem, file.path) as stream:
-            text = as_lines(stream, encoding)
-            while lines := text.readlines(_BLOCK_CHARACTERS):
-                table, before = self._storable(_as_written(lines, done, file.name), file), dict(agreed.types)
-                agreed.add(table.schema, file.name, f"{file.name} after line {done:,}" if done else None)
-                if done and agreed.types != before:
-                    raise StartAgainError
-                done += len(lines)
-                yield pa.concat_tables([pa.schema(agreed.types).empty_table(), table], promote_options="permissive")
+class JsonLines:
+    """Parses one text. The numbers of a field for which `is_text` holds are given as they are written."""
 
-    def _storable(self, table: pa.Table, file: PinnedFile) -> pa.Table:
-        """The table with dates, for which JSON has no type, and without empty objects."""
-        for at, field in enumerate(table.schema):
-            if field.type == pa.struct([]):  # Parquet cannot hold an object without fields.
-                table = table.set_column(at, field.name, pa.nulls(len(table)))
-            elif field.type == pa.string() and folded(field.name) not in self._texts:
-                table = table.set_column(at, field.name, self._typed(field.name, table[at].combine_chunks(), file))
-        return table
+    def __init__(self, text: Text, is_text: Callable[[str], bool]) -> None:
+        self._text, self._is_text, self.notes = text, is_text, list[str]()
 
-    def _typed(self, name: str, cells: pa.Array, file: PinnedFile) -> pa.Array:
-        if name not in self._forms:
-            found = self._find_form(name, cells.drop_null()[:10_000], ".")
-            self._forms[name] = found if pa.types.is_temporal(found.type) else TEXT
-        if self._forms[name] == TEXT:
-            return cells
+    def blocks(self) -> Iterator[pa.Buffer]:
+        """The lines' bytes."""
+        return (block for block, _ in blocks_of(self._text, 0, lines_end))
+
+    def parse(self, block: pa.Buffer) -> dict[str, pa.Array]:
+        """A block's fields. Strings stay strings, though Arrow would take some spellings of a time for one."""
+        if not (lines := block.to_pybytes()).strip():
+            return {}
         try:
-            return self._convert(name, name, cells, ".", file)
-        except MisfitError as misfit:
-            if not (misfit.wider or self._settings.may_be_text(name, as_dates=True)):
-                problem = f"{file.name} has {misfit.value!r} in field {name!r}, which is not a date like the rest"
-                raise BadFileError(file.name, problem, f"Correct it, or add {option('categorical', name)}.") from None
-            self._forms[name] = misfit.wider or TEXT
-            self._schemas.clear()
-            raise StartAgainError from None
+            table = self._read(lines, [])
+        except pa.ArrowInvalid:  # Python writes NaN, Infinity and integers of any length.
+            lines = _NOT_JSON.sub(lambda found: found[1] + (b"null" if found[2] == b"NaN" else b"1e308"), lines)
+            fields = {(json.loads(key), len(digits) >= _LONG) for key, digits in _INTEGER.findall(lines)}
+            table = self._checked(
+                lines := _quoted(lines, {name for name, long in fields if long or self._is_text(name)}), []
+            )
+        numbers = [name for name in table.column_names if table[name].type in (pa.int64(), pa.float64())]
+        texts = [name for name in numbers if self._is_text(name) or _has_long_integers(table[name], name, lines)]
+        texts += [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
+        if texts:
+            table = self._checked(_quoted(lines, texts), texts).select(table.column_names)
+        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        # Parquet cannot hold an object without fields.
+        return {name: pa.nulls(len(one)) if one.type == pa.struct([]) else one for name, one in columns.items()}
+
+    def place_of(self, name: str, value: str) -> str:
+        """The line that first has a value, for a message."""
+        return self._line_of(lambda line: json.dumps(value).encode() in line)
+
+    def _read(self, lines: bytes, texts: list[str]) -> pa.Table:
+        schema = pa.schema(dict.fromkeys(texts, pa.string()))
+        options = pa.json.ReadOptions(False, len(lines) + 1), pa.json.ParseOptions(schema)
+        return pa.json.read_json(pa.BufferReader(lines), *options)
+
+    def _checked(self, lines: bytes, texts: list[str]) -> pa.Table:
+        try:
+            return self._read(lines, texts)
+        except pa.ArrowInvalid as error:
+            cause, name = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0], self._text.name
+            raise BadFileError(
+                name, f"{name}{self._line_of(_is_broken)} cannot be read ({cause.rstrip('.')})"
+            ) from error
+
+    def _line_of(self, is_it: Callable[[bytes], bool]) -> str:
+        lines = (line for block in self.blocks() for line in block.to_pybytes().splitlines())
+        return next((f", line {number:,}," for number, line in enumerate(lines, 1) if line.strip() and is_it(line)), "")
 
 
-def _as_written(lines: list[str], before: int, name: str) -> pa.Table:
-    """Parse lines, with strings as strings. Arrow would take some spellings of a time for one, and not others."""
-    table = _parsed(lines, before, name, pa.json.ParseOptions())
-    times = pa.schema((field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type))
-    return _parsed(lines, before, name, pa.json.ParseOptions(times)).select(table.column_names) if times else table
+def _quoted(lines: bytes, names: Iterable[str]) -> bytes:
+    """The lines with the numbers of some fields as strings."""
+    for name in names:
+        lines = re.sub(_key(name) + rb"(-?\d[-+.\deE]*)", rb'\1"\2"', lines)
+    return lines
 
 
-def _is_json(line: str) -> bool:
+def _key(name: str) -> bytes:
+    spellings = {re.escape(json.dumps(name, ensure_ascii=escaped).encode()) for escaped in (True, False)}
+    return rb"((?:%s)\s*:\s*)" % b"|".join(spellings)
+
+
+def _has_long_integers(numbers: pa.ChunkedArray, name: str, lines: bytes) -> bool:
+    is_large = numbers.type == pa.float64() and (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**63
+    return is_large and re.search(_key(name) + rb"-?\d{19,}\s*[,}]", lines) is not None
+
+
+def _is_broken(line: bytes) -> bool:
     try:
-        json.loads(line, parse_constant=int)  # That refuses NaN and Infinity, which Python writes and JSON lacks.
+        return not isinstance(json.loads(line), dict)
     except ValueError:
-        return False
-    return True
-
-
-def _parsed(lines: list[str], before: int, name: str, options: pa.json.ParseOptions) -> pa.Table:
-    block = "".join(lines).encode()
-    if not block.strip():
-        return pa.table({})
-    try:
-        return pa.json.read_json(io.BytesIO(block), pa.json.ReadOptions(block_size=len(block) + 1), options)
-    except pa.ArrowInvalid as error:
-        cause, _, row = str(error).removeprefix("JSON parse error: ").partition(" in row ")
-        filled = [(at, line) for at, line in enumerate(lines, start=before + 1) if line.strip()]
-        # Arrow gives the row of a type that changes, but not that of bad syntax.
-        suspects = filled[int(row) :] if re.fullmatch(r"\d+", row) else (one for one in filled if not _is_json(one[1]))
-        where = next((f", line {at:,}," for at, _ in suspects), "")
-        raise BadFileError(name, f"{name}{where} cannot be read ({cause.rstrip('.')})") from error
+        return True

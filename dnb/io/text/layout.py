@@ -1,29 +1,30 @@
-"""The shape of a delimited file: its dialect, which DuckDB finds, and its header, which we do."""
+"""The shape of a delimited file: its separator, its header, and any rows around the table that are no part of it."""
 
 import io
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.util import find_spec, module_from_spec
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from math import isclose
+from typing import Any
+
+import numpy as np
 
 from dnb.dataset.inputs import TextFormat
 from dnb.errors import BadFileError, DnbError, listing, option
+from dnb.io.text.quotes import mend_quotes
 from dnb.io.text.settings import TextSettings
-from dnb.names import folded
+from dnb.io.text.streams import Text
+from dnb.names import ROW_NUMBERS, folded
 
-if TYPE_CHECKING:
-    import duckdb
+_SAMPLE_LINES, _TITLE_LINES = 200, 20
+_NUMBER, _AMOUNT = re.compile(r"[-+]?[\d.,]*\d"), re.compile(r"\d+(\.\d+)?")
+_TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|totale|totaal)\W*")
 
-_SAMPLE_ROWS = 2000
-_TITLE_LINES = 20
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d")
+Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -31,93 +32,133 @@ class Layout:
     """How to parse a file."""
 
     separator: str
-    quote: str | None
-    escape: str | None
-    names: list[str]
-    header: list[str] | None  # as written
-    lines_before: int  # the first row
-    spaced: bool  # whether a space follows each separator
-    spaced_quotes: bool = False  # whether quotes follow such spaces
+    is_quoted: bool = True
+    names: Sequence[str] = ()
+    header: Row | None = None  # as written
+    lines_before: int = 0  # the first row
+    quotes_all_text: bool = False  # as R does, so that a bare NA is no text
 
-    def key(self, name: str) -> str:
-        """What a column is known by from file to file: its name in any case, unless that is two columns here."""
-        return name if folded(name) in self._clashing else folded(name)
-
-    @cached_property
-    def _clashing(self) -> set[str]:
-        return {key for key, count in Counter(map(folded, self.names)).items() if count > 1}
-
-    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the number of the line that it ends on. Slow: for samples, and for finding a fault."""
-        quoting = _csv().QUOTE_NONE if self.quote is None else _csv().QUOTE_MINIMAL
-        quotes = {"quotechar": self.quote, "escapechar": self.escape, "quoting": quoting}
-        reader = _csv().reader(lines, delimiter=self.separator, skipinitialspace=self.separator != " ", **quotes)
-        return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, Row]]:
+        """The rows that are not blank, each with the line that it ends on. Slow: for samples, and to find a fault."""
+        quoting = _csv().QUOTE_MINIMAL if self.is_quoted else _csv().QUOTE_NONE
+        reader = _csv().reader(lines, delimiter=self.separator, quoting=quoting, skipinitialspace=self.separator != " ")
+        return ((reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row]))
 
 
-def find_layout(sample: str, name: str, settings: TextSettings) -> Layout:
-    """The layout of a file that begins with `sample`. Where the file leaves it open, it is as it was before."""
-    header, before = settings.options.header, settings.before()
+def find_layout(text: Text, settings: TextSettings) -> Layout:
+    """The layout of a text. Where that leaves it open, it is as it was before."""
+    header, before, name = settings.options.header, settings.before(), text.name
     wanted = set(map(folded, [*filter(None, [settings.target]), *settings.types]))  # These mark a row as the header.
-    lines = io.StringIO(sample, newline="").readlines()
-    if not sample.strip():
-        raise BadFileError(name, f"{name} is empty")
-    given = settings.options.separator or _usual_separator(lines, before, wanted)
-    separator, quote, escape = _dialect(lines, name, given)
-    dialect = Layout(separator, quote, escape, [], None, 0, False)
-    rows = [(line, row) for line, row in islice(dialect.rows(lines), _SAMPLE_ROWS) if any(row)]
+    lines = list(islice(io.StringIO(text.sample, newline=""), _SAMPLE_LINES))
+    separators = settings.options.separator or dict.fromkeys(f"{before.separator or ''}\t;|, ")
+    layout, rows = max(
+        (_split(lines, one, text.sample) for one in separators),
+        key=lambda found: _fit(found[0], found[1], wanted, before),
+    )
+    if not rows:
+        raise BadFileError(name, f"{name} is empty" if text.is_whole else f"{name} has no line break in its first MiB")
     width = Counter(len(row) for _, row in reversed(rows)).most_common(1)[0][0]
+
+    # A title has too few cells or, as a spreadsheet pads it, hardly any that are filled.
     used = sum(any(row[at] for _, row in rows if len(row) == width) for at in range(width))
-
-    # A title is a row with too few cells, or as a spreadsheet pads it, with most of them empty.
-    wide = [(at, row) for at, (_, row) in enumerate(rows) if len(row) >= used]
-    named = [at for at, row in wide if at < _TITLE_LINES and wanted & set(map(folded, row))]
-    full = [at for at, row in wide if sum(map(bool, row)) > used / 2 + 0.4 * (used > 1)]
-    start = (named if header is not False and named else full or [0])[0]
+    wide = [(at, row) for at, (_, row) in enumerate(rows[:_TITLE_LINES]) if len(row) >= min(used, max(width - 1, 2))]
+    named = [at for at, row in wide if wanted & set(map(folded, row)) and header is not False]
+    is_bare = header is False or (header is None and not named and before.header is False)
+    filled = [at for at, row in wide if is_bare or sum(map(bool, row)) > min(used / 2 + 0.4 * (used > 1), 2)]
+    start = (named or filled or [0])[0]
     (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if row != rows[start][1]]
-
-    if header is None and not named and before.header is False:
-        header, cells = False, [row for _, row in rows[start : start + 200]]
-        is_data = [_looks_like_data(row, cells[:at] + cells[at + 1 :]) for at, row in enumerate(cells[:6])]
-        if not is_data[0] and len(cells) > 1 and all(is_data[1:]):
-            raise DnbError(
-                f"Line {line} of {name} looks like a header ({listing(first, 4)}), and there was none in training. "
-                f"Remove it, or if it is a row, add {option('header', False)}."
-            )
-        _check_width(len(first), before.width, settings.target, name)
+    if is_bare:
+        if header is None:
+            _check_as_before([first, *body], line, before.width, settings.target, name)
+        names = [f"column{number}" for number in range(1, len(first) + 1)]
+        return replace(layout, names=names, lines_before=rows[start - 1][0] if start else 0)
     if header is None and not named and _looks_like_data(first, body):
         raise DnbError(
             f"{name} seems to have no header: line {line} holds values ({listing(first, 4)}). If they are names, add "
             f"{option('header', True)}; or else {option('header', False)}, which names them column1, column2 and so on."
         )
-    spaced = f"{separator} " in lines[line - 1]
-    spacing = spaced, spaced and quote is not None and f"{separator} {quote}" in sample
-    if header is False:
-        names = [f"column{number}" for number in range(1, len(first) + 1)]
-        return Layout(separator, quote, escape, names, None, rows[start - 1][0] if start else 0, *spacing)
+    if header is None and _is_second_header(body):
+        raise DnbError(
+            f"The row after the header of {name} looks like a second header ({listing(body[0], 4)}). Remove it, or if "
+            f"it is a row, add {option('header', True)}."
+        )
+    has_row_names = len({row[0] for row in body}) == len(body)
+    first = [""] * (has_row_names and len(first) == width - 1) + first  # R's header leaves them out.
     first += [""] * (width - len(first))
-    names = [cell or f"__index_level_{at}__" for at, cell in enumerate(first)]  # Unnamed, like pandas's row numbers.
-    return Layout(separator, quote, escape, names, first, line, *spacing)
+    names = [
+        cell or (f"Unnamed: {at}" if at else ROW_NUMBERS if has_row_names else "column1")
+        for at, cell in enumerate(first)
+    ]
+    return replace(
+        layout, names=names, header=first, lines_before=line, quotes_all_text=lines[line - 1].startswith('"')
+    )
 
 
-def _usual_separator(lines: list[str], before: TextFormat, wanted: set[str]) -> str | None:
-    """The earlier separator, if it splits the first rows into the names, or the number of cells, that it did then."""
-    if before.separator is None:
-        return None
-    rows = [row for _, row in islice(Layout(before.separator, '"', None, [], None, 0, False).rows(lines), _TITLE_LINES)]
-    fits = any(len(row) > 1 and wanted & set(map(folded, row)) for row in rows)
-    widths = {len(row) for row in rows if row}  # The labels may be absent.
-    fits |= before.width is not None and widths in ({before.width}, {before.width - 1})
-    return before.separator if fits else None
+def is_total(row: Row, others: Sequence[Row], are_all: bool) -> bool:
+    """Whether a table's last row sums up the `others`: by its name or, if they `are_all`, by its figures."""
+    for at, cell in enumerate(row):
+        if _TOTAL.fullmatch(cell) or (are_all and _AMOUNT.fullmatch(cell)):
+            column = [other[at] for other in others if len(other) == len(row) and other[at]]
+            amounts = list(map(float, column)) if all(map(_AMOUNT.fullmatch, [cell, *column])) else []
+            is_sum = sum(map(bool, amounts)) > 4 and isclose(float(cell), sum(amounts), rel_tol=1e-6)
+            if is_sum or (_TOTAL.fullmatch(cell) and cell not in column):
+                return True
+    return False
 
 
-def _check_width(width: int, before: int | None, target: str | None, name: str) -> None:
+def _split(lines: list[str], separator: str, sample: str) -> tuple[Layout, list[tuple[int, Row]]]:
+    """The rows of a sample's first lines. In a file of tabs, a quote is often just a character."""
+    text = sample if separator == "\t" else "".join(lines)
+    data, has_quotes = np.frombuffer(bytearray(text.encode()), np.uint8), '"' in text
+    is_loose = has_quotes and mend_quotes(data, ord(separator), 0, False)[2]
+    layout = Layout(separator, separator != "\t" or (has_quotes and not is_loose))
+    mended = islice(io.StringIO(data.tobytes().decode(), newline=""), len(lines))
+    return layout, list(layout.rows(mended if layout.is_quoted else lines))
+
+
+def _fit(layout: Layout, rows: list[tuple[int, Row]], wanted: set[str], before: TextFormat) -> tuple[float, ...]:
+    """How well a separator does: whether it finds the names or the width that are known, and rows of one width."""
+    widths = Counter(len(row) for _, row in rows)
+    width, count = widths.most_common(1)[0] if rows else (0, 0)
+    has_names = any(wanted & set(map(folded, row)) and len(row) >= width - 1 for _, row in rows[:_TITLE_LINES])
+    is_as_before = layout.separator == before.separator and (before.width or 0) - width in (
+        0,
+        1,
+    )  # Labels may be absent.
+    share = round(count / max(len(rows), 1), 1) * (width > 1)
+    share = (share > 0.7 and width > 2) / 4 if layout.separator == " " else share * (share > 0.4)  # Spaces come last.
+    return has_names, is_as_before and len(widths) == 1, share
+
+
+def _check_as_before(rows: list[Row], line: int, before: int | None, target: str | None, name: str) -> None:
     """Without a header a column is known by its place, which only a missing last column of labels leaves as it was."""
-    if before not in (None, width) and (width + 1, target) != (before, f"column{before}"):
+    is_data = [_looks_like_data(row, rows[:at] + rows[at + 1 :]) for at, row in enumerate(rows[:6])]
+    if not is_data[0] and len(rows) > 1 and all(is_data[1:]):
+        raise DnbError(
+            f"Line {line} of {name} looks like a header ({listing(rows[0], 4)}), and there was none in training. "
+            f"Remove it, or if it is a row, add {option('header', False)}."
+        )
+    if before not in (None, width := len(rows[0])) and (width + 1, target) != (before, f"column{before}"):
         raise DnbError(
             f"{name} has no header and {width} columns, where there were {before} in training. Give it the same "
             f"columns; or if those that it has are in their old places, add {option('header', False)}."
         )
+
+
+def _looks_like_data(first: Row, body: list[Row]) -> bool:
+    cells = [(at, cell) for at, cell in enumerate(first) if cell]
+    values = (_NUMBER.fullmatch(cell) or any(row[at : at + 1] == [cell] for row in body) for at, cell in cells)
+    return sum(map(bool, values)) > 0.3 * len(cells)
+
+
+def _is_second_header(rows: list[Row]) -> bool:
+    """Whether the first row has only words where the others have numbers, or values that recur and are not its own."""
+    odd = []
+    for at, cell in enumerate(rows[0] if len(rows) > 10 else ()):
+        others = Counter(row[at] for row in rows[1:] if len(row) > at and row[at])
+        if cell and others and (min(others.values()) > 2 or all(map(_NUMBER.fullmatch, others))):
+            odd.append(cell not in others and not _NUMBER.fullmatch(cell))
+    return len(odd) > 1 and sum(odd) > 0.7 * len(odd)
 
 
 @cache
@@ -127,44 +168,3 @@ def _csv() -> Any:
     spec.loader.exec_module(parser := module_from_spec(spec))
     parser.field_size_limit(1 << 30)
     return parser
-
-
-def _dialect(lines: list[str], name: str, separator: str | None) -> tuple[str, str | None, str | None]:
-    """The separator, the quote and the escape."""
-    filled = [line.rstrip("\r\n") + "\n" for line in lines[:_SAMPLE_ROWS] if line.strip()]
-    # One ragged row makes a strict sniff see a single column, while a lenient one can see columns that are not there.
-    sniffed = (_sniff("".join(filled), separator, lenient) for lenient in (False, True))
-    found = next((one for one in sniffed if one and one[3] > 1), None)
-    if found is None and separator is None and any(mark in filled[-1] for mark in ",;\t|"):
-        raise DnbError(f"Cannot tell what separates the columns of {name}. Give it with {option('separator')}.")
-    delimiter, quote, escape, _ = found or (separator or ",", "", "", 1)
-    # A file may first quote a cell long after the sample; but in tab files a quote is often just a character.
-    return delimiter[0], None if delimiter == "\t" and quote != '"' else '"', escape if escape == "\\" else None
-
-
-def _sniff(sample: str, separator: str | None, lenient: bool) -> tuple[str, str, str, int] | None:
-    import duckdb
-
-    options = "comment = '', all_varchar = true, ignore_errors = ?" + (", delim = ?" if separator else "")
-    with tempfile.TemporaryDirectory() as folder, _database().cursor() as cursor, suppress(duckdb.Error):
-        (path := Path(folder, "sample.csv")).write_text(sample, encoding="utf-8")
-        query = f"SELECT Delimiter, Quote, Escape, len(Columns) FROM sniff_csv(?, {options})"
-        return cursor.execute(query, [str(path), lenient, *filter(None, [separator])]).fetchone()
-    return None
-
-
-@cache
-def _database() -> "duckdb.DuckDBPyConnection":
-    """One connection for all files, since opening one takes as long as a sniff."""
-    import duckdb
-
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config={**offline, "threads": 1})
-
-
-def _looks_like_data(first: list[str], body: list[list[str]]) -> bool:
-    def is_value(at: int, cell: str) -> bool:
-        return bool(_NUMBER.fullmatch(cell)) or any(row[at : at + 1] == [cell] for row in body)
-
-    cells = [(at, cell) for at, cell in enumerate(first) if cell]
-    return sum(is_value(*cell) for cell in cells) > 0.3 * len(cells)

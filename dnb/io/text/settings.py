@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from dnb.dataset.inputs import PARTS, TextFormat
+from dnb.model.encoders import Vocabulary
 from dnb.model.fitted import FittedModel
-from dnb.names import folded
+from dnb.names import folded, matching
 from dnb.options import TextOptions, TrainOptions, picked
 
 
@@ -18,10 +19,11 @@ class TextSettings:
     options: TextOptions = field(default_factory=TextOptions)
     target: str | None = None
     types: Mapping[str, pa.DataType] = field(default_factory=dict)  # where they are known
-    categorical: Collection[str] = ()
+    categorical: Collection[str] = ()  # the columns that keep their text: keys, kept columns and those named so
     only: Collection[str] = ()  # if any: the columns, or parts of dates, that matter
     ignore: Collection[str] = ()
     earlier: Mapping[str, TextFormat] = field(default_factory=dict)  # by folded name: how columns were read before
+    knows_na: bool = False  # whether the model has NA as a value
 
     @classmethod
     def to_train(cls, options: TrainOptions) -> "TextSettings":
@@ -34,13 +36,30 @@ class TextSettings:
         return cls(picked(TextOptions, options), options.target, types, labels, only, options.ignore)
 
     @classmethod
-    def to_predict(cls, model: FittedModel, options: TextOptions) -> "TextSettings":
+    def to_predict(cls, model: FittedModel, options: TextOptions, keep: Collection[str] = ()) -> "TextSettings":
         """The settings for applying a model: its types, and the formats that it was trained on."""
         target, inputs = model.facts.target.name, [*model.facts.inputs, *(one.input for one in model.encoders)]
         earlier = {folded(one.column): one.text for one in inputs if one.text}
         types = model.column_types | {target: model.classes.type}
         case = options.label_case or earlier.get(folded(target), TextFormat()).label_case or "keep"
-        return cls(replace(picked(TextOptions, options), label_case=case), target, types, only=types, earlier=earlier)
+        known = [model.classes, *(one.coding.values for one in model.encoders if isinstance(one.coding, Vocabulary))]
+        knows_na = any(some.type == pa.string() and some.index("NA").as_py() >= 0 for some in known)
+        options, kept = (
+            replace(picked(TextOptions, options), label_case=case),
+            [*keep, *filter(None, [model.facts.key])],
+        )
+        return cls(
+            options, target, types, [one for one in kept if one != model.facts.time], types, (), earlier, knows_na
+        )
+
+    def type_of(self, name: str) -> pa.DataType | None:
+        """The type that a column must have, if it is known."""
+        found = self.types.get(matching(name, self.types) or "")
+        return None if found is None or pa.types.is_null(found) else found
+
+    def is_verbatim(self, name: str) -> bool:
+        """Whether a column keeps its text."""
+        return folded(name) in map(folded, self.categorical) and self.type_of(name) is None
 
     def before(self, column: str | None = None) -> TextFormat:
         """How a column was read before. Any column will do for what they all share, such as the separator."""
@@ -52,8 +71,8 @@ class TextSettings:
         """Whether the job learns or predicts from a column or, if it holds dates, from any of their parts."""
         names = {folded(name), *(folded(f"{name}.{part}") for part in PARTS if as_dates)}
         chosen = not self.only or not names.isdisjoint(map(folded, self.only))
-        return chosen and folded(name) not in map(folded, self.ignore) and not name.startswith("__index_level_")
+        return chosen and folded(name) not in map(folded, self.ignore)
 
     def may_be_text(self, name: str, *, as_dates: bool) -> bool:
         """Whether a column that turns out to mix text with numbers or dates can just be read as text."""
-        return not self.matters(name, as_dates=as_dates) or folded(name) in map(folded, self.categorical)
+        return not self.matters(name, as_dates=as_dates) or self.is_verbatim(name)

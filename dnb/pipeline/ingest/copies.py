@@ -1,20 +1,22 @@
 """The store's Parquet copies of a text source, so that each file is parsed on one night only."""
 
 import posixpath
-import tempfile
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 
 from dnb.dataset.inputs import TextFormats
+from dnb.dataset.reduction import Engine
 from dnb.dataset.types import value_type
 from dnb.errors import BadFileError
+from dnb.io.parquet.writer import write_copies
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.hive import partition_of
 from dnb.io.storage.listing import Listing, PinnedFile, digest
-from dnb.io.text.convert import write_parquet
+from dnb.io.storage.staging import STAGING_PREFIX, Staging
+from dnb.io.text.convert import text_source
 from dnb.io.text.settings import TextSettings
 from dnb.names import folded
 from dnb.options import TrainOptions
@@ -37,7 +39,7 @@ class Copies:
         files = [file.copied(*stored[name]) for file, name in self._names.items() if name in stored]
         return replace(self._listing, url=self._folder.url(""), files=files)
 
-    def make(self, cache: IngestCache, on_bad: Callable[[PinnedFile, BadFileError], None]) -> None:
+    def make(self, cache: IngestCache, on_bad: Callable[[PinnedFile, BadFileError], None], engine: Engine) -> None:
         """Convert the files that have no copy. Types and formats that they leave open are as in earlier copies."""
         earlier = cache.footers(self.made().files).values()
         stored_types = {(one.name, value_type(one)) for schema in {one.schema for one in earlier} for one in schema}
@@ -47,21 +49,21 @@ class Copies:
         before = {folded(name): found for name in names if (found := formats.of(name))}
         settings = replace(self._settings, types={**texts, **self._settings.types}, earlier=before)
         stored = self._folder.stamps()
-        with tempfile.TemporaryDirectory(prefix="dnb-") as scratch:
-            paths = {file: Path(scratch, name) for file, name in self._names.items() if name not in stored}
-            while paths:
-                try:
-                    write_parquet(self._listing, settings, paths, compression="zstd")
-                    break
-                except BadFileError as error:
-                    bad = next(file for file in paths if file.name == error.file)
-                    on_bad(bad, error)
-                    del paths[bad]  # The others start again, since it may have set their types.
-            for file, path in paths.items():
-                self._folder.put(self._names[file], path)
+        files = [file for file, name in self._names.items() if name not in stored]
+        while files:
+            try:
+                source = text_source(replace(self._listing, files=files), settings, engine)
+                staged = {file: f"{at}.parquet" for at, file in enumerate(files)}
+                with Staging(self._folder.url(""), STAGING_PREFIX + uuid.uuid4().hex).opened() as staging:
+                    write_copies(source, staged, staging, engine)
+                    self._folder.move([(f"{staging.name}/{name}", self._names[file]) for file, name in staged.items()])
+                return
+            except BadFileError as error:
+                on_bad(bad := next(file for file in files if file.name == error.file), error)
+                files.remove(bad)  # The others start again, since it may have set their types.
 
     def prune(self) -> None:
-        """Remove the copies of files that have changed or gone."""
+        """Remove the copies of files that have changed or gone, and whatever was staged."""
         self._folder.remove(set(self._folder.files()) - set(self._names.values()))
 
 

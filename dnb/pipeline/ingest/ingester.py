@@ -3,8 +3,6 @@
 Only text is copied, as Parquet.
 """
 
-import tempfile
-import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -18,12 +16,12 @@ from dnb.dataset.periods import DAY, HOUR, Period
 from dnb.dataset.reduction import Engine, by_partition
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import BadFileError, DnbError
+from dnb.io.formats import are_text_files
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import FileSource, read_footers
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.hive import date_folders, partition_date
 from dnb.io.storage.listing import Listing, PinnedFile, digest, stamp_of
-from dnb.io.text.convert import are_text_files
 from dnb.names import folded
 from dnb.options import TrainOptions
 from dnb.pipeline.config import Config
@@ -44,17 +42,16 @@ class Ingester:
     def __init__(
         self, config: Config, cache: Folder, known_columns: Iterable[str] | None, period: Period, now: datetime
     ) -> None:
-        self._config, self._period, self._now, self._store = config, period, now, Folder(config.store)
+        self._config, self._period, self._now, self._copies = config, period, now, Folder(cache.url(COPIES))
         self._known = None if known_columns is None else set(map(folded, known_columns))
         self._cache, self._given = IngestCache(cache), config.train_options()
         self._set_aside: dict[PinnedFile, str] = {}
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def ingest(self, engine: Engine) -> Ingested:
         """The files that are fit to use, each partition with its profile."""
         listing, incomplete = usable_files(self._config.source, self._config.ingest, self._period)
         if are_text_files(listing):
-            listing = self._as_parquet(listing)
+            listing = self._as_parquet(listing, engine)
         footers = self._footers(listing)
         while True:
             good = {file: footer for file, footer in footers.items() if file not in self._set_aside}
@@ -70,8 +67,6 @@ class Ingester:
             except BadFileError as error:
                 self._reject(next(file for file in good if file.name == error.file), error)
         set_aside = {file.name: why for file, why in self._set_aside.items()}
-        if self._scratch is not None:
-            weakref.finalize(source, self._scratch.cleanup)
         self._cache.save(source.footers, [_profile_name(profiler, one.stamp) for one in partitions])
         until = self._finished_until(listing, partitions, profiler.step)
         return Ingested(source, options, partitions, profiler, until, set_aside, incomplete, new_columns, grouping)
@@ -85,17 +80,11 @@ class Ingester:
             self._cache.groupings = {name: find_grouping(source, files, options, engine) if files else Grouping()}
         return self._cache.groupings[name]
 
-    def _as_parquet(self, listing: Listing) -> Listing:
-        """The copies of text files. A replay leaves the store as it is, so if one is missing it makes its own."""
-        copies = Copies(Folder(self._store.url(COPIES)), listing, self._given)
-        if not self._period:
-            copies.make(self._cache, self._reject)
-            copies.prune()
-        elif len(copies.made().files) < len(listing.files):
-            self._scratch = tempfile.TemporaryDirectory(prefix="dnb-")
-            copies = Copies(Folder(self._scratch.name), listing, self._given)
-            copies.make(self._cache, self._reject)
-            return replace(copies.made(), copies_in=self._scratch.name)
+    def _as_parquet(self, listing: Listing, engine: Engine) -> Listing:
+        """The copies of text files. A replay leaves the store as it is, and makes its own."""
+        copies = Copies(self._copies, listing, self._given)
+        copies.make(self._cache, self._reject, engine)
+        copies.prune()
         return copies.made()
 
     def _footers(self, listing: Listing) -> dict[PinnedFile, Footer]:

@@ -144,8 +144,8 @@ class BatchScorer:
         found: Scored,
     ) -> State:
         """Stage the hashes and the scores that a partition lacks, and give the state that has them."""
-        model, text = self._model, TextSettings.to_predict(self._model, self._config.ingest)
-        if not (source := source_of(replace(self._listing, files=files), text)).rows:
+        model, text = self._model, TextSettings.to_predict(self._model, self._config.ingest, self._options.keep)
+        if not (source := source_of(replace(self._listing, files=files), text, self._engine)).rows:
             return state
         state, wanted = self._unscored(log, state, source, staging)
         time, selector = time_column(model, source), selector_of(wanted)

@@ -15,10 +15,11 @@ from dnb.counting.hashing import mixed, numbered, row_hashes, uniform, value_has
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import MAX_CLASSES, Outcomes, Target
 from dnb.counting.words import WordCounter
-from dnb.dataset.arrays import epoch_seconds, indexed, one_of_each
+from dnb.dataset.arrays import epoch_seconds, one_of_each
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Reduction
 from dnb.dataset.source import Source
+from dnb.dataset.spellings import indexed_values
 from dnb.dataset.types import Kind, kind_of
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.listing import digest
@@ -175,7 +176,7 @@ class Profiler:
         """Each row's position among some labels' texts, the last of which is `UNLABELLED`; and its label's hash."""
         if self.target is None:
             return np.zeros(rows, np.int64), [UNLABELLED], np.zeros(rows, np.uint64)
-        positions, values = indexed(cells[self.target])
+        positions, values = indexed_values(cells[self.target])
         if len(values) > MAX_CLASSES:
             Target(self.target).joined([values.take(np.unique(positions[positions < len(values)]))])
         texts = [text_of(value) for value in values.to_pylist()]

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dnb.counting.column_stats import only_numbers
 from dnb.counting.hashing import Hashes, value_hashes
 from dnb.dataset.arrays import epoch_seconds, numbers, same_kind
 from dnb.dataset.periods import DAY, HOUR
@@ -94,7 +95,7 @@ def marked(hashes: Hashes, source: int) -> Hashes:
 
 def feature_cells(name: str, way: Way, column: pa.Array) -> Floats:
     """Some cells of a column, as a sketch holds them."""
-    with same_kind(name):
+    with same_kind(name) if way != "number" else only_numbers(name):
         if way == "category":
             hashes = value_hashes(column)
             return np.where(hashes, hashes >> np.uint64(40), np.nan)

@@ -1,0 +1,122 @@
+"""Giving a block's columns their types, by what the job will use them for and by what they hold."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dnb.dataset.spellings import normalised_values
+from dnb.dataset.strings import encoded
+from dnb.dataset.types import Kind, kind_of
+from dnb.io.text import values
+from dnb.io.text.settings import TextSettings
+from dnb.io.text.values import EMPTY, TEXT, Form
+from dnb.names import folded, keys_of
+
+_ROWS_FOR_FORMS = 10_000
+_NO_LABEL = pa.array(["NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"])
+_KNOWN = {
+    Kind.TEXT: TEXT,
+    Kind.NUMBER: Form(pa.float64()),
+    Kind.TIME: Form(pa.date32()),
+    Kind.BOOLEAN: Form(pa.bool_()),
+}
+
+
+@dataclass
+class Typed:
+    """A block's columns, and what was found in them."""
+
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    forms: dict[str, Form] = field(default_factory=dict)  # by the column's key
+    strays: dict[str, str] = field(default_factory=dict)  # by column: a value that does not fit
+    marks: Counter[tuple[str, str]] = field(default_factory=Counter)  # that were taken as missing, and are worth a word
+
+
+@dataclass(frozen=True)
+class Typer:
+    """Types blocks, starting from the `forms` that earlier ones showed. In JSON, strings can only turn into times."""
+
+    settings: TextSettings
+    forms: Mapping[str, Form]
+    decimal: str
+    is_json: bool
+
+    def __call__(self, columns: Mapping[str, pa.Array]) -> Typed:
+        """Raises `ArrowInvalid` for text that is not UTF-8."""
+        found = Typed()
+        for (name, cells), key in zip(columns.items(), keys_of(columns), strict=True):
+            typed = self._typed(name, cells, self.forms.get(key, EMPTY), found) if cells.type == pa.string() else None
+            found.columns[name], found.forms[key] = typed or (cells, Form(cells.type))
+        return found
+
+    def _typed(self, name: str, cells: pa.Array, form: Form, found: Typed) -> tuple[pa.Array, Form]:
+        settings, known = self.settings, self.settings.type_of(name)
+        is_verbatim = settings.is_verbatim(name)
+        if form == EMPTY and (form := self._form_of(name, cells, known)) == EMPTY:
+            return pa.nulls(len(cells)), form
+        if not is_verbatim and (numbers := values.quickly(cells, form, self.decimal)) is not None:
+            return numbers, form
+        (coded := encoded(cells)).dictionary.validate(full=True)
+        texts = normalised_values(coded.dictionary)
+        if form != TEXT:
+            typed, wider = self._converted(name, texts, form, is_verbatim)
+            unread = pc.and_(typed.is_null(), texts.is_valid())
+            strays = values.present(texts.filter(unread)).drop_null() if wider != TEXT else []
+            if len(strays) and not settings.may_be_text(name, as_dates=pa.types.is_temporal(form.type)):
+                found.strays[name], strays = strays[0].as_py(), []
+            if wider != TEXT and not len(strays):
+                _count_marks(name, texts, coded, pc.match_substring_regex(texts, values.ERROR_CELL), found)
+                return typed.take(coded.indices), wider
+        if folded(name) == folded(settings.target or ""):
+            texts = self._labels(name, texts, coded, found)
+        if texts.equals(coded.dictionary):
+            return coded, TEXT
+        tidy = texts.dictionary_encode()
+        return pa.DictionaryArray.from_arrays(tidy.indices.take(coded.indices), tidy.dictionary, safe=False), TEXT
+
+    def _form_of(self, name: str, cells: pa.Array, known: pa.DataType | None) -> Form:
+        if known is not None and kind_of(known) is Kind.TEXT:
+            return TEXT
+        order, first = self.settings.options.day_first, cells.drop_null()[:_ROWS_FOR_FORMS]
+        if (form := values.find_form(pc.utf8_trim_whitespace(first), self.decimal, order)) == EMPTY:
+            form = values.find_form(pc.utf8_trim_whitespace(cells.unique()), self.decimal, order)
+        if known is not None and form != EMPTY and kind_of(form.type) is not kind_of(known):
+            return _KNOWN.get(kind_of(known), TEXT)
+        if (
+            self.is_json
+            and known is None
+            and form != EMPTY
+            and not (pa.types.is_temporal(form.type) or self.settings.is_verbatim(name))
+        ):
+            return TEXT
+        return replace(form, calendars=form.calendars[::-1]) if self.settings.before(name).day_first is False else form
+
+    def _converted(self, name: str, texts: pa.Array, form: Form, is_verbatim: bool) -> tuple[pa.Array, Form]:
+        if is_verbatim:  # Only a type that gives the very text back will do.
+            with suppress(pa.ArrowInvalid):
+                written = pc.utf8_lower(texts) if form.type == pa.bool_() else texts
+                if form.type != pa.float64() and (typed := texts.cast(form.type)).cast(pa.string()).equals(written):
+                    return typed, Form(form.type)
+            return texts, TEXT
+        typed, wider = values.convert(cells := values.present(texts), form, self.decimal)
+        is_number = wider == TEXT and self.settings.type_of(name) is not None
+        return values.convert(cells, _KNOWN[Kind.NUMBER], self.decimal) if is_number else (typed, wider)
+
+    def _labels(self, name: str, texts: pa.Array, coded: pa.DictionaryArray, found: Typed) -> pa.Array:
+        """NA is no class, unless the job says that it is, or it stands among such codes as EU."""
+        others = texts.filter(pc.invert(is_mark := pc.is_in(texts, _NO_LABEL))).drop_null()[:1000].to_pylist()
+        are_codes = others and all(re.fullmatch(r"(?!NO$|YES$)[A-Z]{2,5}", one) for one in others)
+        if not (are_codes or self.settings.knows_na or folded(name) in map(folded, self.settings.categorical)):
+            _count_marks(name, texts, coded, is_mark, found)
+            texts = pc.if_else(is_mark, None, texts)
+        return pc.utf8_lower(texts) if self.settings.options.label_case == "lower" else texts
+
+
+def _count_marks(name: str, texts: pa.Array, coded: pa.DictionaryArray, is_mark: pa.Array, found: Typed) -> None:
+    if is_mark.true_count:
+        found.marks[name, texts.filter(is_mark)[0].as_py()] += is_mark.take(coded.indices).true_count

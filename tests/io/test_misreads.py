@@ -1,0 +1,266 @@
+"""Exports as people really have them. Each is read rightly, or refused for its real cause."""
+
+import gzip
+import json
+import resource
+import signal
+import subprocess
+import sys
+import zipfile
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import feather, orc
+
+import dnb
+from dnb.io.opening import open_source
+from dnb.io.text import streams
+from tests.io.test_text_files import in_blocks, nb, put
+from tests.support import assert_close
+
+
+def read(path):
+    source = open_source(path)
+    batches = source.scan(source.columns).batches(use_threads=False)
+    rows = [row for batch in batches for row in pa.table(batch.columns).to_pylist()]
+    return {name: [row[name] for row in rows] for name in source.columns}
+
+
+def lines(*rows):
+    return "".join(f"{row}\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    "keys", [["1.10", "1.1", "12E3"], ["+47", "47", "5%"], ["1,000", "01/02/2024", "NA"], [1, 22, -3]]
+)
+@pytest.mark.parametrize("role", ["key", "keep"])
+def test_a_key_or_a_kept_column_comes_out_as_it_went_in(tmp_path, keys, role):
+    data = put(tmp_path, lines("id,x,y", *(f'"{key}",{at % 2},{at % 2}' for at, key in enumerate(keys * 4))))
+    model = nb(data, **{"key": "id"} if role == "key" else {"ignore": "id"})
+    dnb.score(model, data, tmp_path / "out", keep=["id"] * (role == "keep"))
+    assert pq.read_table(tmp_path / "out")["id"].to_pylist() == keys * 4
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_codes_named_categorical_stay_apart(tmp_path, name):
+    pairs = [("250.1", "a"), ("250.10", "b"), ("1E2", "a"), ("100", "b")] * 9
+    text = (
+        lines("code,y", *map(",".join, pairs))
+        if name == "rows.csv"
+        else lines(*(f'{{"code": {code}, "y": "{label}"}}' for code, label in pairs))
+    )
+    assert nb(data := put(tmp_path, text, name), categorical="code").predict(data).to_pylist()[:4] == list("abab")
+
+
+def test_json_keeps_long_integers_apart_and_takes_pythons_nan(tmp_path):
+    rows = [{"id": 2**64 + at, "x": x, "note": '"x": NaN'} for at, x in enumerate([1.5, np.nan, -np.inf])]
+    found = read(put(tmp_path, lines(*map(json.dumps, rows)), "rows.jsonl"))
+    assert (list(map(int, found["id"])), found["x"][:2], found["note"][0]) == (
+        [row["id"] for row in rows],
+        [1.5, None],
+        '"x": NaN',
+    )
+    assert found["x"][2] < -1e300
+
+
+def test_every_member_of_a_zip_counts_whatever_its_order_of_columns(tmp_path):
+    with zipfile.ZipFile(data := tmp_path / "export.zip", "w") as archive:
+        for name, text in {"a.csv": "x,y\n1,p\n", "b/c.csv": "Y;x\nq;2,5\n", "__MACOSX/._a.csv": "\0"}.items():
+            archive.writestr(name, text.replace("Y", "y"))
+    assert read(data) == {"x": [1, 2.5], "y": ["p", "q"]}
+    with zipfile.ZipFile(data, "a") as archive:
+        archive.writestr("d.csv", "other,names\n1,r\n")
+    with pytest.raises(dnb.DnbError, match=r"export.zip/d.csv has other columns"):
+        read(data)
+
+
+@pytest.mark.parametrize("closing", ['12" pipe', '12"', "bolt"])
+@pytest.mark.parametrize("gap", [1, 50])
+def test_stray_quotes_swallow_no_rows(tmp_path, closing, gap):
+    odd = {30: '"big', 30 + gap: closing}
+    with pytest.raises(dnb.DnbError, match=r"quote that is never closed.*big"):
+        read(put(tmp_path, lines("x,n,part,y", *(f"{at},1,{odd.get(at, 'bolt')},a" for at in range(200)))))
+
+
+@pytest.mark.parametrize("block", [64, 1 << 24])
+def test_quotes_are_read_as_they_were_meant_and_other_backslashes_stay(tmp_path, monkeypatch, block):
+    in_blocks(monkeypatch, block)
+    written = {
+        r'"say \"hi\", then go"': 'say "hi", then go',
+        r'"a 5\""': 'a 5"',
+        r"C:\temp\new": r"C:\temp\new",
+        '"C:\\temp\\"': "C:\\temp\\",
+        '"Roses, red\nViolets, blue\n""Sugar"", sweet"': 'Roses, red\nViolets, blue\n"Sugar", sweet',
+        '12" pipe': '12" pipe',
+        ' "Paris, TX"': "Paris, TX",
+    }
+    assert (
+        read(put(tmp_path, lines("text,y", *(f"{cell},a" for cell in [*written] * 3))))["text"]
+        == [*written.values()] * 3
+    )
+
+
+def test_sparse_rows_and_blank_names_lose_nothing(tmp_path):
+    bare = put(tmp_path, lines("1,,,,p", "2,,,,q", *["1,2,3,4,p", "2,3,4,5,q"] * 15))
+    assert nb(bare, "column5", header=False).inspect()["rows"] == 32
+    survey = put(tmp_path, lines("age,Films seen,,,,,y", *["20,One,Two,,,Five,a", "21,,,Three,Four,,b"] * 9))
+    assert (
+        nb(survey).features
+        == nb(pd.read_csv(survey)).features
+        == ["Films seen", *(f"Unnamed: {n}" for n in range(2, 6)), "age"]
+    )
+    assert len(read(survey)) == 7
+
+
+@pytest.mark.parametrize("header", ["Unnamed: 0,x,y", ",x,y", '"x","y"'])
+def test_saved_row_numbers_are_no_feature(tmp_path, header):
+    data = put(tmp_path, lines(header, *(f"{at},{at % 3},{'ab'[at // 20]}" for at in range(40))))
+    assert nb(data).features == nb(pd.read_csv(data)).features == ["x"]
+
+
+BODY = [f"c{at},{10 + at},{['no', 'yes'][at % 2]}" for at in range(30)]
+
+
+@pytest.mark.parametrize("last", ["Total,735,15", "GRAND TOTAL:,,", ",735,15", "c30,5,NA", "c30,5,#N/A"])
+def test_neither_a_total_nor_a_missing_label_is_a_class(tmp_path, last, caplog):
+    model = nb(put(tmp_path, lines("name,amount,y", *BODY, last)))
+    assert (model.classes, model.inspect()["rows"]) == (["no", "yes"], 30)
+    assert "rows.csv" in caplog.text
+
+
+def test_a_value_that_only_looks_like_a_total_or_like_missing_stays(tmp_path):
+    assert nb(put(tmp_path, lines("brand,y", *["Shell,EU", "Total,NA"] * 9))).classes == ["EU", "NA"]
+
+
+@pytest.mark.parametrize("second", [",Response,Response", "Name,EUR,Outcome"])
+def test_a_second_header_is_named(tmp_path, second):
+    with pytest.raises(dnb.DnbError, match="second header"):
+        nb(put(tmp_path, lines("name,amount,y", second, *BODY)))
+
+
+def test_rs_table_with_row_names_and_bare_na(tmp_path):
+    text = lines('"x" "where" "y"', '"1" 1.5 "New York" "p"', '"2" NA NA "q"', '"3" 2 "NA" NA')
+    assert read(put(tmp_path, text, "r.txt")) == {
+        "Unnamed: 0": [1, 2, 3],
+        "x": [1.5, None, 2],
+        "where": ["New York", None, "NA"],
+        "y": ["p", "q", None],
+    }
+
+
+def test_a_spreadsheets_errors_are_missing_and_reported(tmp_path, caplog):
+    assert read(put(tmp_path, lines("ratio,y", "#DIV/0!,a", "1.5,b", "#VALUE!,a", "#NAME?,b")))["ratio"] == [
+        None,
+        1.5,
+        None,
+        None,
+    ]
+    assert "'ratio' of rows.csv, 3 cells" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ('"$67,349"', 67_349),
+        ("2024-01-02 03:00:00 UTC", "2024-01-02T03:00Z"),
+        ("2024-01-02 03:00:00.5 -0800", "2024-01-02T11:00:00.5Z"),
+        ("31/01/2024 03:00 +05:30", "2024-01-30T21:30Z"),
+    ],
+)
+def test_ordinary_cells(tmp_path, cell, value):
+    expected = datetime.fromisoformat(value) if isinstance(value, str) else value
+    assert read(put(tmp_path, lines("x,y", f"{cell},a"), "census.test"))["x"] == [expected]
+
+
+def test_a_workbook_gives_the_model_of_its_frame(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "n": [1, 2] * 9,
+            "x": [0.1, None, 2.5] * 6,
+            "code": ["007", "12"] * 9,
+            "day": pd.date_range("2024", periods=18).date,
+        }
+    )
+    frame.assign(y=["a", "b"] * 9).to_excel(tmp_path / "book.xlsx", index=False, startrow=2)
+    assert nb(tmp_path / "book.xlsx").version == nb(frame.assign(y=["a", "b"] * 9)).version
+
+
+@pytest.mark.parametrize(("write", "format_"), [(orc.write_table, "ORC"), (feather.write_feather, "Feather")])
+@pytest.mark.parametrize("name", ["rows.bin", "rows.parquet", "rows.csv"])
+def test_another_format_is_named(tmp_path, write, format_, name):
+    write(pa.table({"y": [1]}), tmp_path / name)
+    with pytest.raises(dnb.DnbError, match=f"{name} is in the format .*{format_}"):
+        nb(tmp_path / name)
+
+
+def test_all_bad_columns_are_listed_at_once(tmp_path, monkeypatch):
+    in_blocks(monkeypatch, 1 << 10)
+    rows = [f"{at},{at}.5,{at % 2}" for at in range(900)]
+    rows[300], rows[800] = "oops,1,0", "1,about 3,1"
+    with pytest.raises(
+        dnb.DnbError, match=r"line 302, has 'oops' in column 'a'.*line 802, has 'about 3' in column 'b'"
+    ):
+        nb(put(tmp_path, lines("a,b,y", *rows)))
+
+
+def test_labels_that_are_all_unknown_are_shown():
+    model = nb(pa.table({"x": ["p", "q"], "y": ["no", "yes"]}))
+    with pytest.raises(dnb.DnbError, match=r"holds 'no.', 'yes.'"):
+        dnb.evaluate(model, pa.table({"x": ["p", "q"], "y": ["no.", "yes."]}))
+
+
+def test_sparse_and_interval_columns():
+    bands = pd.cut([1, 7] * 20, [0, 5, 10])
+    frame = pd.DataFrame(
+        {"x": pd.arrays.SparseArray([0.0, 1.0] * 20), "band": bands, "range": bands.astype("interval")}
+    )
+    model = nb(frame.assign(y=["a", "b"] * 20))
+    assert_close(list(model.predict_proba(frame.iloc[1].to_dict()).values()), model.predict_proba(frame).iloc[1])
+    assert model.features == ["band", "range", "x"]
+
+
+def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch):
+    in_blocks(monkeypatch, 1 << 20)
+    monkeypatch.setattr(streams, "MOST_ROW_BYTES", 1 << 21)
+    with pytest.raises(dnb.DnbError, match="a row of over 2 MiB"):
+        nb(put(tmp_path, gzip.compress(b'{"y": "a"}\n{"y": "' + b"a" * (1 << 23)), "rows.jsonl.gz"))
+
+
+@pytest.mark.parametrize("distinct", [3, 100])
+def test_long_cells_come_a_few_at_a_time(tmp_path, distinct):
+    texts = pa.array([f"{at:050000}" for at in range(distinct)])
+    column = pa.DictionaryArray.from_arrays(pa.array(np.arange(20_000, dtype=np.int32) % distinct), texts)
+    pq.write_table(
+        pa.table({"text": column}), tmp_path / "rows.parquet", store_schema=False, dictionary_pagesize_limit=1 << 24
+    )
+    sizes = [batch.rows for batch in open_source(tmp_path / "rows.parquet").scan(["text"]).batches(use_threads=False)]
+    assert (sum(sizes), max(sizes) * 50_000 < 1 << 27) == (20_000, True)
+
+
+def job(folder, script, **options):
+    (scratch := folder / "scratch").mkdir()
+    environment = {"TMPDIR": str(scratch), "NUMBA_CACHE_DIR": str(folder / "kernels"), "PATH": ""}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, env=environment, capture_output=True, text=True, **options
+    )
+    return done, list(scratch.iterdir())
+
+
+def test_a_killed_job_leaves_no_copy(tmp_path):
+    put(tmp_path, "x,y\n1,a\n")
+    script = (
+        "import os; from dnb.io.opening import open_source; kept = open_source('rows.csv'); os.kill(os.getpid(), 9)"
+    )
+    done, left = job(tmp_path, script)
+    assert (done.returncode, left) == (-signal.SIGKILL, [])
+
+
+def test_a_disk_without_room_is_named_and_stops_no_kernel(tmp_path):
+    put(tmp_path, lines("x,y", *['"1",a'] * 2000))
+    limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))}
+    done, _ = job(tmp_path, "from dnb.io.opening import open_source; open_source('rows.csv')", **limited)
+    assert f"DnbError: The disk of {tmp_path}/scratch cannot be written" in done.stderr
