@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.results import GIB, Contest, Result
 
-LIBRARIES = ("dnb", "dask", "numba", "numpy", "pyarrow", "polars", "duckdb", "scikit-learn", "lightgbm")
+LIBRARIES = ("dnb-bayes", "dask", "numba", "numpy", "pyarrow", "polars", "duckdb", "scikit-learn", "lightgbm")
 COLUMNS = ("work", "dnb", "peer", "decode floor", "ratio", "target", "result")
 VERDICTS = {True: "met", False: "MISSED", None: ""}
 

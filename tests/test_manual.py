@@ -45,7 +45,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere_and_nothing_installs_by_name(page):
     text = page.read_text()
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    assert not re.search(r"pip install ['\"]?dnb(?![-/\w]|.* @ )", text)
+    assert not re.search(r"pip install ['\"]?dnb(-bayes)?(?![-/\w]|.* @ )", text)
     assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
 
 
