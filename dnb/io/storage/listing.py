@@ -9,7 +9,6 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -18,16 +17,20 @@ from fsspec import AbstractFileSystem
 
 from dnb.dataset.periods import Period
 from dnb.errors import DnbError, SourceChangedError
+from dnb.io.storage.faults import answer
 from dnb.io.storage.folder import to_json
 from dnb.io.storage.hive import partition_span
 from dnb.io.storage.locations import (
     REQUESTS_AT_ONCE,
     accessing,
     at_once,
+    files_in,
+    is_folder,
     is_hidden,
     is_local,
     is_s3,
     locate,
+    modified,
     portable,
     shown,
     stamp,
@@ -129,7 +132,7 @@ def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> di
     if pattern is not None:
         return dict(_files_among(filesystem, _glob(filesystem, pattern, root), root))
     itself = {root: filesystem.info(root)}
-    return dict(_files_among(filesystem, itself, root)) if itself[root]["type"] == "directory" else itself
+    return dict(_files_among(filesystem, itself, root)) if is_folder(filesystem, itself[root]) else itself
 
 
 def _files_among(
@@ -157,18 +160,24 @@ def _files_among(
                 f"{name} leads to the same place as {_relative(reached[real], root) or root}, "
                 "so its rows would count twice. Remove the link, or leave it out with a glob."
             )
-        if info["type"] == "directory":
+        if info["type"] == "directory" or (path in matches and not _is_success(path) and is_folder(filesystem, info)):
             inside = _inside(filesystem, path).items()
             waiting.extend((one, about, real + one[len(path) :]) for one, about in inside if one != path)
-        elif not path.endswith("/") and not _NOT_DATA.search(posixpath.basename(name)):
+        elif path.endswith("/") or _NOT_DATA.search(posixpath.basename(name)):
+            continue
+        elif _is_success(path) or not is_folder(filesystem, info):
             yield path, info
+
+
+def _is_success(path: str) -> bool:
+    return posixpath.basename(path) == MARKER
 
 
 def _inside(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
     if is_local(filesystem):  # `find` would pass over a folder that it may not read, and its rows with it.
         with os.scandir(folder) as entries:  # `ls` would ask for the status of folders too.
             return {one.path: _FOLDER if one.is_dir(follow_symlinks=False) else filesystem.info(one) for one in entries}
-    return dict(filesystem.find(folder, detail=True))
+    return files_in(filesystem, folder)
 
 
 def _glob(filesystem: AbstractFileSystem, pattern: str, root: str) -> dict[str, dict[str, Any]]:
@@ -188,14 +197,24 @@ def _table_format_probes(filesystem: AbstractFileSystem, root: str) -> list[Call
         return any(map(_TABLE_FORMAT.search, filesystem.find(posixpath.join(posixpath.dirname(table), "metadata"))))
 
     markers = [partial(filesystem.exists, f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")]
-    return [*markers, has_iceberg_metadata] if table.endswith("/data") else [*markers]
+    probes: list[Callable[[], Any]] = [*markers, has_iceberg_metadata] if table.endswith("/data") else [*markers]
+    return [partial(_unless_denied, probe) for probe in probes]
+
+
+def _unless_denied(probe: Callable[[], Any]) -> Any:
+    """What a probe finds. A policy may allow the data's own prefix and nothing beside it."""
+    try:
+        return probe()
+    except Exception as error:
+        if answer(error)[0] != 403:
+            raise
+        return False
 
 
 def _pinned(path: str, name: str, info: Mapping[str, Any]) -> PinnedFile:
     if path.encode(errors="replace").decode() != path:
         raise DnbError(f"The name of {name!a} is not UTF-8. Rename it.")
-    modified = info.get("mtime") or info.get("LastModified") or 0.0
-    return PinnedFile(path, name, stamp(info), modified.timestamp() if isinstance(modified, datetime) else modified)
+    return PinnedFile(path, name, stamp(info), modified(info))
 
 
 def _relative(path: str, root: str) -> str:
@@ -219,7 +238,7 @@ def opened(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
         try:
             with _handle(filesystem, file) as handle:
                 yield handle
-        except OSError:
+        except Exception:  # Not every library raises an OSError for a file that is gone.
             _check_unchanged(filesystem, file)
             raise
 

@@ -9,8 +9,9 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 import fsspec
@@ -18,7 +19,8 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import glob_translate
 
-from dnb.errors import DnbError, TransientError
+from dnb.errors import DnbError
+from dnb.io.storage.faults import answer, explained, without_secrets
 from dnb.options import Location
 
 _Result = TypeVar("_Result")
@@ -26,7 +28,8 @@ _Result = TypeVar("_Result")
 REQUESTS_AT_ONCE = 32
 _SIGNATURE_BYTES = 256
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|_[^=/]*(?:/|$))")
-_PERMANENT = (errno.EEXIST, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EROFS)
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+_UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP)
 
 
 def locate(location: Location) -> tuple[AbstractFileSystem, str]:
@@ -60,7 +63,7 @@ def portable(location: Location) -> str:
 
 def shown(location: Location) -> str:
     """The location for a message, without any password or signed query."""
-    return re.sub(r"(?<=://)[^/@]*@|(?<=[?&])[^&=/]+=[^&]*", "***", os.fspath(location))
+    return without_secrets(os.fspath(location))
 
 
 def stamp(info: Mapping[str, Any]) -> tuple[int, str]:
@@ -68,34 +71,43 @@ def stamp(info: Mapping[str, Any]) -> tuple[int, str]:
     return info["size"], str(info.get("ETag") or info.get("etag") or info.get("mtime") or "")
 
 
+def modified(info: Mapping[str, Any]) -> float:
+    """When a file was last written, in seconds since 1970. Each store has its own name for it."""
+    time = info.get("mtime") or info.get("LastModified") or info.get("last_modified") or 0.0
+    return time.timestamp() if isinstance(time, datetime) else time
+
+
+def is_folder(filesystem: AbstractFileSystem, info: Mapping[str, Any]) -> bool:
+    """Whether this is a folder, or the empty object that some tools write to stand for one."""
+    if info["type"] == "directory" or info["size"] or is_local(filesystem):
+        return bool(info["type"] == "directory")
+    path = info["name"]
+    return not _EXTENSION.search(path) or any(one != path for one in files_in(filesystem, path))
+
+
+def files_in(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
+    """The details of every file below a remote folder, less the empty objects that others lie below."""
+    found = filesystem.find(folder, detail=True)
+    if isinstance(found, list):  # adlfs looks no further than a file with the folder's name.
+        found = {}
+        for info in filesystem.ls(folder, detail=True):
+            if info["type"] == "file":
+                found[info["name"]] = info
+            if info["name"].rstrip("/") != folder.rstrip("/") and not info["size"]:
+                found |= files_in(filesystem, info["name"])
+    folders = {str(one) for path in set(map(posixpath.dirname, found)) for one in (path, *PurePosixPath(path).parents)}
+    return {path: info for path, info in found.items() if info["size"] or path not in folders}
+
+
 @contextmanager
 def accessing(location: Location) -> Iterator[None]:
-    """Turn a failure to reach `location` into a message that names it."""
-    name = shown(location)
+    """Turn a failure to reach `location` into a message that names it and the cause."""
     try:
         yield
-    except FileNotFoundError as error:
-        what = "its bucket does not exist" if "bucket" in str(error).lower() else "it does not exist"
-        raise DnbError(f"Cannot open {name}: {what}. Check the path.") from error
-    except PermissionError as error:
-        raise DnbError(
-            f"Access to {error.filename or name} was denied. Check its permissions and your credentials."
-        ) from error
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise DnbError(f"Cannot write {name}: its disk is full. Free some space.") from error
-        raise (DnbError if error.errno in _PERMANENT else TransientError)(
-            f"Cannot use {name}: {error.strerror or error}. Check the path and the storage."
-        ) from error
     except Exception as error:
-        bad_setting = type(error) is ValueError and "://" in name
-        if not (bad_setting or type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp"))):
+        if (fault := explained(error, shown(location))) is None:
             raise
-        permanent = bad_setting or type(error).__name__ in ("NoCredentialsError", "ParamValidationError")
-        raise (DnbError if permanent else TransientError)(
-            f"Cannot reach {name}: {shown(str(error)).splitlines()[0].rstrip('.')}. Check the bucket's name, "
-            "AWS_ENDPOINT_URL, and your keys (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE)."
-        ) from error
+        raise fault from error
 
 
 def at_once(filesystem: AbstractFileSystem, calls: Iterable[Callable[[], _Result]]) -> list[_Result]:
@@ -122,8 +134,20 @@ def check_replaceable(location: Location, kind: str, starts_one: Callable[[bytes
 def check_bucket(location: Location) -> None:
     """Fail now, not after the work, if a remote destination has no bucket."""
     filesystem, path = locate(location)
-    if is_s3(filesystem) and not filesystem.exists(bucket := path.partition("/")[0]):
-        raise DnbError(f"Cannot write {shown(location)}: there is no bucket {bucket!r}. Create it first.")
+    bucket, _, key = path.partition("/")
+    with accessing(location):
+        try:
+            if is_s3(filesystem):  # A policy may allow nothing but this prefix, and no question about the bucket.
+                prefix = key and f"{key.rstrip('/')}/"
+                filesystem.call_s3("list_objects_v2", filesystem.req_kw, Bucket=bucket, Prefix=prefix, MaxKeys=1)
+            elif "abfs" in filesystem.protocol:
+                filesystem.info(bucket)
+        except FileNotFoundError as error:
+            message = f"Cannot write {shown(location)}: there is no bucket {bucket!r}. Create it first."
+            raise DnbError(message) from error
+        except Exception as error:
+            if answer(error)[0] != 403:  # Whoever may not ask may still be allowed to write.
+                raise
 
 
 def check_outside(destination: Location, source: Location, what: str) -> None:
@@ -166,10 +190,20 @@ def create_whole(location: Location, content: bytes) -> bool:
             # Stores refuse in different ways, and a request that was sent twice can be refused for its own success.
             if filesystem.exists(path):
                 return not is_local(filesystem) and filesystem.cat_file(path) == content
-            if "Conflict" in str(error.__cause__):  # Another write is under way.
+            if answer(error)[0] == 409:  # Another write is under way.
                 return False
+            if error.errno in _UNSUPPORTED:
+                raise not_atomic(location, error.strerror or "") from error
             raise
     return True
+
+
+def not_atomic(location: Location, evidence: str) -> DnbError:
+    """The error for a store on which two writers could overwrite each other."""
+    return DnbError(
+        f"The store of {shown(location)} cannot create a file atomically ({evidence}), so runs could overwrite each "
+        "other's records. Use a disk with hard links, or an object store with conditional writes."
+    )
 
 
 def _write_through_draft(target: Path, content: bytes, publish: Callable[[Path, Path], None]) -> None:
