@@ -44,12 +44,14 @@ def indexed_values(column: pa.Array) -> Indexed:
 def codes_of(known: pa.Array, values: pa.Array, unknown: int, missing: int) -> Integers:
     """Where each value stands in `known`: as it is written, as in a model from before the rule, or else by the rule.
 
-    Numbers find texts that spell them, if no two of those spell the same.
+    Numbers find texts that spell them, if no two of those spell the same. Texts find the integers that they spell.
     """
     if known.type == pa.string() and kind_of(values.type) is Kind.NUMBER:
         with suppress(pa.ArrowInvalid):
             spelt = known.cast(pa.int64() if pa.types.is_integer(values.type) and _are_whole(known) else pa.float64())
             known = spelt if len(spelt.unique()) == len(known) else known
+    elif pa.types.is_integer(known.type) and values.type == pa.string():
+        known = known.cast(pa.string())
     codes = positions_in(known, values, unknown)
     if values.type != pa.string() or not len(left := np.flatnonzero(codes == unknown)):
         return codes

@@ -29,13 +29,16 @@ _SIGNATURES = {
     rb"\x89HDF": "HDF5",
     rb"\x93NUMPY": "NumPy",
     rb"\x80[\x02-\x05]": "Python pickle",
-    rb"%PDF": "PDF",
-    rb"<stata_dta>": "Stata",
-    rb"\$FL[23]": "SPSS",
-    rb"\x00{12}\xc2\xea\x81\x60|HEADER RECORD\*": "SAS",
+    rb"\x00{12}\xc2\xea\x81\x60": "SAS",
     rb"RDX[23]\n|X\n\x00\x00": "R data",
     rb"(?s).{257}ustar": "tar",
     rb"7z\xbc\xaf|Rar!": "7z or RAR",
+}
+_TEXT_SIGNATURES = {
+    rb"%PDF": "PDF",
+    rb"<stata_dta>": "Stata",
+    rb"\$FL[23]@": "SPSS",
+    rb"HEADER RECORD\*": "SAS",
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html)": "XML or HTML",
 }
 _MOST_OPENED = 8
@@ -43,7 +46,9 @@ _MOST_OPENED = 8
 
 def format_of(head: bytes) -> str | None:
     """The format that a file's first bytes show. None for text, and for whatever is not known."""
-    return next((name for signature, name in _SIGNATURES.items() if re.match(signature, head)), None)
+    is_binary = re.search(rb"[\x00-\x08\x15]", head)  # A header may begin with any letters.
+    signatures = _SIGNATURES | _TEXT_SIGNATURES if is_binary else _TEXT_SIGNATURES
+    return next((name for signature, name in signatures.items() if re.match(signature, head)), None)
 
 
 def codec_of(head: bytes) -> str | None:

@@ -56,6 +56,13 @@ def test_codes_named_categorical_stay_apart(tmp_path, name):
     assert nb(data := put(tmp_path, text, name), categorical="code").predict(data).to_pylist()[:4] == list("abab")
 
 
+def test_codes_that_were_all_integers_in_training_keep_their_text_later(tmp_path):
+    model = nb(data := put(tmp_path, lines("code,y", *["250,a", "251,b", "251,b"] * 9)), categorical="code")
+    later = put(tmp_path, lines("code", "250", "0250", "V45", *["251"] * 30), "later.csv")
+    assert model.predict(later).to_pylist()[:3] == ["a", "b", "b"]
+    assert list(model.predict(pd.read_csv(data, dtype=str)))[:3] == ["a", "b", "b"]
+
+
 def test_json_keeps_long_integers_apart_and_takes_pythons_nan(tmp_path):
     rows = [{"id": 2**64 + at, "x": x, "note": '"x": NaN'} for at, x in enumerate([1.5, np.nan, -np.inf])]
     found = read(put(tmp_path, lines(*map(json.dumps, rows)), "rows.jsonl"))
@@ -69,7 +76,12 @@ def test_json_keeps_long_integers_apart_and_takes_pythons_nan(tmp_path):
 
 def test_every_member_of_a_zip_counts_whatever_its_order_of_columns(tmp_path):
     with zipfile.ZipFile(data := tmp_path / "export.zip", "w") as archive:
-        for name, text in {"a.csv": "x,y\n1,p\n", "b/c.csv": "Y;x\nq;2,5\n", "__MACOSX/._a.csv": "\0"}.items():
+        for name, text in {
+            "./a.csv": "x,y\n1,p\n",
+            "README.txt": "Hello",
+            "_b/c.csv": "Y;x\nq;2,5\n",
+            "__MACOSX/._a.csv": "\0",
+        }.items():
             archive.writestr(name, text.replace("Y", "y"))
     assert read(data) == {"x": [1, 2.5], "y": ["p", "q"]}
     with zipfile.ZipFile(data, "a") as archive:
@@ -130,6 +142,82 @@ def test_neither_a_total_nor_a_missing_label_is_a_class(tmp_path, last, caplog):
     model = nb(put(tmp_path, lines("name,amount,y", *BODY, last)))
     assert (model.classes, model.inspect()["rows"]) == (["no", "yes"], 30)
     assert "rows.csv" in caplog.text
+
+
+@pytest.mark.parametrize("size", [30, 120_000])
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ([], ["Total,{},Total", "Source: ONS,,"]),
+        ([], ["Total,{},15", "Average,7,0.5", "Grand Total,{},15"]),
+        ([], ["Total (all),{},15"]),
+        ([], [",{},15"]),
+        (["Total,{},15"], []),
+        ([], ["NAME,Amount,Y"]),
+    ],
+)
+def test_summaries_around_a_table_of_any_size_are_no_rows(tmp_path, size, above, below):
+    body = [f"c{at},7,{['no', 'yes'][at % 2]}" for at in range(size)]
+    model = nb(put(tmp_path, lines("name,amount,y", *above, *body, *below).replace("{}", str(7 * size))))
+    assert (model.classes, model.inspect()["rows"]) == (["no", "yes"], size)
+
+
+@pytest.mark.parametrize("last", ["Total,12,yes", "c30,735,no", '"Invoice\nTotal",5,no', r'"5"" disk C:\",5,no'])
+def test_a_last_row_that_is_no_total_stays(tmp_path, last):
+    assert nb(put(tmp_path, lines("name,amount,y", *BODY, last))).inspect()["rows"] == 31
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        (lines("id,y,x", "100,a,0,", "101,b,1,"), {"id": 100, "y": "a", "x": 0, "Unnamed: 3": None}),
+        (lines('"id",country', "1,NA", "2,DE"), {"id": 1, "country": "NA"}),
+        (lines("a,b,y", "NA,?,p", *["1,2,p"] * 30), {"a": None, "b": None, "y": "p"}),
+        (lines(",Unnamed: 0,y", "0,5,p", "1,6,q"), {"Unnamed: 0.1": 0, "Unnamed: 0": 5, "y": "p"}),
+        (lines("FEA1,PAR1", "1,2"), {"FEA1": 1, "PAR1": 2}),
+        (lines("{id},y", "1,2"), {"{id}": 1, "y": 2}),
+        (lines("city", "New York City", "Salt Lake City", "Sioux Falls City"), {"city": "New York City"}),
+        (lines("x", '""', "1", "2"), {"x": None}),
+        (lines("tag,y", "#WOW!,p", "#YES!,q"), {"tag": "#WOW!", "y": "p"}),
+        (lines("x,y", "#¡DIV/0!,p", "#NV,q", "#ÜBERLAUF!,q", "2,p"), {"x": None, "y": "p"}),
+    ],
+)
+def test_files_that_resemble_another_kind(tmp_path, text, first):
+    assert {name: cells[0] for name, cells in read(put(tmp_path, text)).items()} == first
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        lines("c,n,y", *BODY, '"red,1,no', *BODY, 'red",1,no').replace("\n", "\r"),
+        lines("c,n,y", *BODY, '"red,1,no', *BODY, 'red",1,no').replace(",", ", "),
+        lines("c,n,y", *BODY, '"red,1,no', "", *BODY, "", '"",1,no', 'red",1,no'),
+        lines("c,n,y", *BODY, '",1,no', '",2,no', *BODY),
+    ],
+    ids=["returns", "spaces", "blanks", "ditto marks"],
+)
+def test_stray_quotes_are_seen_in_any_dialect(tmp_path, text):
+    with pytest.raises(dnb.DnbError, match="quote that is never closed"):
+        read(put(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (lines("name,amount,y", *BODY, "amount,name,y", "5,c,no"), "header in another order"),
+        (lines("n;y", *(f"{at};a" for at in range(2000)), "1.250;b"), "decimals or thousands"),
+        (lines("n;y", *(f"{at};a" for at in range(20_000)), "1.250;b"), "decimals or thousands"),
+    ],
+    ids=["header", "early mark", "late mark"],
+)
+def test_what_turns_up_late_is_not_guessed(tmp_path, text, cause):
+    with pytest.raises(dnb.DnbError, match=cause):
+        nb(put(tmp_path, text))
+
+
+def test_marks_among_labels_in_capitals_are_no_classes(tmp_path):
+    labels = ["HIGH", "LOW", "NA", "NULL", "#N/A", "#REF!"] * 3
+    assert nb(put(tmp_path, lines("x,y", *(f"{at % 2},{one}" for at, one in enumerate(labels))))).classes == labels[:2]
 
 
 def test_a_value_that_only_looks_like_a_total_or_like_missing_stays(tmp_path):

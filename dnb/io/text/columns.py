@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dnb.dataset.inputs import TextFormat
 from dnb.dataset.spellings import normalised_values
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import Kind, kind_of
@@ -17,8 +18,9 @@ from dnb.io.text.settings import TextSettings
 from dnb.io.text.values import EMPTY, TEXT, Form
 from dnb.names import folded, keys_of
 
-_ROWS_FOR_FORMS = 10_000
-_NO_LABEL = pa.array(["NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"])
+ROWS_FOR_FORMS = 10_000
+_NO_LABEL = rf"^(N/A|<NA>|NaN|nan|NULL|null|\\N)$|{values.USUAL_ERROR}"
+_CODE = re.compile(r"(?!NO|OK|UP)[A-Z]{2}|EMEA|APAC")
 _KNOWN = {
     Kind.TEXT: TEXT,
     Kind.NUMBER: Form(pa.float64()),
@@ -43,8 +45,14 @@ class Typer:
 
     settings: TextSettings
     forms: Mapping[str, Form]
-    decimal: str
+    format: TextFormat
+    file: str
     is_json: bool
+
+    @property
+    def decimal(self) -> str:
+        """The decimal mark, which is a point until the file shows another."""
+        return self.format.decimal or "."
 
     def __call__(self, columns: Mapping[str, pa.Array]) -> Typed:
         """Raises `ArrowInvalid` for text that is not UTF-8."""
@@ -58,11 +66,16 @@ class Typer:
         settings, known = self.settings, self.settings.type_of(name)
         is_verbatim = settings.is_verbatim(name)
         if form == EMPTY and (form := self._form_of(name, cells, known)) == EMPTY:
+            _count_marks(name, (coded := encoded(cells)).dictionary, coded, values.ERROR_CELL, found)
             return pa.nulls(len(cells)), form
         if not is_verbatim and (numbers := values.quickly(cells, form, self.decimal)) is not None:
             return numbers, form
         (coded := encoded(cells)).dictionary.validate(full=True)
         texts = normalised_values(coded.dictionary)
+        if form.type == pa.int64() and self.format.decimal is None and not is_verbatim and settings.matters(name):
+            shown, doubtful = values.decimal_mark(texts, self.format.separator == ";")
+            if doubtful and not shown:
+                raise values.unclear_mark(doubtful, name, self.file)
         if form != TEXT:
             typed, wider = self._converted(name, texts, form, is_verbatim)
             unread = pc.and_(typed.is_null(), texts.is_valid())
@@ -70,7 +83,7 @@ class Typer:
             if len(strays) and not settings.may_be_text(name, as_dates=pa.types.is_temporal(form.type)):
                 found.strays[name], strays = strays[0].as_py(), []
             if wider != TEXT and not len(strays):
-                _count_marks(name, texts, coded, pc.match_substring_regex(texts, values.ERROR_CELL), found)
+                _count_marks(name, texts, coded, values.ERROR_CELL, found)
                 return typed.take(coded.indices), wider
         if folded(name) == folded(settings.target or ""):
             texts = self._labels(name, texts, coded, found)
@@ -82,9 +95,11 @@ class Typer:
     def _form_of(self, name: str, cells: pa.Array, known: pa.DataType | None) -> Form:
         if known is not None and kind_of(known) is Kind.TEXT:
             return TEXT
-        order, first = self.settings.options.day_first, cells.drop_null()[:_ROWS_FOR_FORMS]
+        order, first = self.settings.options.day_first, cells.drop_null()[:ROWS_FOR_FORMS]
         if (form := values.find_form(pc.utf8_trim_whitespace(first), self.decimal, order)) == EMPTY:
             form = values.find_form(pc.utf8_trim_whitespace(cells.unique()), self.decimal, order)
+        if form.doubt and form == EMPTY and self.settings.is_verbatim(name):
+            return TEXT
         if known is not None and form != EMPTY and kind_of(form.type) is not kind_of(known):
             return _KNOWN.get(kind_of(known), TEXT)
         if (
@@ -101,7 +116,7 @@ class Typer:
             with suppress(pa.ArrowInvalid):
                 written = pc.utf8_lower(texts) if form.type == pa.bool_() else texts
                 if form.type != pa.float64() and (typed := texts.cast(form.type)).cast(pa.string()).equals(written):
-                    return typed, Form(form.type)
+                    return (typed, Form(form.type)) if len(typed.unique()) == len(texts.unique()) else (texts, TEXT)
             return texts, TEXT
         typed, wider = values.convert(cells := values.present(texts), form, self.decimal)
         is_number = wider == TEXT and self.settings.type_of(name) is not None
@@ -109,14 +124,16 @@ class Typer:
 
     def _labels(self, name: str, texts: pa.Array, coded: pa.DictionaryArray, found: Typed) -> pa.Array:
         """NA is no class, unless the job says that it is, or it stands among such codes as EU."""
-        others = texts.filter(pc.invert(is_mark := pc.is_in(texts, _NO_LABEL))).drop_null()[:1000].to_pylist()
-        are_codes = others and all(re.fullmatch(r"(?!NO$|YES$)[A-Z]{2,5}", one) for one in others)
-        if not (are_codes or self.settings.knows_na or folded(name) in map(folded, self.settings.categorical)):
-            _count_marks(name, texts, coded, is_mark, found)
+        if not (self.settings.knows_na or folded(name) in map(folded, self.settings.categorical)):
+            others = texts.filter(pc.invert(pc.match_substring_regex(texts, f"^NA$|{_NO_LABEL}")))[:1000].to_pylist()
+            are_codes = all(one.isupper() for one in others) and any(map(_CODE.fullmatch, others))
+            is_mark = _count_marks(name, texts, coded, _NO_LABEL if are_codes else f"^NA$|{_NO_LABEL}", found)
             texts = pc.if_else(is_mark, None, texts)
         return pc.utf8_lower(texts) if self.settings.options.label_case == "lower" else texts
 
 
-def _count_marks(name: str, texts: pa.Array, coded: pa.DictionaryArray, is_mark: pa.Array, found: Typed) -> None:
-    if is_mark.true_count:
+def _count_marks(name: str, texts: pa.Array, coded: pa.DictionaryArray, pattern: str, found: Typed) -> pa.Array:
+    """Note how many cells match a pattern, and give which `texts` do."""
+    if (is_mark := pc.match_substring_regex(texts, pattern)).true_count:
         found.marks[name, texts.filter(is_mark)[0].as_py()] += is_mark.take(coded.indices).true_count
+    return is_mark

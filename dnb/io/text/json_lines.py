@@ -62,10 +62,10 @@ class JsonLines:
         try:
             return self._read(lines, texts)
         except pa.ArrowInvalid as error:
-            cause, name = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0], self._text.name
-            raise BadFileError(
-                name, f"{name}{self._line_of(_is_broken)} cannot be read ({cause.rstrip('.')})"
-            ) from error
+            cause, _, row = str(error).removeprefix("JSON parse error: ").partition(" in row ")
+            named = [line for line in lines.splitlines() if line.strip()][int(row) :][:1] if row.isdigit() else []
+            name, place = self._text.name, self._line_of(_is_broken) or self._line_of(named.__contains__)
+            raise BadFileError(name, f"{name}{place} cannot be read ({cause.rstrip('.')})") from error
 
     def _line_of(self, is_it: Callable[[bytes], bool]) -> str:
         lines = (line for block in self.blocks() for line in block.to_pybytes().splitlines())

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec, module_from_spec
 from itertools import islice
-from math import isclose
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,12 @@ from dnb.errors import BadFileError, DnbError, listing, option
 from dnb.io.text.quotes import mend_quotes
 from dnb.io.text.settings import TextSettings
 from dnb.io.text.streams import Text
-from dnb.names import ROW_NUMBERS, folded
+from dnb.io.text.values import MISSING
+from dnb.names import folded
 
 _SAMPLE_LINES, _TITLE_LINES = 200, 20
-_NUMBER, _AMOUNT = re.compile(r"[-+]?[\d.,]*\d"), re.compile(r"\d+(\.\d+)?")
-_TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|totale|totaal)\W*")
+_NUMBER, _DIGIT = re.compile(r"[-+]?[\d.,]*\d"), re.compile(r"\d")
+_QUOTED, _BARE_WORD = re.compile(r'"[^"]*"'), re.compile(r"\b(?!(NA|NaN|Inf|TRUE|FALSE)\b)[A-Za-z]+")
 
 Row = list[str]
 
@@ -83,27 +83,18 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
             f"it is a row, add {option('header', True)}."
         )
     has_row_names = len({row[0] for row in body}) == len(body)
-    first = [""] * (has_row_names and len(first) == width - 1) + first  # R's header leaves them out.
+    if has_row_names and len(first) == width - 1 and any(row[-1] for row in body):
+        first = ["", *first]  # R's header leaves them out.
     first += [""] * (width - len(first))
-    names = [
-        cell or (f"Unnamed: {at}" if at else ROW_NUMBERS if has_row_names else "column1")
-        for at, cell in enumerate(first)
-    ]
-    return replace(
-        layout, names=names, header=first, lines_before=line, quotes_all_text=lines[line - 1].startswith('"')
-    )
-
-
-def is_total(row: Row, others: Sequence[Row], are_all: bool) -> bool:
-    """Whether a table's last row sums up the `others`: by its name or, if they `are_all`, by its figures."""
-    for at, cell in enumerate(row):
-        if _TOTAL.fullmatch(cell) or (are_all and _AMOUNT.fullmatch(cell)):
-            column = [other[at] for other in others if len(other) == len(row) and other[at]]
-            amounts = list(map(float, column)) if all(map(_AMOUNT.fullmatch, [cell, *column])) else []
-            is_sum = sum(map(bool, amounts)) > 4 and isclose(float(cell), sum(amounts), rel_tol=1e-6)
-            if is_sum or (_TOTAL.fullmatch(cell) and cell not in column):
-                return True
-    return False
+    names = []
+    for at, cell in enumerate(first):
+        blank = f"Unnamed: {at}" if at or has_row_names else "column1"
+        names.append(
+            cell or next(one for one in (blank, *(f"{blank}.{n}" for n in range(1, width + 1))) if one not in first)
+        )
+    table = "".join(lines[line - 1 :])
+    quotes_all_text = table.startswith('"') and not _BARE_WORD.search(_QUOTED.sub("", table).partition('"')[0])
+    return replace(layout, names=names, header=first, lines_before=line, quotes_all_text=quotes_all_text)
 
 
 def _split(lines: list[str], separator: str, sample: str) -> tuple[Layout, list[tuple[int, Row]]]:
@@ -126,8 +117,9 @@ def _fit(layout: Layout, rows: list[tuple[int, Row]], wanted: set[str], before: 
         1,
     )  # Labels may be absent.
     share = round(count / max(len(rows), 1), 1) * (width > 1)
-    share = (share > 0.7 and width > 2) / 4 if layout.separator == " " else share * (share > 0.4)  # Spaces come last.
-    return has_names, is_as_before and len(widths) == 1, share
+    if layout.separator == " ":  # Spaces come last.
+        share = (share > 0.7 and width > 2 and len(rows[0][1]) >= width - 1) * 0.45
+    return has_names, is_as_before and len(widths) == 1, share * (share > 0.4)
 
 
 def _check_as_before(rows: list[Row], line: int, before: int | None, target: str | None, name: str) -> None:
@@ -152,12 +144,14 @@ def _looks_like_data(first: Row, body: list[Row]) -> bool:
 
 
 def _is_second_header(rows: list[Row]) -> bool:
-    """Whether the first row has only words where the others have numbers, or values that recur and are not its own."""
+    """Whether the first row has only words where the others have digits, or values that recur and are not its own."""
     odd = []
     for at, cell in enumerate(rows[0] if len(rows) > 10 else ()):
         others = Counter(row[at] for row in rows[1:] if len(row) > at and row[at])
-        if cell and others and (min(others.values()) > 2 or all(map(_NUMBER.fullmatch, others))):
-            odd.append(cell not in others and not _NUMBER.fullmatch(cell))
+        has_digits = all(map(_DIGIT.search, others))
+        if cell.lower() not in MISSING and cell[0] != "#" and others and (min(others.values()) > 2 or has_digits):
+            is_like = _NUMBER.fullmatch if all(map(_NUMBER.fullmatch, others)) or not has_digits else _DIGIT.search
+            odd.append(cell not in others and not is_like(cell))
     return len(odd) > 1 and sum(odd) > 0.7 * len(odd)
 
 

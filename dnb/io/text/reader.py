@@ -1,5 +1,6 @@
 """Reading one text file as typed tables, a block on each thread, and checking that nothing in it was ambiguous."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,7 +19,7 @@ from dnb.errors import BadFileError, DnbError, listing, option
 from dnb.io.storage.listing import PinnedFile, opened
 from dnb.io.storage.locations import locate
 from dnb.io.text import values
-from dnb.io.text.columns import Typed, Typer
+from dnb.io.text.columns import ROWS_FOR_FORMS, Typed, Typer
 from dnb.io.text.delimited import Delimited
 from dnb.io.text.json_lines import JsonLines
 from dnb.io.text.settings import TextSettings
@@ -73,7 +74,9 @@ def _tables(text: Text, settings: TextSettings, reading: Reading, threads: int) 
     def is_text(name: str) -> bool:
         return start.get(folded(name)) == TEXT or settings.type_of(name) == pa.string() or settings.is_verbatim(name)
 
-    is_json = text.sample.lstrip()[:1] == "{" or text.name.lower().endswith((".json", ".jsonl", ".ndjson"))
+    is_json = bool(re.match(r'\s*\{\s*["\'}]', text.sample)) or text.name.lower().endswith(
+        (".json", ".jsonl", ".ndjson")
+    )
     if is_json and text.sample.lstrip()[:1] not in "{":
         raise BadFileError(text.name, f"{text.name} is not JSON Lines, which has one object on each line")
     parser = JsonLines(text, is_text) if is_json else Delimited(text, settings)
@@ -92,8 +95,8 @@ def _tables(text: Text, settings: TextSettings, reading: Reading, threads: int) 
             "separator": layout.separator if len(first) > 1 else None,
         }
         reading.format = replace(reading.format, header=layout.header is not None, decimal=decimal, **shape)  # type: ignore[arg-type]
-    typed = Typer(settings, start, reading.format.decimal or ".", is_json)(first)
-    typer = Typer(settings, start | typed.forms, reading.format.decimal or ".", is_json)
+    typed = (typer := Typer(settings, start, reading.format, text.name, is_json))(first)
+    typer = replace(typer, forms=start | typed.forms)
 
     strays, marks = dict[str, str](), Counter[tuple[str, str]]()
     for found in _in_order(typed, lambda block: typer(parser.parse(block)), blocks, threads):
@@ -139,7 +142,9 @@ def _decimal_mark(
     """The file's decimal mark, from all of its numeric columns, since most cells do not show it."""
     points_may_group = separator == ";" or before.decimal == ","  # as is the custom with semicolons
     numeric = {one: cells for one, cells in columns.items() if not settings.is_verbatim(one)}
-    samples = {one: pc.utf8_trim_whitespace(cells.drop_null()[:1000]) for one, cells in numeric.items()}
+    samples = {
+        one: pc.utf8_trim_whitespace(cells.drop_null()[:ROWS_FOR_FORMS].unique()) for one, cells in numeric.items()
+    }
     found = {one: values.decimal_mark(cells, points_may_group) for one, cells in samples.items()}
     shown = {mark for one, (mark, _) in found.items() if mark and settings.matters(one)}
     earlier = before.decimal if before.separator in (None, separator) or len(columns) == 1 else None
@@ -148,10 +153,7 @@ def _decimal_mark(
     marks = [mark for mark, _ in found.values() if mark]
     for one, (own, doubtful) in found.items():
         if doubtful and (not marks or (earlier and not own)) and settings.matters(one):
-            raise DnbError(
-                f"In column {one!r} of {name}, the mark in {doubtful!r} could be for decimals or thousands. "
-                f"Add {option('decimal', ',')} or {option('decimal', '.')}."
-            )
+            raise values.unclear_mark(doubtful, one, name)
     return max(".,", key=marks.count) if marks else None
 
 

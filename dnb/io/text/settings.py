@@ -41,6 +41,13 @@ class TextSettings:
         target, inputs = model.facts.target.name, [*model.facts.inputs, *(one.input for one in model.encoders)]
         earlier = {folded(one.column): one.text for one in inputs if one.text}
         types = model.column_types | {target: model.classes.type}
+        named = model.facts.options.get("categorical", ())
+        codes = set(map(folded, [named] if isinstance(named, str) else named))
+        types |= {
+            name: pa.string()
+            for name, type_ in model.column_types.items()
+            if folded(name) in codes and pa.types.is_integer(type_) and folded(name) in earlier
+        }
         case = options.label_case or earlier.get(folded(target), TextFormat()).label_case or "keep"
         known = [model.classes, *(one.coding.values for one in model.encoders if isinstance(one.coding, Vocabulary))]
         knows_na = any(some.type == pa.string() and some.index("NA").as_py() >= 0 for some in known)

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import lzma
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from datetime import datetime, time
@@ -15,12 +16,13 @@ import pyarrow as pa
 
 from dnb.errors import BadFileError, DnbError, option
 from dnb.io.formats import HEAD_BYTES, ZIP, codec_of, format_of, wrong_format
-from dnb.io.storage.locations import is_hidden
 
 SAMPLE_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 23
 MOST_ROW_BYTES = 1 << 26
 _MOST_WORKBOOK_BYTES = 1 << 29  # unpacked, since a sheet is read whole
+
+_NO_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|_SUCCESS$|(?i:readme|license)(\.\w+)?$)")
 
 Opener = Callable[[], Any]
 
@@ -91,7 +93,7 @@ def _members(reopen: Opener, name: str) -> Iterator[tuple[str, Opener, bool]]:
     elif format_of(head) != ZIP:
         yield name, lambda: pa.input_stream(raw(), codec), False
     elif "xl/workbook.xml" not in (archive := zipfile.ZipFile(raw())).namelist():
-        for one in sorted(one for one in archive.namelist() if not (one.endswith("/") or is_hidden(one))):
+        for one in sorted(one for one in archive.namelist() if not _NO_TABLE.search(one)):
             yield f"{name}/{one}", partial(lambda member: pa.input_stream(archive.open(member)), one), False
     elif sum(one.file_size for one in archive.infolist()) > _MOST_WORKBOOK_BYTES:
         raise BadFileError(name, f"{name} holds over {_MOST_WORKBOOK_BYTES >> 20} MiB", "Save it as CSV.")

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dnb.dataset.types import common_type
+from dnb.errors import DnbError, option
 
-ERROR_CELL = r"^(#[A-Z][\w/]*[!?]|#{3,})$"  # as a spreadsheet writes one
-_MISSING = pa.array(["", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "\\n"])
+ERROR_CELL = r"^(#[^\sa-z#]+[!?]|#N/?[ABDV]|#{3,})$"  # as a spreadsheet writes one, in any language
+USUAL_ERROR = r"^#(DIV/0|N/A|NAME|NULL|NUM|REF|VALUE|##)"  # which no hashtag is
+MISSING = ("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "\\n")
 _MOSTLY, _LEAST_DISTINCT = 0.95, 20
 
 _FLOAT = r"(?i)^-?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?%?|inf|infinity)$"
@@ -87,9 +89,19 @@ def decimal_mark(cells: pa.Array, points_may_group: bool) -> tuple[str | None, s
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None, next(iter(doubtful.to_pylist()), None)
 
 
+def unclear_mark(value: str, column: str, file: str) -> DnbError:
+    """The error for a number that could be read either way."""
+    return DnbError(
+        f"In column {column!r} of {file}, the mark in {value!r} could be for decimals or thousands. "
+        f"Add {option('decimal', ',')} or {option('decimal', '.')}."
+    )
+
+
 def present(cells: pa.Array) -> pa.Array:
     """Trimmed cells, with null for each that marks a missing number or date."""
-    return pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(cells), _MISSING), _matches(cells, ERROR_CELL)), None, cells)
+    return pc.if_else(
+        pc.or_(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)), _matches(cells, ERROR_CELL)), None, cells
+    )
 
 
 def find_form(cells: pa.Array, decimal: str, day_first: bool | None) -> Form:
@@ -99,7 +111,7 @@ def find_form(cells: pa.Array, decimal: str, day_first: bool | None) -> Form:
         marks = set(cells.unique().to_pylist()) - {"", None}
         return (
             Form(pa.null(), doubt=min(marks, default=None))
-            if marks <= {"?", "NA"} or _count(cells, ERROR_CELL)
+            if marks <= {"?", "NA"} or _count(cells, USUAL_ERROR)
             else TEXT
         )
     if not _count(distinct, r"(?i)\d|inf|true|false"):  # Each pattern below is compiled anew at every call.
