@@ -9,6 +9,13 @@ RUN uv sync --locked --no-dev --no-install-project
 COPY dnb dnb
 COPY flows/dnb_flows flows/dnb_flows
 RUN uv sync --locked --no-dev --no-editable
+# A cluster manager's client, such as --build-arg PACKAGES=dask-kubernetes. Gateway's should match its server.
+ARG PACKAGES=""
+RUN [ -z "$PACKAGES" ] || uv pip install --python /opt/dnb $PACKAGES
+# Dask Gateway and dask-kubernetes call dask-scheduler and dask-worker, which recent Dask lacks.
+RUN cd /opt/dnb/bin && for role in scheduler worker; do \
+      printf '#!/bin/sh\nexec /opt/dnb/bin/dask %s "$@"\n' $role > dask-$role && chmod 755 dask-$role; \
+    done
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --create-home dnb

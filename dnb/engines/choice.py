@@ -21,8 +21,8 @@ class ChosenEngine(Engine):
     """Opens the engine that its options and the data call for, at the first pass. Use it in `with`.
 
     `cluster` is an address, a Dask client, a Spark session or an open engine; `factory(**arguments)` makes a Dask
-    cluster. With neither, passes run on the active Dask client or this process's threads, or with `own_cluster` on a
-    `LocalEngine`. It closes only what it opened.
+    cluster, which is scaled to `workers`. With neither, passes run on the active Dask client or this process's
+    threads, or with `own_cluster` on a `LocalEngine`. It closes only what it opened.
     """
 
     driver_threads = CPU_COUNT
@@ -34,12 +34,13 @@ class ChosenEngine(Engine):
         factory: str | None = None,
         arguments: Mapping[str, Any] | None = None,
         *,
+        workers: int | None = None,
         own_cluster: bool = False,
         progress: Progress = log_progress,
     ) -> None:
         self._name, self._cluster, self._factory, self._arguments = engine, cluster, factory, arguments or {}
         self.progress = cluster.progress if isinstance(cluster, Engine) else progress
-        self._own_cluster, self._cleanup = own_cluster, ExitStack()
+        self._workers, self._own_cluster, self._cleanup = workers, own_cluster, ExitStack()
         self._opened: Engine | None = None
 
     def __enter__(self) -> Self:
@@ -81,7 +82,7 @@ class ChosenEngine(Engine):
         if "spark" in names:
             return SparkEngine(cluster if of_cluster else keep(spark_session(address)), self.progress)
         if self._factory or address:
-            client = from_factory(self._factory, self._arguments) if self._factory else connect(cluster)
+            client = from_factory(self._factory, self._arguments, self._workers) if self._factory else connect(cluster)
             return DaskEngine(keep(client), self.progress)
         if self._own_cluster:
             return LocalEngine(self._cleanup, self.progress)

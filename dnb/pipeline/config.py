@@ -88,6 +88,7 @@ class Cluster(_Table):
     address: str | None = None
     factory: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
+    workers: int | None = Field(default=None, ge=0)
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
@@ -95,6 +96,8 @@ class Cluster(_Table):
             raise ValueError("`factory` opens a Dask cluster of its own, so it goes with no `address` or other engine")
         if self.arguments and not self.factory:
             raise ValueError("`arguments` are those of a `factory`")
+        if self.workers is not None and not self.factory:
+            raise ValueError("`workers` is the size of the cluster that a `factory` opens")
         return self
 
 

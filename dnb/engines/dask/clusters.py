@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import ceil
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from dask.system import CPU_COUNT
 
+from dnb.engines.dask.kubernetes import is_kube_cluster, start_kube_cluster
+from dnb.engines.timeout import seconds_to_wait
 from dnb.errors import DnbError, TransientError, option
 
 if TYPE_CHECKING:
@@ -18,6 +20,12 @@ _THREADS_PER_PROCESS = 8
 _SECONDS_TO_CONNECT = 10
 _ADDRESS_HINT = f"the address is like tcp://host:8786, or leave out {option('cluster')} to use this machine"
 _TLS_HINT = "Dask's settings under distributed.comm.tls name the ca-file, client.cert and client.key"
+_GATEWAY_HINT = (
+    "See the Gateway's log. It calls `dask-scheduler` and `dask-worker`, which recent Dask lacks: use dnb's image, or "
+    'on the server set c.ClusterConfig.scheduler_cmd = ["dask", "scheduler"] and worker_cmd = ["dask", "worker"]'
+)
+_DEFAULT_WORKERS = 2
+_SIZED = ("plan", "n_workers", "_adaptive")  # Where cluster classes note the workers that are yet to come.
 
 
 @contextmanager
@@ -71,19 +79,40 @@ def connect(address: str) -> Iterator["Client"]:
 
 
 @contextmanager
-def from_factory(name: str, arguments: Mapping[str, Any]) -> Iterator["Client"]:
-    """Open the cluster that a class such as `dask_kubernetes.operator.KubeCluster` makes, and close it afterwards."""
+def from_factory(name: str, arguments: Mapping[str, Any], workers: int | None = None) -> Iterator["Client"]:
+    """Open the cluster that a class such as `dask_kubernetes.operator.KubeCluster` makes, and close it afterwards.
+
+    It is scaled to `workers`, or by default to 2 if it has asked for none. With 0 it is left as it was made.
+    """
     from distributed import Client
 
     try:
         factory = resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise DnbError(f"Cannot import the cluster class {name} ({error}). Install its package.") from error
-    try:
-        cluster = factory(**arguments)
-    except (TypeError, ValueError) as error:
-        raise DnbError(f"{name} did not take its `arguments`: {error}") from error
-    except (OSError, RuntimeError) as error:
-        raise TransientError(f"{name} could not start a cluster ({error}). Check its `arguments`.") from error
-    with cluster, Client(cluster, set_as_default=False) as client:
+    seconds_to_wait()  # A bad setting is refused before anything starts.
+    with ExitStack() as stack:
+        try:
+            made = start_kube_cluster(factory, arguments) if is_kube_cluster(factory) else factory(**arguments)
+            stack.enter_context(made)
+            client = stack.enter_context(Client(made, set_as_default=False))
+            if workers is None and not client.nthreads() and not any(getattr(made, sign, None) for sign in _SIZED):
+                workers = _DEFAULT_WORKERS
+            if workers:
+                made.scale(workers)
+        except (TypeError, ValueError) as error:
+            raise DnbError(f"{name} did not take its `arguments`: {error}") from error
+        except Exception as error:  # Each cluster manager has errors of its own.
+            fix = _GATEWAY_HINT if type(error).__name__ == "GatewayClusterError" else "Check its `arguments`"
+            cause = str(error) or getattr(error, "message", repr(error))
+            raise TransientError(f"{name} could not start a cluster ({cause}). {fix}.") from error
         yield client
+
+
+def how_to_get_workers(client: "Client") -> str:
+    """Advice for when the client's cluster has no workers."""
+    if client.cluster is None:
+        return "Start some with `dask worker`"
+    if type(client.cluster).__name__ == "GatewayCluster":
+        return f"Check that it is scaled. {_GATEWAY_HINT}"
+    return "Check that it is scaled, and see its workers' logs"

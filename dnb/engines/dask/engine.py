@@ -20,6 +20,7 @@ from dnb.dataset.batch import runs_of
 from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
 from dnb.engines import tasks
 from dnb.engines.audit import audit_result, audited
+from dnb.engines.dask.clusters import how_to_get_workers
 from dnb.engines.timeout import WorkerTimeout
 from dnb.errors import TransientError
 from dnb.progress import Advance, Progress, log_progress
@@ -155,13 +156,13 @@ def _as_completed(futures: Sequence[Any], client: "Client") -> Iterator[Any]:
     done: SimpleQueue[Any] = SimpleQueue()
     for future in futures:
         future.add_done_callback(done.put)
-    timeout = WorkerTimeout()
+    timeout = WorkerTimeout("Dask", how_to_get_workers(client))
     while True:
         try:
             yield done.get(timeout=1)
         except Empty:
             if timeout.has_passed(len(_checked_workers(client))):
-                raise timeout.error("Dask", "Start some with `dask worker`") from None
+                raise timeout.error() from None
 
 
 def _checked_workers(client: "Client") -> dict[str, int]:

@@ -88,7 +88,8 @@ def _watched(context: Any, cancel: Callable[[], object]) -> Iterator[None]:
     if context is None or re.fullmatch(r"local(\[.*)?", context.master):
         yield
         return
-    timeout, ended, gave_up = WorkerTimeout(), threading.Event(), threading.Event()
+    timeout = WorkerTimeout("Spark", "Start some, or ask for less memory and fewer cores")
+    ended, gave_up = threading.Event(), threading.Event()
 
     def watch() -> None:
         while not ended.wait(1):
@@ -102,7 +103,7 @@ def _watched(context: Any, cancel: Callable[[], object]) -> Iterator[None]:
         yield
     except errors.TransientError:
         if gave_up.is_set():
-            raise timeout.error("Spark", "Start some, or ask for less memory and fewer cores") from None
+            raise timeout.error() from None
         raise
     finally:
         ended.set()
