@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark, text
+from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark, tables, text
 from benchmarks.everywhere import grid, growth, start_up
 from benchmarks.measure import Footprint, best, footprint, once
 from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
@@ -157,6 +157,7 @@ CASES: dict[str, Case] = {
     "auto-score": partial(score, shape="mixed", structure="auto", target=3),
     "auto-train": auto_train,
     "auto-train-adult": auto_train_small,
+    "table-train": tables.table_train,
     "csv-train": partial(text.csv_train, shape="categorical"),
     "csv-train-mixed": partial(text.csv_train, shape="mixed"),
     "words-train": text.words_train,

@@ -84,7 +84,7 @@ def write_scores(
 ) -> ScoreSummary:
     """Write a prediction for every row, in the source's hive partitions."""
     job, folder = ScoreJob(model, source, options), StagedFolder(out, SCORE_FILE, MARKER)
-    if isinstance(source.base, FileSource):
+    if isinstance(source.base, FileSource) and source.base.url:
         check_outside(out, source.base.url, "The folder of scores")
     if folder.earlier_files() and not overwrite:
         raise DnbError(f"{shown(out)} already holds scores. Add {option('overwrite', True)}, or choose another folder.")

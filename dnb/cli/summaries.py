@@ -22,6 +22,8 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
         f"Model {description['model_version']} ({description['structure']}) predicts {description['target']!r} "
         f"from {len(columns):,} columns and {len(edges):,} edges. It was trained on {description['rows']:,} rows."
     )
+    if description["snapshot"]:
+        yield f"Its newest rows came from {description['snapshot']} of the table."
     yield from _left_out(description)
     for name, why in description["left_out"].items():
         yield f"Column {name!r} was left out: {why}."

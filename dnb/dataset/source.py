@@ -33,6 +33,7 @@ class Source(ABC):
     rows: int
     columns: list[str]
     fingerprint: str | None = None  # the same for the same files, wherever they are
+    snapshot: str | None = None  # of a Delta or Iceberg table
     categoricals: set[str]  # columns that their author marked as categories, whatever their type
 
     def has(self, column: str) -> bool:

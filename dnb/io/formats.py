@@ -68,6 +68,8 @@ def wrong_format(name: str, found: str) -> BadFileError:
 
 def are_text_files(listing: Listing) -> bool:
     """Whether the files are text rather than Parquet. A mix is refused: one kind is likely there by accident."""
+    if listing.snapshot is not None:
+        return False
     by_suffix = {PurePosixPath(_PACKED.sub("", file.name.lower())).suffix: file for file in reversed(listing.files)}
     kinds = {_SUFFIXES[suffix]: file.name for suffix, file in by_suffix.items() if suffix in _SUFFIXES}
     for file in [file for suffix, file in by_suffix.items() if suffix not in _SUFFIXES][:_MOST_OPENED]:

@@ -11,9 +11,10 @@ from dnb.io.formats import are_text_files
 from dnb.io.parquet.source import FileSource
 from dnb.io.parquet.writer import write_copies
 from dnb.io.storage.hive import partition_of
-from dnb.io.storage.listing import PinnedFile, digest, list_files
+from dnb.io.storage.listing import PinnedFile, digest
 from dnb.io.storage.locations import check_outside
 from dnb.io.storage.staging import StagedFolder
+from dnb.io.tables.detection import source_files
 from dnb.io.text.convert import text_source
 from dnb.io.text.settings import TextSettings
 from dnb.options import Location
@@ -25,7 +26,7 @@ _OUR_FILE = re.compile(r"(.*/)?ingested-\d{6,}-[0-9a-f]{8}\.parquet")
 def ingest_into(location: Location, destination: Location, settings: TextSettings, engine: Engine) -> dict[str, Any]:
     """Read all of a source, and only then write into the folder. Parquet is not copied."""
     check_outside(destination, location, "The destination")
-    listed = list_files(location)
+    listed = source_files(location)
     out = StagedFolder(destination, _OUR_FILE, _MANIFEST, alone=(is_text := are_text_files(listed)))
     out.earlier_files()
     if out.folder.exists(_MANIFEST) and not re.match(

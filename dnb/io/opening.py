@@ -11,8 +11,10 @@ from dnb.errors import DnbError, option
 from dnb.io.formats import are_text_files
 from dnb.io.frames.lazy import frame_source
 from dnb.io.frames.memory import MemorySource
+from dnb.io.frames.streams import stream_source
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.listing import Listing, list_files
+from dnb.io.storage.listing import Listing
+from dnb.io.tables.detection import source_files
 from dnb.io.text.convert import text_source
 from dnb.io.text.settings import TextSettings
 from dnb.model.fitted import FittedModel
@@ -37,10 +39,10 @@ def open_source(
     if isinstance(data, str | os.PathLike):
         if period and time is not None and settings.only:
             settings = replace(settings, only=[*settings.only, time])
-        listed = list_files(data).during(period)
+        listed = source_files(data).during(period)
         source = source_of(replace(listed, name=listed.name + during), settings, engine)
     else:
-        source = frame_source(data) or MemorySource(data)
+        source = frame_source(data) or stream_source(data) or MemorySource(data)
     if period and time is not None and source.has(time):
         return Subset(source, period.rows(time), source.name.removesuffix(during) + during)
     if period and not (isinstance(source, FileSource) and source.date_column):

@@ -69,6 +69,7 @@ class Trainer:
             absent=source.absent(input_.column for input_ in self._columns),
             left_out=dict(sorted(left_out.items())),
             data=source.fingerprint,
+            snapshot=source.base.snapshot,
         )
 
     def train(self, options: TrainOptions) -> FittedModel:

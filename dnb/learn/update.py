@@ -25,7 +25,8 @@ def update_model(model: FittedModel, source: Source, engine: Engine) -> FittedMo
     if not more.classes.rows + more.classes.unlabelled + more.classes.weightless:
         raise source.no_rows()
     encoders = [one if one.input.text else replace(one, input=source.described(one.input)) for one in model.encoders]
-    model = with_counts(replace(model, encoders=encoders), counting.merge([model.counts, more]))
+    facts = replace(model.facts, snapshot=source.base.snapshot)
+    model = with_counts(replace(model, encoders=encoders, facts=facts), counting.merge([model.counts, more]))
     if not (model.residual.lookups and more.classes.rows):
         return model
     residual = updated_residual(model, source, more.classes, engine)

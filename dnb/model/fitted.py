@@ -46,6 +46,7 @@ class TrainingFacts:
     giveaways: Sequence[str] = ()  # the columns that alone give the label away
     stage: str | None = None  # how far the check let `auto` go
     data: str | None = None  # a hash of the files' names and sizes
+    snapshot: str | None = None  # of the Delta or Iceberg table that the newest rows came from
 
 
 @dataclass(frozen=True, eq=False)

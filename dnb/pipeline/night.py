@@ -58,7 +58,13 @@ class Night:
         self._store, self._registry = Folder(config.store), Registry.in_store(config.store)
         where = config.cluster
         self._engine = ChosenEngine(
-            where.engine, engine or where.address, where.factory, where.arguments, own_cluster=True, progress=progress
+            where.engine,
+            engine or where.address,
+            where.factory,
+            where.arguments,
+            workers=where.workers,
+            own_cluster=True,
+            progress=progress,
         )
         self._cleanup = ExitStack()
         self._cache = Folder(self._cleanup.enter_context(scratch_folder())) if self._is_replay else self._store

@@ -1,5 +1,6 @@
 import os
 import signal
+import threading
 import uuid
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_no_path_into_a_table_format_is_read(tmp_path, model, marker, tail):
     write(data / "day=1/part.parquet", TABLE)
     (tmp_path / marker).parent.mkdir()
     (tmp_path / marker).write_text("{}")
-    with pytest.raises(dnb.DnbError, match="deleted rows"):
+    with pytest.raises(dnb.DnbError, match="deleted rows" if tail or "delta" not in marker else "Delta table"):
         dnb.evaluate(model, f"{data}{tail}")
 
 
@@ -87,22 +88,35 @@ def test_a_kept_uuid_stays_one(tmp_path, model):
     assert pq.read_table(tmp_path / "out")["id"].to_pylist() == [uuid.UUID(int=row) for row in range(200)]
 
 
-def test_ctrl_c_while_scores_are_being_replaced_leaves_them_whole(tmp_path, model, monkeypatch):
-    for day in range(40):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGALRM])
+def test_ctrl_c_at_every_step_of_replacing_scores_leaves_them_whole(number, tmp_path, model, monkeypatch):
+    for day in range(6):
         write(tmp_path / f"in/day={day}/a.parquet", TABLE)
     dnb.score(model, tmp_path / "in", tmp_path / "out")
-    remove = LocalFileSystem.rm_file
+    remove, ended = LocalFileSystem.rm_file, threading.Event()
+
+    def stop(*_):
+        if not ended.is_set():
+            raise KeyboardInterrupt
 
     def interrupting(filesystem, path):
-        if path.endswith("_SUCCESS"):
-            os.kill(os.getpid(), signal.SIGINT)
         remove(filesystem, path)
+        if not ended.is_set():
+            signal.pthread_kill(threading.main_thread().ident, number)
+            ended.wait(0.05)  # The job gets its chance to act on it.
 
     monkeypatch.setattr(LocalFileSystem, "rm_file", interrupting)
-    with pytest.raises(KeyboardInterrupt):
-        dnb.score(model, tmp_path / "in", tmp_path / "out", overwrite=True)
-    assert (tmp_path / "out/_SUCCESS").exists()
-    assert len(pq.read_table(tmp_path / "out")) == 40 * 200
+    usual = signal.signal(number, stop)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            dnb.score(model, tmp_path / "in", tmp_path / "out", overwrite=True)
+        assert (tmp_path / "out/_SUCCESS").exists()
+        assert signal.getsignal(number) is stop
+    finally:
+        ended.set()
+        signal.signal(number, usual)
+    assert len(pq.read_table(tmp_path / "out")) == 6 * 200
+    assert not list((tmp_path / "out").glob("_dnb-staging-*"))
 
 
 def test_damaged_pandas_metadata_names_the_file(tmp_path, model):

@@ -82,7 +82,7 @@ def connect(address: str) -> Iterator["Client"]:
 def from_factory(name: str, arguments: Mapping[str, Any], workers: int | None = None) -> Iterator["Client"]:
     """Open the cluster that a class such as `dask_kubernetes.operator.KubeCluster` makes, and close it afterwards.
 
-    It is scaled to `workers`, or by default to 2 if it has asked for none. With 0 it is left as it was made.
+    It is scaled to `workers`, or by default to 2 if a class has asked for none. With 0 it is left as it was made.
     """
     from distributed import Client
 
@@ -96,7 +96,9 @@ def from_factory(name: str, arguments: Mapping[str, Any], workers: int | None = 
             made = start_kube_cluster(factory, arguments) if is_kube_cluster(factory) else factory(**arguments)
             stack.enter_context(made)
             client = stack.enter_context(Client(made, set_as_default=False))
-            if workers is None and not client.nthreads() and not any(getattr(made, sign, None) for sign in _SIZED):
+            # A function may have scaled its cluster in a way that does not show yet.
+            is_sized = not isinstance(factory, type) or any(getattr(made, sign, None) for sign in _SIZED)
+            if workers is None and not is_sized and not client.nthreads():
                 workers = _DEFAULT_WORKERS
             if workers:
                 made.scale(workers)

@@ -26,6 +26,8 @@ class MemorySource(Source):
 
     def __init__(self, table: Any) -> None:
         self._fetch: Callable[[int], Any]
+        if isinstance(table, list | tuple) and table and all(isinstance(one, Mapping) for one in table):
+            table = _from_records(table)
         if nw.is_pandas_dataframe(table):
             self.columns = [str(name) for name in table.columns]
             self.categoricals = {str(name) for name, dtype in table.dtypes.items() if dtype.name == "category"}
@@ -58,6 +60,12 @@ class MemorySource(Source):
         return self._converted[name]
 
 
+def _from_records(records: Iterable[Mapping[Any, Any]]) -> Any:
+    import pandas as pd  # Its columns are converted only as they are needed.
+
+    return pd.DataFrame(list(map(dict, records)), dtype=object)
+
+
 def _from_pandas(series: Any) -> pa.Array:
     if series.dtype.name == "category" and series.cat.categories.dtype.name == "interval":  # from `pd.cut`
         series = series.cat.rename_categories(str)
@@ -87,7 +95,7 @@ def _as_arrow(table: Any) -> pa.Table:
         return pa.table(table)
     except (TypeError, ValueError) as error:
         raise DnbError(
-            f"Cannot read a table from this {type(table).__name__}. Give a path, or a "
+            f"Cannot read a table from this {type(table).__name__}. Give a path, a list of records, or a "
             "pandas, Polars, Arrow, Dask or Spark table."
         ) from error
 

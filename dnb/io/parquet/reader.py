@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from json import JSONDecodeError
 from typing import Any, Protocol
 
@@ -86,8 +87,12 @@ def read_footer(filesystem: AbstractFileSystem, file: PinnedFile) -> Footer:
             raise
         schema, metadata = reader.schema_arrow, reader.metadata
         categoricals = pandas_categoricals(schema)
-    check_unique(schema.names, file.name)
     group_rows = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+    if (in_table := file.in_table) is not None:  # Its table has the schema.
+        groups = zip(accumulate(group_rows, initial=0), group_rows, strict=False)
+        live = [int(in_table.is_live(*group).sum()) for group in groups] if in_table.deleted else group_rows
+        return Footer(pa.schema([]), set(), live)
+    check_unique(schema.names, file.name)
     formats = (metadata.metadata or {}).get(FORMATS_KEY, b"").decode() or None
     return Footer(_with_empty_marked(schema, metadata), categoricals, group_rows, formats)
 
@@ -111,13 +116,13 @@ def read_batches(
     folders: Mapping[str, str | None],
 ) -> Iterator[Batch]:
     """The `stored` cells in the given types. A column that the file lacks comes from its `folders`, or is null."""
-    done = 0
+    done, values = 0, span.file.in_table.values if span.file.in_table else {}
     with _parsing(span.file):
         for cells, rows in stored:
             columns = {
                 name: _conformed(cells[name], type_, name, span.file)
                 if name in cells
-                else _constant(folders.get(name), type_, rows, name, span.file)
+                else _constant(values.get(name, folders.get(name)), type_, rows, name, span.file)
                 for name, type_ in types.items()
             }
             batch = Batch(columns, [FileRows(span.file.name, span.first_row + done, rows)], span.position + done)
@@ -139,20 +144,29 @@ def _stored_batches(
 ) -> Iterator[tuple[Cells, int]]:
     """A span's cells and rows. `aliases` give the source's name for columns that some files spell in another way."""
     with file as handle, _parsing(span.file):
-        yield from _row_groups(handle, span.groups, wanted, aliases, size, use_threads)
+        stored = _row_groups(handle, span, wanted, aliases, size, use_threads)
+        if (in_table := span.file.in_table) is None or not in_table.deleted:
+            yield from stored
+            return
+        metadata = pq.read_metadata(handle)
+        start = sum(metadata.row_group(group).num_rows for group in range(span.groups.start))
+        for cells, rows in stored:
+            live, start = pa.array(in_table.is_live(start, rows)), start + rows
+            yield {name: column.filter(live) for name, column in cells.items()}, live.true_count
 
 
 def _row_groups(
-    handle: Any, groups: range, wanted: Collection[str], aliases: Mapping[str, str], size: int, use_threads: bool
+    handle: Any, span: RowGroups, wanted: Collection[str], aliases: Mapping[str, str], size: int, use_threads: bool
 ) -> Iterator[tuple[Cells, int]]:
     plain_reader = pq.ParquetFile(handle, pre_buffer=_is_remote(handle), page_checksum_verification=True)
-    stored = [name for name in plain_reader.schema_arrow.names if aliases.get(name, name) in wanted]
-    names = {aliases.get(name, name): name for name in stored}
-    sizes = {group: plain_reader.metadata.row_group(group).num_rows for group in groups}
-    for run in runs_of(filter(sizes.get, groups), sizes.__getitem__, size):
+    in_table, metadata = span.file.in_table, plain_reader.metadata
+    columns = {one.name: in_table.columns.column_of(one) if in_table else one.name for one in plain_reader.schema_arrow}
+    names = {name: own for own, column in columns.items() if column and (name := aliases.get(column, column)) in wanted}
+    stored, sizes = list(names.values()), {group: metadata.row_group(group).num_rows for group in span.groups}
+    for run in runs_of(filter(sizes.get, span.groups), sizes.__getitem__, size):
         rows = sum(sizes[group] for group in run)
         tiny = rows < _LEAST_DICTIONARY_ROWS * len(run)
-        reader = plain_reader if tiny else _reader_for(handle, plain_reader.metadata, run, stored)
+        reader = plain_reader if tiny else _reader_for(handle, metadata, run, stored)
         # A footer does not tell how long the texts are that will be spelt out, so the first rows must.
         may_be_long = rows > _LEAST_DICTIONARY_ROWS and any(
             _is_spelt_out(reader.schema_arrow.field(own).type) for own in stored
@@ -223,14 +237,14 @@ def _conformed(column: pa.Array, wanted: pa.DataType, name: str, file: PinnedFil
         ) from error
 
 
-def _constant(text: str | None, type_: pa.DataType, rows: int, name: str, file: PinnedFile) -> pa.Array:
-    if text is None:
+def _constant(given: pa.Scalar | str | None, type_: pa.DataType, rows: int, name: str, file: PinnedFile) -> pa.Array:
+    if (value := pa.repeat(given, 1)).null_count:
         return pa.nulls(rows, type_)
     try:
-        value = pa.array([text]).cast(type_)
+        value = value.cast(type_)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise DnbError(
-            f"The folder of {file.name} gives column {name!r} the value {text!r}, where {type_} is expected. "
+            f"The folder of {file.name} gives column {name!r} the value {given!r}, where {type_} is expected. "
             "Rename the folder, or leave it out with a glob."
         ) from error
     return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int32), value, safe=False)
@@ -291,7 +305,7 @@ class FileScan:
 
     def _file_batches(self, use_threads: bool) -> Iterator[Batch]:
         for span, stored in self._decoded() if self.decoder else self._of_parquet(use_threads):
-            yield from read_batches(stored, span, self.types, folder_values(span.file.path, self.date_column))
+            yield from read_batches(stored, span, self.types, folder_values(span.file.partition_path, self.date_column))
 
     def _decoded(self) -> Iterator[tuple[RowGroups, Iterator[tuple[Cells, int]]]]:
         def cells(table: pa.Table) -> tuple[Cells, int]:

@@ -61,8 +61,9 @@ class FileSource(Source):
         self.name, self.url, self._decoder = listing.name, listing.url, decoder
         self.in_memory = bool(decoder and decoder.in_memory)
         self._hold(read_footers(listing) if footers is None else footers)
-        schemas: list[tuple[pa.Schema, str]] = []
-        for file, footer in self.footers.items():
+        self.snapshot = listing.snapshot and listing.snapshot.name
+        schemas = [(listing.snapshot.schema, listing.name)] if listing.snapshot else []
+        for file, footer in () if listing.snapshot else self.footers.items():
             if not any(footer.schema.equals(schema, check_metadata=True) for schema, _ in schemas[-8:]):
                 schemas.append((footer.schema, file.name))
 
@@ -78,11 +79,12 @@ class FileSource(Source):
         # Folders above the source can be asked for, to score one partition, but are not columns unasked.
         self.partition_columns = list({name: None for file in self.files for name in partition_values(file.name)})
         stored = [name for name in self._stored if not _PANDAS_ROW_NUMBER.fullmatch(name)]
-        self.columns = list(dict.fromkeys([*stored, *self.partition_columns]))
+        # Nor are a table's hidden partitions, such as the day of a time.
+        self.columns = stored if self.snapshot else list(dict.fromkeys([*stored, *self.partition_columns]))
         self._folder_date, self._partition_types = unused_name("_date", self.columns), partition_types or {}
         self._partitions: dict[str, set[str | None]] = {}
         for file in self.files:
-            for name, text in folder_values(file.path, self._folder_date).items():
+            for name, text in folder_values(file.partition_path, self._folder_date).items():
                 self._partitions.setdefault(name, set()).add(text)
 
     def _hold(self, footers: Mapping[PinnedFile, Footer]) -> None:
@@ -126,7 +128,8 @@ class FileSource(Source):
             for file, footer in self.footers.items()
         }
         schema = {name: str(self.type_of(name)) for name in self.columns if matters(name)}
-        return {"format_version": 1, "source": self.name, "rows": self.rows, "schema": schema, "files": files}
+        pinned = {"snapshot": self.snapshot} if self.snapshot else {}
+        return {"format_version": 1, "source": self.name, **pinned, "rows": self.rows, "schema": schema, "files": files}
 
     def _type_of(self, column: str) -> pa.DataType:
         if column not in self._stored:
@@ -145,10 +148,10 @@ class FileSource(Source):
     def absent(self, columns: Iterable[str]) -> dict[str, int]:
         """For each column that some files lack, how many rows those hold."""
         absent, wanted = Counter[str](), set(map(self.spelling, columns))
-        for file, footer in self.footers.items():
+        for file, footer in () if self.snapshot else self.footers.items():
             lacking = wanted - {
                 *(self._aliases.get(name, name) for name in footer.schema.names),
-                *folder_values(file.path, self._folder_date),
+                *folder_values(file.partition_path, self._folder_date),
             }
             absent.update(dict.fromkeys(sorted(lacking), footer.rows))
         return dict(+absent)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 
@@ -35,6 +35,12 @@ def partition_folders(path: str) -> list[str]:
 def partition_of(name: str) -> str:
     """The partition that a file is in, as a relative path; empty if none."""
     return "/".join(partition_folders(name))
+
+
+def partition_folder(column: str, value: object) -> str:
+    """The name of the folder for a column's value."""
+    text = str(value.replace(tzinfo=None) if isinstance(value, datetime) else value)
+    return f"{quote(column, ' ')}={_NULL if value is None else quote(text, ' ')}"
 
 
 def partition_values(path: str) -> dict[str, str | None]:

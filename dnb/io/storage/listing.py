@@ -35,6 +35,7 @@ from dnb.io.storage.locations import (
     shown,
     stamp,
 )
+from dnb.io.tables.snapshot import Snapshot, TableFile
 from dnb.options import Location
 
 MARKER = "_SUCCESS"
@@ -47,6 +48,10 @@ _FOLDER = {"type": "directory"}
 AHEAD_BYTES = 1 << 26
 
 
+class TableFormatError(DnbError):
+    """The files are those of a table, whose metadata says which of their rows count."""
+
+
 @dataclass(frozen=True)
 class PinnedFile:
     """A file as it was when the job began."""
@@ -56,6 +61,12 @@ class PinnedFile:
     stamp: tuple[int, str]
     modified: float = field(default=0.0, compare=False)
     copy_of: tuple[int, str] | None = field(default=None, compare=False)  # the stamp of the text that it was made from
+    in_table: TableFile | None = field(default=None, compare=False)
+
+    @property
+    def partition_path(self) -> str:
+        """The path whose folders give the file's partition. A table keeps its files where it likes."""
+        return self.name if self.in_table else self.path
 
     @property
     def size(self) -> int:
@@ -81,6 +92,7 @@ class Listing:
     files: list[PinnedFile]
     complete: frozenset[str] = frozenset()  # the folders that hold a _SUCCESS file
     in_progress: frozenset[str] = frozenset()  # those that hold a writer's temporary files
+    snapshot: Snapshot | None = None  # if the files are a table's
 
     def during(self, period: Period) -> "Listing":
         """The listing without the date partitions that lie outside a period. No file is opened to tell."""
@@ -108,9 +120,9 @@ def list_files(location: Location) -> Listing:
     if root in found:
         return Listing(shown(location), portable(location), [_pinned(root, posixpath.basename(root), found[root])])
     if any(formats) or any(_TABLE_FORMAT.search(_relative(path, root)) for path in found):
-        raise DnbError(
-            f"{shown(location)} is in a Delta, Iceberg or Hudi table, whose files can hold deleted rows. "
-            "Read it with that format's own library, and give dnb the DataFrame."
+        raise TableFormatError(
+            f"{shown(location)} holds files of a Delta, Iceberg or Hudi table, which can have deleted rows. Give the "
+            "table's own folder; or for Hudi, read it with Spark and give dnb the DataFrame."
         )
 
     files, complete, in_progress = list[PinnedFile](), set[str](), set[str]()
@@ -264,7 +276,7 @@ def fetched_ahead(filesystem: AbstractFileSystem, files: Iterable[PinnedFile]) -
 def _handle(filesystem: AbstractFileSystem, file: PinnedFile) -> Iterator[Any]:
     if is_s3(filesystem):  # Each answer carries the ETag, which s3fs compares with this one: no need to ask first.
         with filesystem.open(file.path, cache_type="none", size=file.size) as handle:
-            handle.details = {"name": file.path, "size": file.size, "ETag": file.stamp[1]}
+            handle.details = {"name": file.path, "size": file.size} | ({} if file.in_table else {"ETag": file.stamp[1]})
             yield handle
     else:
         with pa.OSFile(file.path) if is_local(filesystem) else filesystem.open(file.path, cache_type="none") as handle:
@@ -280,5 +292,5 @@ def _check_unchanged(filesystem: AbstractFileSystem, file: PinnedFile) -> None:
             f"{file.path} is gone since the job began, or this worker cannot see it. Run again once the data is "
             "complete, from a place that all workers share."
         ) from error
-    if now != file.stamp:
+    if now[0] != file.size if file.in_table else now != file.stamp:
         raise SourceChangedError(f"{file.name} changed while the job was reading it. Run again once it is complete.")

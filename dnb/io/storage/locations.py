@@ -25,10 +25,12 @@ from dnb.options import Location
 
 _Result = TypeVar("_Result")
 
+CATALOG = "iceberg://"  # Such a location is no path, but a name in a catalog.
 REQUESTS_AT_ONCE = 32
 _SIGNATURE_BYTES = 256
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|_[^=/]*(?:/|$))")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+_PARTITION = re.compile(r"=[^/.]*(\.\d+)?$")
 _UNSUPPORTED = (errno.EPERM, errno.ENOSYS, errno.ENOTSUP)
 
 
@@ -53,6 +55,13 @@ def is_local(filesystem: AbstractFileSystem) -> bool:
 def is_s3(filesystem: AbstractFileSystem) -> bool:
     """Whether this is s3fs."""
     return "s3" in filesystem.protocol
+
+
+def server(filesystem: AbstractFileSystem) -> str:
+    """The address that serves a filesystem's URLs, where settings choose it."""
+    if is_s3(filesystem):
+        return shown(filesystem.s3.meta.endpoint_url)
+    return str(filesystem.service_client.primary_hostname) if "abfs" in filesystem.protocol else ""
 
 
 def portable(location: Location) -> str:
@@ -86,17 +95,16 @@ def is_folder(filesystem: AbstractFileSystem, info: Mapping[str, Any]) -> bool:
 
 
 def files_in(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
-    """The details of every file below a remote folder, less the empty objects that others lie below."""
+    """The details of every file below a remote folder, less the empty objects that stand for its folders."""
     found = filesystem.find(folder, detail=True)
     if isinstance(found, list):  # adlfs looks no further than a file with the folder's name.
-        found = {}
-        for info in filesystem.ls(folder, detail=True):
-            if info["type"] == "file":
-                found[info["name"]] = info
-            if info["name"].rstrip("/") != folder.rstrip("/") and not info["size"]:
-                found |= files_in(filesystem, info["name"])
+        container, _, key = folder.partition("/")
+        near = filesystem.find(container, prefix=key, detail=True)
+        found = {path: info for path, info in near.items() if f"{path}/".startswith(f"{folder}/")}
     folders = {str(one) for path in set(map(posixpath.dirname, found)) for one in (path, *PurePosixPath(path).parents)}
-    return {path: info for path, info in found.items() if info["size"] or path not in folders}
+    return {
+        path: info for path, info in found.items() if info["size"] or not (path in folders or _PARTITION.search(path))
+    }
 
 
 @contextmanager
@@ -152,6 +160,8 @@ def check_bucket(location: Location) -> None:
 
 def check_outside(destination: Location, source: Location, what: str) -> None:
     """Raise if a destination holds the source, or if reading the source would find the destination's files."""
+    if os.fspath(source).startswith(CATALOG):
+        return
     (filesystem, out), (other, read) = locate(destination), locate(source)
     if filesystem.protocol != other.protocol:
         return

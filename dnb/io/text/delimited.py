@@ -112,7 +112,7 @@ class Delimited:
             raise BadFileError(
                 self._text.name, f"{self._text.name} repeats its header in another order", "Split it there."
             )
-        kept = np.delete(np.arange(count), rows[blank | [row == names for row in found]])
+        kept = np.delete(np.arange(count), rows[blank | np.array([row == names for row in found])])
         return [column.take(kept) for column in columns]
 
     def _rows_end(self, block: bytearray, is_last: bool) -> int:

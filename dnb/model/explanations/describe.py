@@ -61,6 +61,7 @@ def describe(model: FittedModel) -> dict[str, Any]:
         "giveaways": list(facts.giveaways),
         "absent": dict(facts.absent),
         "left_out": dict(facts.left_out),
+        "snapshot": facts.snapshot,
         "edges": sorted(edges.values(), key=lambda edge: -edge["effect"]),
     }
 

@@ -43,7 +43,7 @@ def version_of(model: FittedModel) -> str:
 
     if model.saved_version is None and model not in _versions:
         encoders = [replace(one, input=Input(one.name, one.input.column, one.input.part)) for one in model.encoders]
-        facts = replace(model.facts, inputs=(), options={}, absent={}, left_out={}, data=None)
+        facts = replace(model.facts, inputs=(), options={}, absent={}, left_out={}, data=None, snapshot=None)
         bare = replace(model, encoders=encoders, facts=facts)
         document = to_document(bare, digest, lambda scores: digest(scores.astype(np.float32)))
         content = json.dumps([document, model.counts.classes.weights.tolist()])

@@ -66,11 +66,11 @@ class Build:
     @cached_property
     def held_out_model(self) -> FittedModel:
         """The model that has not seen the plan's holdout."""
-        return _model_of(self._training_counts, self._base, self._ingested.options)
+        return _model_of(self._training_counts, self._base, self._ingested)
 
     def model(self, selection: Selection) -> FittedModel:
         """The base model with the counts of other rows."""
-        return _model_of(self._total(selection), self._base, self._ingested.options)
+        return _model_of(self._total(selection), self._base, self._ingested)
 
     def prune(self) -> None:
         """Remove the counts that tonight had no use for."""
@@ -109,12 +109,12 @@ class Build:
         folder.remove([file for file in folder.files() if not file.startswith((name, _BUILD))])
 
 
-def _model_of(counts: Counts, base: FittedModel, options: TrainOptions) -> FittedModel:
-    smoothing = base.smoothing
+def _model_of(counts: Counts, base: FittedModel, ingested: Ingested) -> FittedModel:
+    smoothing, options = base.smoothing, ingested.options
     if _every_pair(base):
         pairs = PairSummary.of_tables(counts, linkable(base.encoders))
         counts, smoothing = tree_augmented(base.encoders, counts, [pairs], options)
-    model = with_counts(base, counts, smoothing)
+    model = with_counts(replace(base, facts=replace(base.facts, snapshot=ingested.source.snapshot)), counts, smoothing)
     return replace(model, decision=replace(model.decision, positive=positive_class(counts.classes, options.positive)))
 
 

@@ -11,8 +11,9 @@ from dnb.errors import BadFileError, DnbError
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import aliases_of
 from dnb.io.storage.hive import partition_of, partition_span
-from dnb.io.storage.listing import Listing, PinnedFile, list_files
+from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import shown
+from dnb.io.tables.detection import source_files
 from dnb.names import folded
 from dnb.options import TrainOptions
 from dnb.pipeline.config import Ingest
@@ -20,10 +21,10 @@ from dnb.pipeline.config import Ingest
 
 def usable_files(location: str, settings: Ingest, period: Period) -> tuple[Listing, list[str]]:
     """The files that the config does not exclude and that are complete, and the partitions that are not."""
-    listing = list_files(location).during(period)
+    listing = source_files(location).during(period)
     files = [file for file in listing.files if not matches(file.name, settings.exclude)]
     incomplete = set()
-    if settings.require_success:
+    if settings.require_success and listing.snapshot is None:
         incomplete = {file.name.rpartition("/")[0] for file in files} - listing.complete
         files = [file for file in files if file.name.rpartition("/")[0] not in incomplete]
     if not files:

@@ -1,0 +1,49 @@
+"""A Polars lazy frame, an Arrow dataset or a stream of batches as a source."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import narwhals.dependencies as nw
+import pyarrow as pa
+
+from dnb.dataset.batch import runs_of
+from dnb.dataset.source import batch_rows, check_unique
+from dnb.dataset.types import pandas_categoricals
+from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.source import FileSource
+from dnb.io.spill import Spill
+from dnb.io.storage.listing import Listing, PinnedFile
+
+_NAME = "the table"
+_TABLE_BYTES = 1 << 26
+
+
+def stream_source(data: Any) -> FileSource | None:
+    """The source for such data; None for anything else.
+
+    The rows are computed once and wait on disk, since a query need not give the same rows in the same order twice.
+    """
+    if nw.is_polars_lazyframe(data):
+        schema = pa.table(data.clear().collect()).schema
+        tables: Iterator[pa.Table] = map(pa.table, data.collect_batches(chunk_size=batch_rows(len(schema))))
+    elif (reader := _reader_of(data)) is not None:
+        schema, most = reader.schema, batch_rows(len(reader.schema))
+        runs = runs_of(reader, lambda batch: max(len(batch) / most, batch.nbytes / _TABLE_BYTES), 1)
+        tables = map(pa.Table.from_batches, runs)
+    else:
+        return None
+    check_unique(schema.names, _NAME)
+    keep = (spill := Spill()).start(file := PinnedFile("", "", (0, "")))
+    for table in tables:
+        keep(table)
+    footer = Footer(schema, pandas_categoricals(schema), spill.group_rows(file))
+    source = FileSource(Listing(_NAME, "", [file]), {file: footer}, None, spill)
+    source.fingerprint = None
+    return source
+
+
+def _reader_of(data: Any) -> pa.RecordBatchReader | None:
+    if type(data).__module__.startswith("pyarrow._dataset"):  # Importing it would slow every other job.
+        is_dataset = hasattr(data, "scanner")
+        return (data.scanner(batch_readahead=2, fragment_readahead=1) if is_dataset else data).to_reader()
+    return data if isinstance(data, pa.RecordBatchReader) else None

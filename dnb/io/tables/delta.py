@@ -1,0 +1,77 @@
+"""The newest version of a Delta table."""
+
+import os
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+
+from dnb.errors import DnbError
+from dnb.io.storage.listing import Listing
+from dnb.io.storage.locations import accessing, portable, shown
+from dnb.io.tables.files import LiveFile, snapshot_listing, unsupported
+from dnb.io.tables.snapshot import ColumnMapping, Snapshot, TableFile, deletion_bits
+
+_READER_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint", "variantType"}
+_HARMLESS_FEATURES = {"vacuumProtocolCheck", "typeWidening-preview", "variantType-preview"}
+
+
+def delta_files(location: str) -> Listing:
+    """The live files of the table in a folder."""
+    name, url = shown(location), portable(location).rstrip("/")
+    is_plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+    try:
+        with accessing(location):
+            table = DeltaTable(url, storage_options={"allow_http": "true"} if is_plain_http else None)
+            if unknown := set(table.protocol().reader_features or ()) - _READER_FEATURES - _HARMLESS_FEATURES:
+                raise unsupported(name, f"the Delta feature {', '.join(sorted(unknown))}")
+            actions, deleted = pa.table(table.get_add_actions(flatten=True)), _deleted_rows(table)
+    except DeltaError as error:
+        raise DnbError(f"Cannot read the Delta table {name} ({shown(str(error)).splitlines()[0]}).") from error
+
+    schema, metadata = pa.schema(table.schema().to_arrow()), table.metadata()
+    mode = metadata.configuration.get("delta.columnMapping.mode", "none").lower()
+    columns = _mapping([field for field in schema if field.name not in metadata.partition_columns], mode)
+    partitions = {column: actions[f"partition.{column}"] for column in metadata.partition_columns if len(actions)}
+    files = []
+    for at, (path, size) in enumerate(zip(*actions.select(["path", "size_bytes"]).to_pydict().values(), strict=True)):
+        path = unquote(path)
+        is_absolute, values = (
+            path.startswith(("/", "file:")) or "://" in path,
+            {one: cells[at] for one, cells in partitions.items()},
+        )
+        content = TableFile(
+            columns, values, deleted.pop(_key(path if is_absolute else unquote(table.table_uri) + path), b"")
+        )
+        partition = {column: value.as_py() for column, value in values.items()}
+        files.append(LiveFile(path if is_absolute else f"{url}/{path}", size, partition, content))
+    if deleted:
+        raise unsupported(name, f"a deletion vector for {next(iter(deleted))}, a file that is not among its own")
+    snapshot = Snapshot(f"Delta version {table.version()}", pa.schema(field.remove_metadata() for field in schema))
+    return snapshot_listing(name, url, snapshot, files, mode != "none" and columns.by_name)
+
+
+def _mapping(fields: list[pa.Field], mode: str) -> ColumnMapping:
+    if mode == "none":
+        return ColumnMapping({}, {field.name.lower(): field.name for field in fields})
+    return ColumnMapping(
+        {int(field.metadata[b"delta.columnMapping.id"]): field.name for field in fields if mode == "id"},
+        {field.metadata[b"delta.columnMapping.physicalName"].decode().lower(): field.name for field in fields},
+    )
+
+
+def _deleted_rows(table: DeltaTable) -> dict[str, bytes]:
+    if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return {}
+    return {
+        _key(unquote(path.as_py())): deletion_bits(np.flatnonzero(~kept.values.to_numpy(zero_copy_only=False)))
+        for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors())
+        for path, kept in zip(batch["filepath"], batch["selection_vector"], strict=True)
+    }
+
+
+def _key(url: str) -> str:
+    """A file's URL without its scheme, which has several spellings."""
+    return url.removeprefix("file:").rpartition("://")[2].lstrip("/")
