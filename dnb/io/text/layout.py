@@ -53,7 +53,7 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
     separators = settings.options.separator or dict.fromkeys(f"{before.separator or ''}\t;|, ")
     layout, rows = max(
         (_split(lines, one, text.sample) for one in separators),
-        key=lambda found: _fit(found[0], found[1], wanted, before),
+        key=lambda found: _fit(*found, wanted, before, text.sample.startswith('"')),
     )
     if not rows:
         raise BadFileError(name, f"{name} is empty" if text.is_whole else f"{name} has no line break in its first MiB")
@@ -107,7 +107,9 @@ def _split(lines: list[str], separator: str, sample: str) -> tuple[Layout, list[
     return layout, list(layout.rows(mended if layout.is_quoted else lines))
 
 
-def _fit(layout: Layout, rows: list[tuple[int, Row]], wanted: set[str], before: TextFormat) -> tuple[float, ...]:
+def _fit(
+    layout: Layout, rows: list[tuple[int, Row]], wanted: set[str], before: TextFormat, is_in_quotes: bool
+) -> tuple[float, ...]:
     """How well a separator does: whether it finds the names or the width that are known, and rows of one width."""
     widths = Counter(len(row) for _, row in rows)
     width, count = widths.most_common(1)[0] if rows else (0, 0)
@@ -118,7 +120,7 @@ def _fit(layout: Layout, rows: list[tuple[int, Row]], wanted: set[str], before: 
     )  # Labels may be absent.
     share = round(count / max(len(rows), 1), 1) * (width > 1)
     if layout.separator == " ":  # Spaces come last.
-        share = (share > 0.7 and width > 2 and len(rows[0][1]) >= width - 1) * 0.45
+        share = (share > 0.7 and width > 2 - is_in_quotes and len(rows[0][1]) >= width - 1) * 0.45
     return has_names, is_as_before and len(widths) == 1, share * (share > 0.4)
 
 

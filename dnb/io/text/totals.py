@@ -7,7 +7,7 @@ from math import isclose
 from dnb.io.text.layout import Row
 
 _AMOUNT = re.compile(r"[$£€]?(-?\d[\d,]*(?:\.\d+)?)")
-_TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|sum|summe|gesamt|totale|totaal)\W*(\(.*\))?")
+_TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|all|sum|summe|gesamt|totale|totaal)\W*(\(.*\))?")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|max)\W*")
 
 
