@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from dnb.dataset.batch import runs_of
 from dnb.dataset.source import batch_rows, check_unique
-from dnb.dataset.types import pandas_categoricals
+from dnb.dataset.strings import encoded
+from dnb.dataset.types import concatenated, conform, pandas_categoricals, plain
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import FileSource
 from dnb.io.spill import Spill
@@ -35,11 +36,18 @@ def stream_source(data: Any) -> FileSource | None:
     check_unique(schema.names, _NAME)
     keep = (spill := Spill()).start(file := PinnedFile("", "", (0, "")))
     for table in tables:
-        keep(table)
+        keep(pa.table(list(map(_compact, table.columns)), table.column_names))
     footer = Footer(schema, pandas_categoricals(schema), spill.group_rows(file))
     source = FileSource(Listing(_NAME, "", [file]), {file: footer}, None, spill)
     source.fingerprint = None
     return source
+
+
+def _compact(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Text as a dictionary, which takes less room, and which every pass would make again."""
+    if plain(column.type) != pa.string() or not len(column):
+        return column
+    return encoded(concatenated([conform(chunk, pa.string()) for chunk in column.chunks]))
 
 
 def _reader_of(data: Any) -> pa.RecordBatchReader | None:
