@@ -5,11 +5,11 @@ moved into place. A marker file goes first and comes back last, so a folder that
 """
 
 import re
+import signal
 import threading
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,7 +33,7 @@ class Staging:
     name: str
 
     @contextmanager
-    def opened(self, lock: AbstractContextManager[object] = nullcontext()) -> Iterator["Staging"]:  # noqa: B008
+    def opened(self) -> Iterator["Staging"]:
         """Make the staging folder. A failure removes it, and any folder that was made only for it."""
         filesystem, root = locate(self.url)
         made = [folder for folder in (Path(root), *Path(root).parents) if is_local(filesystem) and not folder.exists()]
@@ -41,7 +41,7 @@ class Staging:
             Folder(self.url).write(f"{self.name}/{_OPEN}", b"")
             yield self
         except BaseException:
-            with lock, suppress(DnbError):
+            with suppress(DnbError):
                 self.remove()
             for folder in made:
                 with suppress(OSError):
@@ -75,7 +75,7 @@ class StagedFolder:
         self.folder, self._name = Folder(location), shown(location)
         self._ours, self._marker, self._alone = ours, marker, alone
         self._staging = Staging(self.folder.url(""), STAGING_PREFIX + uuid.uuid4().hex)
-        self._committing, self._present = threading.Lock(), list[str]()
+        self._present = list[str]()
 
     def earlier_files(self) -> list[str]:
         """The files that a commit would replace. Raises if the destination cannot be used."""
@@ -83,33 +83,23 @@ class StagedFolder:
         return self._ours_among(self._present)
 
     def staging(self) -> AbstractContextManager[Staging]:
-        """Open the staging folder. A failure removes it, though only once a commit that is under way has ended."""
-        self.folder.remove(
-            name for name in self._present if name.startswith(STAGING_PREFIX)
-        )  # of a job that was killed
-        return self._staging.opened(self._committing)
+        """Open the staging folder, and remove those of jobs that were killed. A failure removes it."""
+        self.folder.remove(name for name in self._present if name.startswith(STAGING_PREFIX))
+        return self._staging.opened()
 
     def commit(self, files: Mapping[str, str], marker: Mapping[str, Any]) -> None:
         """Move each staged file to its place, and write the marker. Once begun, Ctrl-C waits for it to finish."""
-
-        def commit() -> None:
-            with self._committing:
-                self._commit(files, marker)
-
-        with ThreadPoolExecutor(1) as uninterrupted:
-            uninterrupted.submit(commit).result()
-
-    def _commit(self, files: Mapping[str, str], marker: Mapping[str, Any]) -> None:
         folder, staging = self.folder, self._staging.name
         present = folder.files()
         earlier = self._ours_among(present)
         if f"{staging}/{_OPEN}" not in present:
             raise _replaced(self._name)
-        folder.remove({self._marker}.intersection(present))
-        folder.remove(earlier)
-        folder.move([(f"{staging}/{name}", place) for name, place in files.items()])
-        folder.remove(name for name in folder.files() if name.startswith(STAGING_PREFIX))
-        folder.write(self._marker, to_json(marker))
+        with _uninterrupted():
+            folder.remove({self._marker}.intersection(present))
+            folder.remove(earlier)
+            folder.move([(f"{staging}/{name}", place) for name, place in files.items()])
+            folder.remove(name for name in folder.files() if name.startswith(STAGING_PREFIX))
+            folder.write(self._marker, to_json(marker))
 
     def _ours_among(self, files: Iterable[str]) -> list[str]:
         visible = [name for name in files if not is_hidden(name)]
@@ -121,6 +111,26 @@ class StagedFolder:
     def foreign(self, name: str) -> DnbError:
         """The error for a file here that is someone else's."""
         return DnbError(f"{self._name} holds {name}, which dnb did not write and will keep. Choose an empty folder.")
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold back the signals that would raise an exception until the block has ended.
+
+    Doing the work in another thread is not enough, since each signal cuts short one of the waits for that thread.
+    """
+    held: dict[int, None] = {}
+    is_main = threading.current_thread() is threading.main_thread()  # No other thread gets signals.
+    try:
+        with ExitStack() as restore:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
+                if is_main and callable(usual := signal.getsignal(number)):
+                    restore.callback(signal.signal, number, usual)
+                    signal.signal(number, lambda caught, _: held.setdefault(caught))
+            yield
+    finally:
+        for caught in held:
+            signal.raise_signal(caught)
 
 
 def _replaced(url: str) -> DnbError:
