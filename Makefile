@@ -12,8 +12,8 @@ install: .venv/.synced
 # The tests also need Spark and the peers, which take minutes to install.
 develop: .venv/.developed
 
-# What the tests of flows/ and infra/ run. Without these they skip.
-programs: $(CONDA)/.installed
+# What the tests of the stores, flows/ and infra/ run. Without these they skip.
+programs: $(CONDA)/.installed $(CONDA)/bin/azurite-blob
 
 demo: install
 	$(BIN)/dnb demo
@@ -51,3 +51,7 @@ $(CONDA)/.installed:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(CONDA)" --override-channels --channel conda-forge \
 		seaweedfs=4.18 docker-compose=5 kustomize=5
 	touch $@
+
+$(CONDA)/bin/azurite-blob: | $(CONDA)/.installed
+	micromamba install --yes --quiet --prefix "$(CURDIR)/$(CONDA)" --override-channels --channel conda-forge nodejs=22
+	$(CONDA)/bin/npm install --global --prefix "$(CURDIR)/$(CONDA)" --ignore-scripts --no-audit --no-fund azurite@3.37.0

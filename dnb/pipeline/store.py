@@ -5,7 +5,7 @@ from typing import Any
 
 from dnb.errors import DnbError
 from dnb.io.storage.folder import CorruptFileError, Folder
-from dnb.io.storage.locations import shown
+from dnb.io.storage.locations import create_whole, shown
 
 MANIFEST = "manifest.json"
 COPIES = "ingested"
@@ -28,16 +28,21 @@ CLAIM = "_dnb-store"
 
 
 def claim(store: Folder) -> None:
-    """Mark a folder as a store, unless someone else has files in those places."""
-    if store.exists(CLAIM):
-        return
+    """Mark a folder as a store, unless someone else has files in those places or it cannot hold a registry."""
+    if not store.exists(CLAIM):
+        _mark(store)
+    Folder(store.url("models")).prove_atomic()  # Publishing would too, but only after the work.
+
+
+def _mark(store: Folder) -> None:
     taken = [name for name in (CACHE, COPIES, MONITORING) if store.files(name)] + [MANIFEST] * store.exists(MANIFEST)
     # A run that began just now writes the mark first. A store with a registry is dnb's even if it has lost the mark.
     if taken and not (store.exists(CLAIM) or store.names("models/log")):
         raise DnbError(
             f"{shown(store.url(taken[0]))} was not written by dnb, which would replace it. Set `store` to a new folder."
         )
-    store.write(CLAIM, b"dnb replaces and deletes files in this folder.\n")
+    # Created, not written, so that a disk without hard links is refused before any work.
+    create_whole(store.url(CLAIM), b"dnb replaces and deletes files in this folder.\n")
 
 
 def cached(store: Folder, name: str) -> dict[str, Any]:

@@ -1,7 +1,10 @@
+import errno
 import json
+import os
 import uuid
 from contextlib import ExitStack
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -12,8 +15,21 @@ import dnb
 from dnb.engines.dask.engine import DaskEngine
 from dnb.errors import SourceChangedError, TransientError
 from dnb.io.opening import open_source
+from dnb.io.storage.folder import Folder
+from dnb.io.storage.locations import check_bucket, create_whole
+from dnb.pipeline.registry import Registry
+from dnb.pipeline.store import claim
 from dnb.retries import TASK_RETRIES, RetryPolicy
-from tests.io.proxy import flaky_proxy
+from tests.flows.servers import parquet
+from tests.io.proxy import (
+    checking_then_writing,
+    flaky_proxy,
+    ignoring_conditions,
+    only_under,
+    refusal,
+    without_conditions,
+)
+from tests.io.stores import assert_every_job_works, fill, write_config
 from tests.support import assert_close, assert_refused, assert_same_model, chain, invoke, matrix, proba, run, write
 
 TABLE = chain(missing=0.1)
@@ -99,15 +115,15 @@ def through(endpoint, bucket, monkeypatch):
     monkeypatch.setattr("dnb.engines.tasks.TASK_RETRIES", replace(TASK_RETRIES, delays=(0,) * 4))
     with ExitStack() as stack:
 
-        def start(fault, times):
-            proxy = stack.enter_context(flaky_proxy(endpoint, fault, times))
+        def start(fault=500, times=0, **rule):
+            proxy = stack.enter_context(flaky_proxy(endpoint, fault, times, **rule))
             monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
             return proxy
 
         yield start
 
 
-@pytest.mark.parametrize(("fault", "times"), [(500, 2), (503, 2), ("drop", 2), ("cut", 1)])
+@pytest.mark.parametrize(("fault", "times"), [(500, 2), (503, 2), (429, 2), ("drop", 2), ("cut", 1)])
 def test_every_request_may_fail_for_a_while(fault, times, through, s3, bucket):
     proxy, expected = through(fault, times), dnb.train(TABLE, "y", structure="tan")
     dnb.train(f"{bucket}/data", "y", structure="tan", ignore=["half"]).save(f"{bucket}/model")
@@ -144,3 +160,148 @@ def test_a_file_that_is_not_fetched_whole_gives_the_same_model(s3, bucket, monke
     assert_same_model(
         dnb.train(f"{bucket}/data", "y", structure="tan", ignore="half"), dnb.train(TABLE, "y", structure="tan")
     )
+
+
+def test_every_job_works_under_a_policy_that_allows_only_a_prefix(through, s3, bucket, tmp_path):
+    fill(s3, f"{bucket}/team")
+    confined = S3FileSystem(endpoint_url=through(rule=only_under("team/")).url, use_listings_cache=False)
+    assert not confined.exists(bucket)
+    for denied in (f"{bucket}/data/half=0/part.parquet", f"{bucket}/team/missing"):
+        with pytest.raises(PermissionError):
+            confined.cat_file(denied)
+    assert_every_job_works(s3, f"{bucket}/team", tmp_path)
+
+
+def test_the_allowed_prefix_may_be_the_source_or_the_destination_itself(through, s3, bucket):
+    through(rule=only_under("data/", "scores/"))
+    model = dnb.train(f"{bucket}/data", "y", structure="tan", ignore="half")
+    assert_same_model(model, dnb.train(TABLE, "y", structure="tan"))
+    assert dnb.score(model, f"{bucket}/data/half=1", f"{bucket}/scores").rows == 300
+    with pytest.raises(dnb.DnbError, match="does not exist"):
+        dnb.train(f"{bucket}/data/half=2", "y")
+    with pytest.raises(dnb.DnbError, match=r"Access to .*/other.* was denied"):
+        dnb.score(model, f"{bucket}/data", f"{bucket}/other")
+
+
+def test_a_file_that_may_be_listed_but_not_read_is_denied_and_not_missing(through, bucket):
+    through(rule=lambda request, _: refusal(request, 403, "AccessDenied") if "?" not in request.path else None)
+    with pytest.raises(dnb.DnbError, match=r"half=0/part\.parquet was denied"):
+        dnb.train(f"{bucket}/data/half=0/part.parquet", "y")
+
+
+def jobs_that_begin_on(bucket, folder):
+    local = write(folder / "rows.parquet", TABLE)
+    return [
+        lambda: dnb.train(f"{bucket}/data", "y"),
+        lambda: dnb.load(f"{bucket}/model"),
+        lambda: dnb.train(TABLE, "y", structure="nb").save(f"{bucket}/model"),
+        lambda: dnb.score(dnb.train(TABLE, "y", structure="nb"), local, f"{bucket}/scores"),
+        lambda: check_bucket(f"{bucket}/store") or claim(Folder(f"{bucket}/store")),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "phrase", "passing"),
+    [
+        (400, "ExpiredToken", "credentials have expired", False),
+        (403, "InvalidAccessKeyId", r"rejects your credentials \(InvalidAccessKeyId\)", False),
+        (403, "SignatureDoesNotMatch", "rejects your credentials", False),
+        (403, "AccessDenied", "was denied", False),
+        (500, "InternalError", "answered 500", True),
+    ],
+)
+def test_a_refusal_is_named_for_its_cause_by_every_job(status, code, phrase, passing, through, bucket, tmp_path):
+    through(rule=lambda request, _: refusal(request, status, code))
+    for job in jobs_that_begin_on(bucket, tmp_path):
+        with pytest.raises(dnb.DnbError, match=phrase) as raised:
+            job()
+        assert isinstance(raised.value, TransientError) == passing
+
+
+def test_a_dead_endpoint_is_a_passing_fault_for_every_job(tmp_path, dead_address):
+    for job in jobs_that_begin_on("s3://bucket", tmp_path):
+        with pytest.raises(TransientError, match=f"Cannot reach s3://bucket/.*{dead_address}"):
+            job()
+
+
+def test_a_missing_bucket_is_named_by_every_job(s3, tmp_path):
+    for job in jobs_that_begin_on("s3://absent", tmp_path):
+        with pytest.raises(dnb.DnbError, match=r"no bucket 'absent'|its bucket does not exist") as raised:
+            job()
+        assert not isinstance(raised.value, TransientError)
+
+
+def test_a_run_waits_for_a_store_that_is_down_when_it_begins(through, s3, bucket, tmp_path, monkeypatch):
+    fill(s3, f"{bucket}/team")
+    proxy = through(500, float("inf"))
+    waits = SimpleNamespace(sleep=lambda _: setattr(proxy, "times", 0))
+    monkeypatch.setattr("dnb.retries.time", waits)
+    run("run", write_config(tmp_path, f"{bucket}/team"))
+    assert Registry(f"{bucket}/team/store/models").head().current == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "evidence"),
+    [
+        (ignoring_conditions, "9 of 9 writers"),
+        (checking_then_writing, "of 9 writers"),
+        (without_conditions, "atomically"),
+    ],
+)
+def test_a_store_that_cannot_create_atomically_is_refused_before_any_work(
+    rule, evidence, through, s3, bucket, tmp_path
+):
+    fill(s3, root := f"{bucket}/team")
+    proxy = through(rule=rule)
+    result = invoke("run", write_config(tmp_path, root))
+    assert result.exit_code != 0
+    assert "cannot create a file atomically" in result.output
+    assert evidence in result.output
+    assert not [path for _, path in proxy.requests if "/team/data/date" in path]
+    assert not s3.find(f"{root}/store/models")
+
+
+def test_a_store_that_checks_and_then_writes_passes_a_serial_test(through, bucket):
+    through(rule=checking_then_writing)
+    assert [create_whole(f"{bucket}/file", content) for content in (b"first", b"second")] == [True, False]
+    with pytest.raises(dnb.DnbError, match="cannot create a file atomically"):
+        Folder(f"{bucket}/log").create("entry", b"first")
+
+
+def test_the_proof_is_made_once_and_again_only_on_another_server(through, s3, bucket):
+    proxy = through()
+    assert Folder(f"{bucket}/log").create("1", b"one")
+    proxy.requests.clear()
+    assert Folder(f"{bucket}/log").create("2", b"two")
+    assert [path.rpartition("/")[2] for method, path in proxy.requests if method == "PUT"] == ["2"]
+    assert [name.rpartition("/")[2] for name in s3.find(f"{bucket}/log")] == ["1", "2", "_dnb-atomic"]
+    through(rule=ignoring_conditions)
+    S3FileSystem.clear_instance_cache()
+    with pytest.raises(dnb.DnbError, match="cannot create a file atomically"):
+        Folder(f"{bucket}/log").create("3", b"three")
+
+
+def test_a_disk_without_hard_links_is_refused_as_a_store(tmp_path, monkeypatch):
+    def link(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", link)
+    with pytest.raises(dnb.DnbError, match=r"cannot create a file atomically.*hard links"):
+        claim(Folder(tmp_path))
+
+
+@pytest.mark.parametrize("tail", ["", "/", "/*", "/**", "/*/*"])
+def test_an_empty_object_that_stands_for_a_folder_is_no_data(tail, s3, bucket):
+    for marker in ("data", "data/half=0", "data/half=1", "data/half=2", "data/half=2.5", "scores", "scores/half=0"):
+        s3.pipe_file(f"{bucket}/{marker}", b"")
+    model = dnb.train(f"{bucket}/data{tail}", "y", structure="tan", ignore="half")
+    assert_same_model(model, dnb.train(TABLE, "y", structure="tan"))
+    assert dnb.score(model, f"{bucket}/data{tail}", f"{bucket}/scores").rows == 600
+
+
+def test_an_empty_file_is_still_corrupt_unless_others_lie_below_it(s3, bucket):
+    s3.pipe_file(f"{bucket}/data/half=1/more.parquet", b"")
+    with pytest.raises(dnb.DnbError, match=r"more\.parquet"):
+        dnb.train(f"{bucket}/data", "y", structure="nb")
+    s3.pipe_file(f"{bucket}/data/half=1/more.parquet/part.parquet", parquet(TABLE))
+    assert open_source(f"{bucket}/data").rows == 1200

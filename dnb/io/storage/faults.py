@@ -4,7 +4,7 @@ import errno
 import re
 from collections.abc import Iterator
 
-from dnb.errors import DnbError, TransientError
+from dnb.errors import BadFileError, DnbError, TransientError
 
 TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
@@ -29,6 +29,10 @@ def without_secrets(text: str) -> str:
 
 def explained(error: Exception, name: str) -> DnbError | None:
     """What to raise for a failure to use the location `name`. None if it is not the store's."""
+    # gcsfs raises OSErrors without a number, as Arrow does for bad content, so a reader can blame the file for one.
+    is_readers = isinstance(error, BadFileError) or not (isinstance(error, DnbError | OSError) or _is_of_library(error))
+    if is_readers and isinstance(first := error.__context__, OSError) and (answer(first)[0] or _is_of_library(first)):
+        return explained(first, name)
     if isinstance(error, DnbError):
         return None
     status, code = answer(error)
@@ -50,7 +54,7 @@ def explained(error: Exception, name: str) -> DnbError | None:
         kind = TransientError if status in TRANSIENT_STATUSES or code in _PASSING else DnbError
         return kind(f"Cannot use {name}: the store answered {status} ({said}). Check the path and the storage.")
 
-    causes = [type(one) for one in _causes(error) if type(one).__module__.partition(".")[0] in _LIBRARIES]
+    causes = [type(one) for one in _causes(error) if _is_of_library(one)]
     if causes or (type(error) is ValueError and "://" in name):
         permanent = type(error) is ValueError or any(_BAD_SETTING.search(one.__name__) for one in causes[-1:])
         kind = DnbError if permanent and not getattr(error, "retryable", False) else TransientError
@@ -75,6 +79,10 @@ def answer(error: BaseException) -> tuple[int, str]:
         if type(one) is OSError and str(one).startswith("Forbidden"):  # gcsfs keeps nothing else of a 403.
             return 403, ""
     return 0, ""
+
+
+def _is_of_library(error: BaseException) -> bool:
+    return type(error).__module__.partition(".")[0] in _LIBRARIES
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

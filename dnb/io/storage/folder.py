@@ -3,6 +3,8 @@
 import json
 import os
 import posixpath
+import threading
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,14 +17,22 @@ from dnb.io.storage.locations import (
     at_once,
     check_bucket,
     create_whole,
+    files_in,
+    is_folder,
     is_local,
     locate,
+    not_atomic,
     portable,
+    server,
     shown,
     stamp,
     write_whole,
 )
 from dnb.options import Location
+
+PROOF = "_dnb-atomic"
+_RACERS, _RACES = 8, 3
+_SECONDS_TO_START = 60  # Without a limit, Ctrl-C could leave racers waiting for one that never starts.
 
 
 class CorruptFileError(DnbError):
@@ -35,6 +45,8 @@ class Folder:
     def __init__(self, location: Location) -> None:
         self._filesystem, self._root = locate(location)
         self._url = portable(location).rstrip("/")
+        # A hard link is made atomically or not at all, and no other run can reach this one's memory.
+        self._is_proved = is_local(self._filesystem) or self._filesystem.protocol == "memory"
 
     def url(self, name: str) -> str:
         """Where a file or folder in it is."""
@@ -47,8 +59,9 @@ class Folder:
 
     def is_folder(self) -> bool:
         """Whether it exists, and is not a file."""
-        with accessing(self._url):
-            return bool(self._filesystem.isdir(self._root))
+        with accessing(self._url), suppress(FileNotFoundError, NotADirectoryError):
+            return is_folder(self._filesystem, self._filesystem.info(self._root))  # `isdir` hides every failure.
+        return False
 
     def files(self, under: str = "") -> list[str]:
         """All files below a folder in it, relative to that folder."""
@@ -57,7 +70,7 @@ class Folder:
             if is_local(self._filesystem):  # `find` would ask for the status of each.
                 paths = sorted(f"{folder}/{name}" for folder, _, names in os.walk(root) for name in names)
             else:
-                paths = self._filesystem.find(root)
+                paths = sorted(files_in(self._filesystem, root))
         names = (path.removeprefix(root).lstrip("/") for path in paths)
         return [name for name in names if name and not name.endswith("/")]
 
@@ -72,15 +85,15 @@ class Folder:
     def files_before_writing(self) -> list[str]:
         """All its files, if any. Raises unless it is a folder, or can be made one."""
         bucket = partial(check_bucket, self._url)
-        _, exists, is_folder, files = self._at_once([bucket, self.exists, self.is_folder, self.files])
-        if exists and not is_folder:
+        _, exists, fits, files = self._at_once([bucket, self.exists, self.is_folder, self.files])
+        if exists and not fits:
             raise DnbError(f"{shown(self._url)} is a file. Name a folder.")
         return list(files)
 
     def stamps(self) -> dict[str, tuple[str, tuple[int, str]]]:
         """Every file's path on its filesystem, and its stamp."""
         with accessing(self._url):
-            found = self._filesystem.find(self._root, detail=True)
+            found = files_in(self._filesystem, self._root)
         return {path.removeprefix(self._root).lstrip("/"): (path, stamp(info)) for path, info in found.items()}
 
     def read(self, name: str) -> bytes:
@@ -108,7 +121,38 @@ class Folder:
 
     def create(self, name: str, content: bytes) -> bool:
         """Make a file unless there is one. Of several who try at once, just one gets True."""
+        self.prove_atomic()
         return create_whole(self.url(name), content)
+
+    def prove_atomic(self) -> None:
+        """Raise unless the store keeps the promise of `create`. A file in the folder records that it did."""
+        if self._is_proved:
+            return
+        place = to_json([shown(self._url), server(self._filesystem)])  # A copy of the folder elsewhere proves nothing.
+        if not (self.exists(PROOF) and self.read(PROOF) == place):
+            for _ in range(_RACES):
+                self._race(f"{PROOF}-{uuid.uuid4().hex}")
+            self.write(PROOF, place)
+        self._is_proved = True
+
+    def _race(self, name: str) -> None:
+        """Let writers create one file together, as a store that checks and then writes stops only a late one."""
+        start = threading.Barrier(_RACERS)
+
+        def create(content: bytes) -> bool:
+            start.wait(_SECONDS_TO_START)
+            return create_whole(self.url(name), content)
+
+        contents = [b"%d" % racer for racer in range(_RACERS)]
+        try:
+            won = [*self._at_once(partial(create, one) for one in contents), create_whole(self.url(name), b"late")]
+            if sum(won) != 1:
+                raise not_atomic(self._url, f"{sum(won)} of {len(won)} writers created the same file")
+            if self.read(name) != [*contents, b"late"][won.index(True)]:
+                raise not_atomic(self._url, "a writer that was refused still changed the file")
+        finally:
+            with suppress(DnbError):
+                self.remove([name])
 
     def remove(self, names: Iterable[str], under: str = "") -> None:
         """Delete files, and the folders inside this one that are left empty."""
