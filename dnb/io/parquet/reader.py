@@ -262,7 +262,7 @@ def _parsing(file: PinnedFile) -> Iterator[None]:
             error, FileNotFoundError | PermissionError | TimeoutError | ConnectionError | MemoryError
         ):
             raise  # Arrow reports bad content as an OSError too, but without a number.
-        cause = str(error).strip().splitlines()[0].rstrip(".")
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error
 
 

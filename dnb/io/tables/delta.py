@@ -29,7 +29,8 @@ def delta_files(location: str) -> Listing:
                 raise unsupported(name, f"the Delta feature {', '.join(sorted(unknown))}")
             actions, deleted = pa.table(table.get_add_actions(flatten=True)), _deleted_rows(table)
     except DeltaError as error:
-        raise DnbError(f"Cannot read the Delta table {name} ({shown(str(error)).splitlines()[0]}).") from error
+        cause = shown(str(error)).partition("\n")[0]
+        raise DnbError(f"Cannot read the Delta table {name} ({cause}).") from error
 
     schema, metadata = pa.schema(table.schema().to_arrow()), table.metadata()
     mode = metadata.configuration.get("delta.columnMapping.mode", "none").lower()
