@@ -105,7 +105,9 @@ def snapshot(folder):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    runner = CliRunner()
+    runner.mix_stderr = False  # as it always is from click 8.2
+    return runner.invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def run(*arguments):

@@ -57,12 +57,22 @@ def words_of(cells: pa.Array, pairs: bool = False) -> tuple[Integers, pa.Array]:
         return np.append(0, np.cumsum(sizes, dtype=np.int64)), pc.list_flatten(cells).cast(pa.string())
     if not is_text(cells.type):
         raise pa.ArrowTypeError(f"it is {cells.type}, and was text")
-    text = pc.utf8_lower(pc.utf8_normalize(cells.cast(pa.string()).fill_null(""), "NFC"))
+    text = pc.utf8_lower(_composed(cells.cast(pa.string()).fill_null("")))
     ends = np.frombuffer(text.buffers()[1], np.int32)[text.offset : text.offset + len(text) + 1].copy()
     starts, offsets, data = _split(np.frombuffer(text.buffers()[2] or b"", np.uint8).copy(), ends, _kinds())
     if pairs:
         starts, offsets, data = _with_pairs(starts, offsets, data)
     return starts, pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
+
+
+def _composed(texts: pa.Array) -> pa.Array:
+    """In NFC. Older versions of Arrow decompose when asked for that, which would give a model other words there."""
+    is_other = pc.invert(pc.string_is_ascii(texts))
+    if not is_other.true_count:
+        return texts
+    (others := texts.filter(is_other)).validate(full=True)
+    composed = [unicodedata.normalize("NFC", text) for text in others.to_pylist()]
+    return pc.replace_with_mask(texts, is_other, pa.array(composed, pa.string()))
 
 
 @dataclass(frozen=True)

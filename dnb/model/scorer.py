@@ -133,7 +133,7 @@ def _index(lookup: Lookup) -> tuple[int, Uint64s]:
         return _LISTED, lookup.cells.astype(np.uint64)
     cells, bits = lookup.cells.astype(np.uint64), np.zeros(-(-size // 64), np.uint64)
     np.add.at(bits, cells >> 6, np.uint64(1) << (cells & 63))
-    counts = np.bitwise_count(bits)
+    counts = np.bincount((cells >> 6).astype(np.int64), minlength=len(bits)).astype(np.uint64)
     return _MAPPED, np.column_stack([bits, np.cumsum(counts, dtype=np.uint64) - counts]).ravel()
 
 

@@ -77,14 +77,16 @@ def _needs_spark():
 @pytest.fixture(scope="package")
 def spark(_needs_spark, s3, tmp_path_factory):
     """Two executors in processes of their own, whose driver also serves Spark Connect."""
+    from pyspark import __version__
     from pyspark.sql import SparkSession
 
+    has_connect = not __version__.startswith("3.")  # pyspark 3 comes without the server.
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "OFF",
-        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin" if has_connect else "",
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": free_ports(1)[0],
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),

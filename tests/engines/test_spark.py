@@ -158,7 +158,9 @@ def test_ctrl_c_cancels_the_job_and_keeps_the_session(spark, session, files, tmp
 
 def test_a_dataframe_goes_in_and_lazy_scores_come_out(session, spark, tmp_path):
     table = TABLE.append_column("an.id", pa.array(range(len(TABLE))))
-    frame, options = session.createDataFrame(table).repartition(3), {"structure": "tan", "ignore": ["an.id"]}
+    table = table.append_column("at", pa.array(np.arange(len(TABLE)) % 90 * 3600 * 10**6, pa.timestamp("us", "UTC")))
+    frame = session.read.parquet(str(write(tmp_path / "rows.parquet", table))).repartition(3)
+    options = {"structure": "tan", "ignore": ["an.id"]}
     model = dnb.train(frame, "y", **options)
     assert_same_model(model, dnb.train(table, "y", **options))
     assert_same_evaluation(dnb.evaluate(model, frame), dnb.evaluate(model, table))
@@ -166,7 +168,7 @@ def test_a_dataframe_goes_in_and_lazy_scores_come_out(session, spark, tmp_path):
     scores = dnb.score(model, frame, keep="an.id")
     assert (type(scores), jobs(spark)) == (type(frame), before)
     dnb.score(model, frame, tmp_path / "scores", keep="an.id")
-    for found in scores.toArrow(), pq.read_table(tmp_path / "scores"):
+    for found in pa.Table.from_pylist([row.asDict() for row in scores.collect()]), pq.read_table(tmp_path / "scores"):
         shares = found.take(found["an.id"].to_numpy().argsort()).select([f"proba_{label}" for label in model.classes])
         assert_close(matrix(shares), proba(model, table))
 
@@ -188,5 +190,6 @@ def test_exported_sql_gives_dnbs_probabilities_in_any_time_zone(spark, tmp_path)
     model, session = dnb.train(dated(), "y", structure="nb"), spark.newSession()
     session.conf.set("spark.sql.session.timeZone", "Asia/Kathmandu")
     session.read.parquet(str(write(tmp_path / "rows.parquet", dated()))).createTempView("input")
-    scored = session.sql(model.to_sql(dialect="spark")).select("proba_0", "proba_1").collect()
+    keep = ["y"] if spark.version.startswith("3.") else []  # It has no `* EXCEPT`.
+    scored = session.sql(model.to_sql(dialect="spark", keep=keep)).select("proba_0", "proba_1").collect()
     assert_close(scored, proba(model, dated()))

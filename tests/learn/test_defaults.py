@@ -66,7 +66,7 @@ def test_rows_without_a_time_cost_no_column():
 def test_a_column_that_gives_the_label_away_is_named_once(tmp_path):
     data = write(tmp_path / "rows.parquet", TRAIN.assign(refund=TRAIN["class"] * 7))
     result = run("train", data, "--target", "class", "--out", tmp_path / "model")
-    assert result.output.count("gives the label away") == 1
+    assert (result.stdout + result.stderr).count("gives the label away") == 1
     assert dnb.load(tmp_path / "model").fitted.facts.giveaways == ["refund"]
 
 

@@ -94,7 +94,8 @@ def _watched(context: Any, cancel: Callable[[], object]) -> Iterator[None]:
     def watch() -> None:
         while not ended.wait(1):
             with suppress(Exception):  # If Spark is gone, the job itself says so.
-                if timeout.has_passed(len(context.statusTracker().getExecutorInfos()) - 1):  # One is the driver.
+                executors = context._jsc.sc().statusTracker().getExecutorInfos()  # Python's tracker lacks it in 3.5.
+                if timeout.has_passed(len(executors) - 1):  # One is the driver.
                     gave_up.set()
                     cancel()
 

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from inspect import signature
 from typing import Any
 
 import narwhals.dependencies as nw
@@ -66,7 +67,9 @@ class SparkFrame(FrameSource):
         from pyspark.sql.pandas.types import to_arrow_schema
         from pyspark.sql.types import StructType
 
-        return plain(to_arrow_schema(StructType([self._schema[column]]), timezone="UTC").types[0])
+        # Spark 4.2 must be told the zone. Earlier ones cannot be, and take UTC.
+        zone = {"timezone": "UTC"} if "timezone" in signature(to_arrow_schema).parameters else {}
+        return plain(to_arrow_schema(StructType([self._schema[column]]), **zone).types[0])
 
     def _mapped(self, frame: Any, answering: "_Answering", keep: list[str]) -> Any:
         from pyspark.sql.pandas.types import from_arrow_schema

@@ -21,7 +21,7 @@ def as_terms(tables: Iterable[CutTable], features: Sequence[Ranks], ranks: np.nd
         if len(cuts) and len(kept := np.flatnonzero(scores[-1])):
             axes = tuple(places.setdefault(tuple(cut), len(places)) for cut in cuts.tolist())
             lookups.append(
-                Lookup(axes, (3,) * len(axes), cut_cells(len(axes))[kept], scores.T[kept] * np.float64(weight))
+                Lookup(axes, (3,) * len(axes), cut_cells(len(axes))[kept], scores.T[kept].astype(float) * weight)
             )
             effects.append(weight * _mean_range(cells_of_cuts(ranks, cuts), scores))
     views = [features[feature].cut(first, count) for feature, first, count in places]
