@@ -17,7 +17,8 @@ from dnb.api.model import Model
 from dnb.counting.labels import Target
 from dnb.dataset.arrays import one_of_each
 from dnb.errors import DnbError, as_keyword, listing, spelling_options
-from dnb.io.frames.memory import MemorySource
+from dnb.io.frames.memory import MemorySource, from_records
+from dnb.io.frames.streams import collected
 from dnb.model.decision import class_index
 from dnb.names import unused_name
 from dnb.options import ModelOptions, Names, Prior, RoleOptions, RuleOptions, Structure, given, schema
@@ -153,7 +154,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return table.append_column(self._target.name, [labels]).append_column(self._target.weight, [weights])
 
     def _table(self, X: Any, *, reset: bool) -> pa.Table:
-        if hasattr(X, "columns"):
+        if hasattr(X := collected(from_records(X)), "columns"):
             validate_data(self, X, reset=reset, skip_check_array=True)
             source = MemorySource(X)
             columns, categoricals = [source.column(name) for name in source.columns], source.categoricals

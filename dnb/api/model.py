@@ -275,4 +275,4 @@ def _like(data: Any, result: pa.Table, rows: Any = slice(None)) -> Any:
     """A result in the same kind of table as the data that it is about. `rows` says which row each line is for."""
     if nw.is_pandas_dataframe(data):
         return result.to_pandas().set_axis(data.index[rows])
-    return type(data)(result) if nw.is_polars_dataframe(data) or nw.is_polars_lazyframe(data) else result
+    return nw.get_polars().DataFrame(result) if nw.is_polars_dataframe(data) or nw.is_polars_lazyframe(data) else result

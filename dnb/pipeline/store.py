@@ -22,6 +22,7 @@ RUNS = f"{MONITORING}/runs"
 SERVED = f"{MONITORING}/served.json"
 FEEDS = f"{MONITORING}/feeds.json"
 USUAL = f"{MONITORING}/usual.json"
+SCORED_PARTITIONS = f"{CACHE}/scored-partitions.json"  # those of a table when it was last scored
 ACCEPTED = f"{MONITORING}/accepted.json"
 
 CLAIM = "_dnb-store"

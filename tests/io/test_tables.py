@@ -74,6 +74,23 @@ def test_deltas_other_column_mappings(tmp_path, mode):
     assert_same_rows(table)
 
 
+def test_a_deletion_vector_on_a_file_that_was_compacted(tmp_path):
+    (table := Delta(tmp_path, orders(0), **{"delta.columnMapping.mode": "none"})).append(orders(1))
+    table.table.optimize.compact()
+    table.delete([0])
+    assert_same_rows(table)
+
+
+def test_a_struct_whose_fields_have_other_names_in_the_files_is_refused(tmp_path, kind):
+    table = kind(tmp_path, added(orders(0), place=pa.array([{"a": 1, "b": 2}] * 120)))
+    if kind is Iceberg:
+        assert_same_rows(table)
+        table.table.update_schema().rename_column("place.a", "z").commit()
+    model = dnb.train(table.location, "y", structure="nb", ignore="place")
+    with pytest.raises(dnb.DnbError, match="fields within column 'place'"):
+        dnb.score(model, table.location, tmp_path / "scores", keep="place")
+
+
 def test_deletes_span_row_groups_and_pieces(tmp_path):
     rows = pa.table({"id": np.arange(700_000), "x": np.arange(700_000) % 7 == 0})
     table = Iceberg(tmp_path, rows, **{"write.parquet.row-group-limit": "50001"})
@@ -194,6 +211,7 @@ def test_streams_and_records_give_the_model_of_their_table(tmp_path, route):
     assert dnb.train(route(path), "y", structure="tan").version == model.version
     assert dnb.score(model, route(path), tmp_path / "scores").rows == 500
     found = model.predict_proba(route(path))
-    assert_close(
-        pa.table(found.collect() if isinstance(found, pl.LazyFrame) else found)[0], model.predict_proba(rows)[0]
-    )
+    assert_close(pa.table(found)[0], model.predict_proba(rows)[0])
+    assert len(model.predict(route(path))) == 500
+    estimator = dnb.BayesClassifier(structure="tan", ignore=["y"]).fit(route(path), rows["y"].to_pylist())
+    assert_close(estimator.predict_proba(route(path))[:, 0], model.predict_proba(rows)[0])

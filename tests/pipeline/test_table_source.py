@@ -61,3 +61,22 @@ def test_nights_follow_appends_compaction_and_deletes(tmp_path, monkeypatch, kin
     assert pipeline.run().faults == []
     assert pipeline.manifest()["rows"] == len(table.scan()) == 3197
     assert len(pd.read_parquet(score["out"])) == 3200
+
+
+@pytest.mark.parametrize("change", ["delete", "partition"])
+def test_rows_that_a_commit_moves_keep_their_scores(tmp_path, change):
+    table = Iceberg(tmp_path, rows_of(0), ["date"] * (change == "partition"))
+    for number in range(1, 6):
+        table.append(rows_of(number))
+    score = {"source": table.location, "out": str(tmp_path / "scores")}
+    pipeline = Pipeline(tmp_path, source=table.location, score=score, key="id", time="date")
+    assert_ended(pipeline.run(), "published")
+    if change == "delete":
+        table.table.delete("id < 50")
+    else:
+        table.table.update_spec().add_identity(rows(0).column_names[0]).commit()
+    table.compact()
+    table.append(rows_of(6))
+    pipeline.run()
+    ids = pd.read_parquet(score["out"], columns=["id"], partitioning=None)["id"]
+    assert len(ids) == ids.nunique() == 1400

@@ -26,14 +26,15 @@ class MemorySource(Source):
 
     def __init__(self, table: Any) -> None:
         self._fetch: Callable[[int], Any]
-        if isinstance(table, list | tuple) and table and all(isinstance(one, Mapping) for one in table):
-            table = _from_records(table)
+        if isinstance(table, list) and not table:
+            raise self.no_rows()
+        table = from_records(table)
         if nw.is_pandas_dataframe(table):
             self.columns = [str(name) for name in table.columns]
             self.categoricals = {str(name) for name, dtype in table.dtypes.items() if dtype.name == "category"}
             self._fetch = lambda index: _from_pandas(table.iloc[:, index])
         else:
-            table = _as_arrow(table)
+            table = as_arrow(table)
             self.columns, self.categoricals = table.column_names, pandas_categoricals(table.schema)
             self._fetch = table.column
         check_unique(self.columns, self.name)
@@ -60,10 +61,13 @@ class MemorySource(Source):
         return self._converted[name]
 
 
-def _from_records(records: Iterable[Mapping[Any, Any]]) -> Any:
+def from_records(data: Any) -> Any:
+    """A list of records as a table, and anything else as it is."""
+    if not (isinstance(data, list | tuple) and data and all(isinstance(one, Mapping) for one in data)):
+        return data
     import pandas as pd  # Its columns are converted only as they are needed.
 
-    return pd.DataFrame(list(map(dict, records)), dtype=object)
+    return pd.DataFrame(list(map(dict, data)), dtype=object)
 
 
 def _from_pandas(series: Any) -> pa.Array:
@@ -90,10 +94,13 @@ def _shared_strings(objects: np.ndarray) -> pa.Array | None:
     return encoded(values).take(places) if isinstance(values, pa.StringArray) else None
 
 
-def _as_arrow(table: Any) -> pa.Table:
+def as_arrow(table: Any) -> pa.Table:
+    """Any table that Arrow can take."""
     try:
         return pa.table(table)
     except (TypeError, ValueError) as error:
+        if nw.is_polars_dataframe(table):
+            raise DnbError(f"A column has a type that Arrow lacks, such as Int128 ({error}). Cast it.") from error
         raise DnbError(
             f"Cannot read a table from this {type(table).__name__}. Give a path, a list of records, or a "
             "pandas, Polars, Arrow, Dask or Spark table."

@@ -10,6 +10,7 @@ from dnb.dataset.batch import runs_of
 from dnb.dataset.source import batch_rows, check_unique
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import concatenated, conform, pandas_categoricals, plain
+from dnb.io.frames.memory import as_arrow
 from dnb.io.parquet.reader import Footer
 from dnb.io.parquet.source import FileSource
 from dnb.io.spill import Spill
@@ -25,7 +26,7 @@ def stream_source(data: Any) -> FileSource | None:
     The rows are computed once and wait on disk, since a query need not give the same rows in the same order twice.
     """
     if nw.is_polars_lazyframe(data):
-        schema = pa.table(data.clear().collect()).schema
+        schema = as_arrow(data.clear().collect()).schema
         tables: Iterator[pa.Table] = map(pa.table, data.collect_batches(chunk_size=batch_rows(len(schema))))
     elif (reader := _reader_of(data)) is not None:
         schema, most = reader.schema, batch_rows(len(reader.schema))
@@ -41,6 +42,13 @@ def stream_source(data: Any) -> FileSource | None:
     source = FileSource(Listing(_NAME, "", [file]), {file: footer}, None, spill)
     source.fingerprint = None
     return source
+
+
+def collected(data: Any) -> Any:
+    """Such data as a table in memory, and anything else as it is."""
+    if nw.is_polars_lazyframe(data):
+        return data.collect()
+    return data if (reader := _reader_of(data)) is None else reader.read_all()
 
 
 def _compact(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

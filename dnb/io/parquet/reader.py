@@ -152,7 +152,7 @@ def _stored_batches(
         start = sum(metadata.row_group(group).num_rows for group in range(span.groups.start))
         for cells, rows in stored:
             live, start = pa.array(in_table.is_live(start, rows)), start + rows
-            yield {name: column.filter(live) for name, column in cells.items()}, live.true_count
+            yield {name: conform(one, plain(one.type)).filter(live) for name, one in cells.items()}, live.true_count
 
 
 def _row_groups(
@@ -162,6 +162,8 @@ def _row_groups(
     in_table, metadata = span.file.in_table, plain_reader.metadata
     columns = {one.name: in_table.columns.column_of(one) if in_table else one.name for one in plain_reader.schema_arrow}
     names = {name: own for own, column in columns.items() if column and (name := aliases.get(column, column)) in wanted}
+    for name in sorted(in_table.columns.reshaped & names.keys()) if in_table else ():
+        raise DnbError(f"The fields within column {name!r} have other names in its files, which dnb cannot honour.")
     stored, sizes = list(names.values()), {group: metadata.row_group(group).num_rows for group in span.groups}
     for run in runs_of(filter(sizes.get, span.groups), sizes.__getitem__, size):
         rows = sum(sizes[group] for group in run)

@@ -15,6 +15,7 @@ from dnb.io.tables.files import LiveFile, snapshot_listing, unsupported
 from dnb.io.tables.snapshot import ColumnMapping, Snapshot, TableFile, deletion_bits
 
 _READER_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint", "variantType"}
+_PHYSICAL_NAME = b"delta.columnMapping.physicalName"
 _HARMLESS_FEATURES = {"vacuumProtocolCheck", "typeWidening-preview", "variantType-preview"}
 
 
@@ -59,7 +60,16 @@ def _mapping(fields: list[pa.Field], mode: str) -> ColumnMapping:
         return ColumnMapping({}, {field.name.lower(): field.name for field in fields})
     return ColumnMapping(
         {int(field.metadata[b"delta.columnMapping.id"]): field.name for field in fields if mode == "id"},
-        {field.metadata[b"delta.columnMapping.physicalName"].decode().lower(): field.name for field in fields},
+        {field.metadata[_PHYSICAL_NAME].decode().lower(): field.name for field in fields},
+        frozenset(field.name for field in fields if _is_reshaped(field.type)),
+    )
+
+
+def _is_reshaped(type_: pa.DataType) -> bool:
+    return any(
+        (field.metadata or {}).get(_PHYSICAL_NAME, field.name.encode()).decode() != field.name
+        or _is_reshaped(field.type)
+        for field in map(type_.field, range(type_.num_fields))
     )
 
 

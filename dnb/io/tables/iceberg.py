@@ -13,11 +13,12 @@ from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import ServerError, ServiceUnavailableError
 from pyiceberg.io.fsspec import FsspecFileIO, FsspecInputFile
 from pyiceberg.manifest import DataFile, FileFormat
+from pyiceberg.schema import index_by_name
 from pyiceberg.table import FileScanTask, StaticTable, Table
 from pyiceberg.table.deletion_vector import deletion_vectors_from_puffin_file
 from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform, TimeTransform
-from pyiceberg.types import IntegerType
+from pyiceberg.types import IntegerType, NestedField
 
 from dnb.errors import DnbError, TransientError
 from dnb.io.storage.folder import Folder
@@ -50,7 +51,7 @@ def iceberg_files(location: str) -> Listing:
     schema, current = table.schema().as_arrow(), table.current_snapshot()
     by_id = {field.field_id: field.name for field in table.schema().fields}
     older = ((one.field_id, old) for one in table.name_mapping() or () for old in one.names)
-    columns = ColumnMapping(by_id, {old.lower(): by_id[at] for at, old in older if at in by_id})
+    columns = ColumnMapping(by_id, {old.lower(): by_id[at] for at, old in older if at in by_id}, _reshaped(table))
     defaults = {one.name: one.initial_default for one in table.schema().fields if one.initial_default is not None}
     specs = {spec: table.specs()[spec].fields for spec in {task.file.spec_id for task in tasks}}
     in_all = set.intersection(set(by_id), *({part.source_id for part in parts} for parts in specs.values()))
@@ -115,6 +116,21 @@ def _newest_metadata(table: str) -> str:
             f"{CATALOG}CATALOG/NAMESPACE.TABLE."
         )
     return folder.url(numbered[-1][1])
+
+
+def _reshaped(table: Table) -> frozenset[str]:
+    """The columns within which a field has been renamed or dropped."""
+    now = {field.field_id: field for field in table.schema().fields}
+    return frozenset(
+        now[old.field_id].name
+        for schema in table.schemas().values()
+        for old in schema.fields
+        if old.field_id in now and not _inner_names(old) <= _inner_names(now[old.field_id])
+    )
+
+
+def _inner_names(field: NestedField) -> set[tuple[str, int]]:
+    return set() if field.field_type.is_primitive else set(index_by_name(field.field_type).items())
 
 
 def _deleted_rows(table: Table, tasks: list[FileScanTask], name: str) -> dict[str, bytes]:

@@ -23,6 +23,7 @@ class ColumnMapping:
 
     by_id: Mapping[int, str]
     by_name: Mapping[str, str]  # in lower case. It serves where the file or the table has no ids.
+    reshaped: frozenset[str] = frozenset()  # the nested columns whose own fields are stored under other names
 
     def column_of(self, field: pa.Field) -> str | None:
         """The column's name today."""

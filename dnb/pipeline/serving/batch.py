@@ -1,5 +1,6 @@
 """Batch scoring. A row that was scored keeps its score, and only rows that are new or have changed get one."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,7 +13,7 @@ from dnb.dataset.source import Subset
 from dnb.errors import BadFileError, DnbError, TransientError
 from dnb.io.opening import source_of
 from dnb.io.parquet.source import FileSource
-from dnb.io.storage.folder import Folder
+from dnb.io.storage.folder import Folder, to_json
 from dnb.io.storage.hive import partition_span
 from dnb.io.storage.listing import PinnedFile, digest
 from dnb.io.storage.locations import check_outside
@@ -28,11 +29,11 @@ from dnb.pipeline.outcome import FaultError, Finding
 from dnb.pipeline.serving.checks import check_rows
 from dnb.pipeline.serving.row_hashes import Mask, RowHashes, identity_columns, selector_of, time_column
 from dnb.pipeline.serving.score_log import LOG, ScoreLog, State
-from dnb.pipeline.store import USUAL, cached
+from dnb.pipeline.store import SCORED_PARTITIONS, USUAL, cached
 from dnb.pipeline.validation.accepted import Accepted, mark_of
 from dnb.scoring import ScoreJob
 
-_MOSTLY = 0.9
+_MOSTLY, _PAST_CHANCE = 0.9, 0.1
 _LIKELY_ORIGINS = 3  # the partitions that are searched, of those that have changed or gone
 
 
@@ -69,6 +70,7 @@ class BatchScorer:
         self._unfinished = unfinished(self._listing, self._partitions, config.run.on_the_clock(now))
         self._out, store, self._before_scoring = Folder(settings.out), Folder(config.store), before_scoring
         self._logs, self._usual = ScoreLog.of_all(self._out), cached(store, USUAL)
+        self._store, self._last_partitions = store, cached(store, SCORED_PARTITIONS).get("names")
         self._at_start = {name: log.state for name, log in self._logs.items()}
         self._accepted, options = Accepted(store, "score", config.ingest.accept), picked(ScoreOptions, settings)
         # A feed's first week does not show which columns get new values each week.
@@ -92,6 +94,8 @@ class BatchScorer:
                 self._scored.problems.append(FaultError(kind, f"{name}: {error}"))
             excused = self._logs[name].state.excused if name in self._logs else ()
         self._accepted.save()
+        if self._listing.snapshot and again is None and not self._scored.problems:
+            self._store.write(SCORED_PARTITIONS, to_json({"names": list(self._partitions)}))
         return self._scored
 
     def stall(self) -> Finding | None:
@@ -192,7 +196,26 @@ class BatchScorer:
 
         # Without comparable hashes, as many rows as before are taken for the same rows.
         wanted = new & (is_comparable or state.input_rows != source.rows)
+        if source.snapshot:
+            wanted = self._not_rewritten(wanted, hashes, identity, source, log.name)
         return replace(known, input_rows=source.rows), self._not_elsewhere(wanted, hashes, others, log.name)
+
+    def _not_rewritten(
+        self, wanted: Mask, hashes: RowHashes, identity: Sequence[str], source: FileSource, own: str
+    ) -> Mask:
+        """The rows without those that a table's commits took from other partitions, however few of each."""
+        origins = defaultdict[tuple[str, ...], list[str]](list)
+        for name in self._at_start if self._last_partitions is None else self._last_partitions:
+            other = self._at_start.get(name)
+            if other and name != own and self._inputs.get(name) != other.input and all(map(source.has, other.identity)):
+                origins[tuple(other.identity)] += map(self._logs[name].url, other.hashes)
+        for columns, earlier in origins.items():
+            if earlier and wanted.any():
+                is_same = columns == tuple(identity)
+                alike = hashes if is_same else RowHashes.of(source, columns, hashes.staging, [], self._engine)
+                same, _, are_distinct = alike.among(earlier, wanted)
+                wanted = wanted & ~same if are_distinct and same.sum() >= _PAST_CHANCE * wanted.sum() else wanted
+        return wanted
 
     def _not_elsewhere(self, wanted: Mask, hashes: RowHashes, others: Mapping[str, State], own: str) -> Mask:
         """The rows without those that came from another partition, by compacting, splitting or copying."""
