@@ -53,7 +53,7 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
     separators = settings.options.separator or dict.fromkeys(f"{before.separator or ''}\t;|, ")
     layout, rows = max(
         (_split(lines, one, text.sample) for one in separators),
-        key=lambda found: _fit(*found, wanted, before, text.sample.startswith('"')),
+        key=lambda found: _fit(found[0], found[1], wanted, before, text.sample.startswith('"')),
     )
     if not rows:
         raise BadFileError(name, f"{name} is empty" if text.is_whole else f"{name} has no line break in its first MiB")
