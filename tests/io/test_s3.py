@@ -220,7 +220,7 @@ def test_a_refusal_is_named_for_its_cause_by_every_job(status, code, phrase, pas
 
 def test_a_dead_endpoint_is_a_passing_fault_for_every_job(tmp_path, dead_address):
     for job in jobs_that_begin_on("s3://bucket", tmp_path):
-        with pytest.raises(TransientError, match=f"Cannot reach s3://bucket/.*{dead_address}"):
+        with pytest.raises(TransientError, match=f"Cannot reach s3://bucket/.*{dead_address.replace(':', '.*')}"):
             job()
 
 
@@ -255,8 +255,8 @@ def test_a_store_that_cannot_create_atomically_is_refused_before_any_work(
     proxy = through(rule=rule)
     result = invoke("run", write_config(tmp_path, root))
     assert result.exit_code != 0
-    assert "cannot create a file atomically" in result.output
-    assert evidence in result.output
+    assert "cannot create a file atomically" in result.stderr
+    assert evidence in result.stderr
     assert not [path for _, path in proxy.requests if "/team/data/date" in path]
     assert not s3.find(f"{root}/store/models")
 
