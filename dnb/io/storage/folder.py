@@ -20,6 +20,7 @@ from dnb.io.storage.locations import (
     files_in,
     is_folder,
     is_local,
+    is_s3,
     locate,
     not_atomic,
     portable,
@@ -130,20 +131,21 @@ class Folder:
             return
         place = to_json([shown(self._url), server(self._filesystem)])  # A copy of the folder elsewhere proves nothing.
         if not (self.exists(PROOF) and self.read(PROOF) == place):
-            for _ in range(_RACES):
-                self._race(f"{PROOF}-{uuid.uuid4().hex}")
+            # On S3 the server judges the condition, and a race stalls SeaweedFS for many seconds.
+            for racers in [1] if is_s3(self._filesystem) else [_RACERS] * _RACES:
+                self._race(f"{PROOF}-{uuid.uuid4().hex}", racers)
             self.write(PROOF, place)
         self._is_proved = True
 
-    def _race(self, name: str) -> None:
+    def _race(self, name: str, racers: int) -> None:
         """Let writers create one file together, as a store that checks and then writes stops only a late one."""
-        start = threading.Barrier(_RACERS)
+        start = threading.Barrier(racers)
 
         def create(content: bytes) -> bool:
             start.wait(_SECONDS_TO_START)
             return create_whole(self.url(name), content)
 
-        contents = [b"%d" % racer for racer in range(_RACERS)]
+        contents = [b"%d" % racer for racer in range(racers)]
         try:
             won = [*self._at_once(partial(create, one) for one in contents), create_whole(self.url(name), b"late")]
             if sum(won) != 1:
