@@ -35,11 +35,22 @@ def lines(*rows):
 
 
 @pytest.mark.parametrize(
-    "keys", [["1.10", "1.1", "12E3"], ["+47", "47", "5%"], ["1,000", "01/02/2024", "NA"], [1, 22, -3]]
+    "keys",
+    [
+        ["1.10", "1.1", "12E3"],
+        ["+47", "47", "5%"],
+        ["1,000", "01/02/2024", "NA"],
+        [1, 22, -3],
+        ["A ", " B", "e\u0301"],
+        ["12", "12 ", "13"],
+    ],
 )
 @pytest.mark.parametrize("role", ["key", "keep"])
-def test_a_key_or_a_kept_column_comes_out_as_it_went_in(tmp_path, keys, role):
-    data = put(tmp_path, lines("id,x,y", *(f'"{key}",{at % 2},{at % 2}' for at, key in enumerate(keys * 4))))
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_a_key_or_a_kept_column_comes_out_as_it_went_in(tmp_path, keys, role, name):
+    rows = [{"id": key, "x": at % 2, "y": at % 2} for at, key in enumerate(keys * 4)]
+    as_csv = lines("id,x,y", *('"{id}",{x},{y}'.format(**row) for row in rows))
+    data = put(tmp_path, as_csv if name == "rows.csv" else lines(*map(json.dumps, rows)), name)
     model = nb(data, **{"key": "id"} if role == "key" else {"ignore": "id"})
     dnb.score(model, data, tmp_path / "out", keep=["id"] * (role == "keep"))
     assert pq.read_table(tmp_path / "out")["id"].to_pylist() == keys * 4
@@ -354,3 +365,30 @@ def test_a_disk_without_room_is_named_and_stops_no_kernel(tmp_path):
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))}
     done, _ = job(tmp_path, "from dnb.io.opening import open_source; open_source('rows.csv')", **limited)
     assert f"DnbError: The disk of {tmp_path}/scratch cannot be written" in done.stderr
+
+
+@pytest.mark.parametrize("keys", [["12", "13", "14"], [12, 13, 14]])
+def test_a_json_key_keeps_its_type_beside_pythons_nan(tmp_path, keys):
+    rows = [{"id": key, "x": at % 2, "z": [1, np.nan], "y": at % 2} for at, key in enumerate(keys * 4)]
+    data = put(tmp_path, lines(*map(json.dumps, rows)), "rows.jsonl")
+    dnb.score(nb(data, key="id"), data, tmp_path / "out")
+    assert pq.read_table(tmp_path / "out")["id"].to_pylist() == keys * 4
+
+
+def test_the_space_after_a_separator_is_no_part_of_a_key(tmp_path):
+    data = put(tmp_path, lines("x, id, y", *["1, A, a", "2, B, b"] * 4))
+    dnb.score(nb(data, key="id"), data, tmp_path / "out")
+    assert pq.read_table(tmp_path / "out")["id"].to_pylist() == ["A", "B"] * 4
+
+
+def test_subtotals_between_the_rows_are_no_class(tmp_path):
+    data = put(tmp_path, lines("y,x", *["a,1", "b,2", "a,3", "Subtotal,6"] * 5, "b,4"))
+    assert nb(data).classes == ["a", "b"]
+
+
+def test_labels_that_are_one_number_are_not_merged_in_silence(tmp_path):
+    data = put(tmp_path, lines("x,y", *["1,250.1", "2,250.10"] * 5))
+    with pytest.raises(dnb.DnbError, match=r"'250.1' and '250.10'.*categorical"):
+        nb(data)
+    assert nb(data, categorical="y").classes == ["250.1", "250.10"]
+    assert nb(put(tmp_path, lines("x,y", *["1,1", "2,1.0", "3,0.5"] * 5))).classes == [0.5, 1]

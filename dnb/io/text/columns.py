@@ -13,13 +13,14 @@ from dnb.dataset.inputs import TextFormat
 from dnb.dataset.spellings import normalised_values
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import Kind, kind_of
+from dnb.errors import DnbError, option
 from dnb.io.text import values
 from dnb.io.text.settings import TextSettings
 from dnb.io.text.values import EMPTY, TEXT, Form
 from dnb.names import folded, keys_of
 
 ROWS_FOR_FORMS = 10_000
-_NO_LABEL = rf"^(N/A|<NA>|NaN|nan|NULL|null|\\N)$|{values.USUAL_ERROR}"
+_NO_LABEL = rf"^(N/A|<NA>|NaN|nan|NULL|null|\\N|(?i:(sub[- ]?|grand )totals?):?)$|{values.USUAL_ERROR}"
 _CODE = re.compile(r"(?!NO|OK|UP)[A-Z]{2}|EMEA|APAC")
 _KNOWN = {
     Kind.TEXT: TEXT,
@@ -64,14 +65,20 @@ class Typer:
 
     def _typed(self, name: str, cells: pa.Array, form: Form, found: Typed) -> tuple[pa.Array, Form]:
         settings, known = self.settings, self.settings.type_of(name)
-        is_verbatim = settings.is_verbatim(name)
+        is_verbatim, is_label = settings.is_verbatim(name), folded(name) == folded(settings.target or "")
         if form == EMPTY and (form := self._form_of(name, cells, known)) == EMPTY:
             _count_marks(name, (coded := encoded(cells)).dictionary, coded, values.ERROR_CELL, found)
             return pa.nulls(len(cells)), form
-        if not is_verbatim and (numbers := values.quickly(cells, form, self.decimal)) is not None:
+        is_plain = not (is_verbatim or (is_label and form.type == pa.float64()))
+        if is_plain and (numbers := values.quickly(cells, form, self.decimal)) is not None:
             return numbers, form
         (coded := encoded(cells)).dictionary.validate(full=True)
-        texts = normalised_values(coded.dictionary)
+        texts = coded.dictionary
+        is_kept = settings.keeps_text(name) and not is_label and (is_verbatim or form == TEXT)
+        # A space before every cell belongs to the separator.
+        texts = (
+            texts if is_kept and (self.is_json or pc.starts_with(texts, " ").false_count) else normalised_values(texts)
+        )
         if form.type == pa.int64() and self.format.decimal is None and not is_verbatim and settings.matters(name):
             shown, doubtful = values.decimal_mark(texts, self.format.separator == ";")
             if doubtful and not shown:
@@ -84,8 +91,10 @@ class Typer:
                 found.strays[name], strays = strays[0].as_py(), []
             if wider != TEXT and not len(strays):
                 _count_marks(name, texts, coded, values.ERROR_CELL, found)
+                if is_label and known is None and wider.type == pa.float64():
+                    self._check_spellings(name, texts, typed)
                 return typed.take(coded.indices), wider
-        if folded(name) == folded(settings.target or ""):
+        if is_label:
             texts = self._labels(name, texts, coded, found)
         if texts.equals(coded.dictionary):
             return coded, TEXT
@@ -102,12 +111,7 @@ class Typer:
             return TEXT
         if known is not None and form != EMPTY and kind_of(form.type) is not kind_of(known):
             return _KNOWN.get(kind_of(known), TEXT)
-        if (
-            self.is_json
-            and known is None
-            and form != EMPTY
-            and not (pa.types.is_temporal(form.type) or self.settings.is_verbatim(name))
-        ):
+        if self.is_json and known is None and form != EMPTY and not pa.types.is_temporal(form.type):
             return TEXT
         return replace(form, calendars=form.calendars[::-1]) if self.settings.before(name).day_first is False else form
 
@@ -122,9 +126,19 @@ class Typer:
         is_number = wider == TEXT and self.settings.type_of(name) is not None
         return values.convert(cells, _KNOWN[Kind.NUMBER], self.decimal) if is_number else (typed, wider)
 
+    def _check_spellings(self, name: str, texts: pa.Array, numbers: pa.Array) -> None:
+        """The labels 1 and 1.0 are one class, but 250.1 and 250.10 may be two codes."""
+        spellings = dict[float, str]()
+        for number, text in zip(numbers.to_pylist(), texts.to_pylist(), strict=True):
+            if number and number % 1 and (other := spellings.setdefault(number, text)) != text:
+                raise DnbError(
+                    f"The labels {other!r} and {text!r} of {self.file} are one number. Spell them alike, or for two "
+                    f"classes, add {option('categorical', name)}."
+                )
+
     def _labels(self, name: str, texts: pa.Array, coded: pa.DictionaryArray, found: Typed) -> pa.Array:
         """NA is no class, unless the job says that it is, or it stands among such codes as EU."""
-        if not (self.settings.knows_na or folded(name) in map(folded, self.settings.categorical)):
+        if not (self.settings.knows_na or self.settings.keeps_text(name)):
             others = texts.filter(pc.invert(pc.match_substring_regex(texts, f"^NA$|{_NO_LABEL}")))[:1000].to_pylist()
             are_codes = all(one.isupper() for one in others) and any(map(_CODE.fullmatch, others))
             is_mark = _count_marks(name, texts, coded, _NO_LABEL if are_codes else f"^NA$|{_NO_LABEL}", found)

@@ -11,17 +11,18 @@ import pyarrow.json
 from dnb.errors import BadFileError
 from dnb.io.text.streams import Text, blocks_of, lines_end
 
-_NOT_JSON = re.compile(rb'("(?<!\\")\s*:\s*-?)(NaN|Infinity)')  # Within a string, the quote would be escaped.
-
-
-_INTEGER = re.compile(rb'("(?:[^"\\]|\\.)*")\s*:\s*-?(\d+)\s*[,}]')
+_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+_NOT_JSON = re.compile(rb'((?:%s|[^"NI\n]+)*)(NaN|Infinity|)' % _STRING)
+_AS_JSON = {b"NaN": b"null", b"Infinity": b"1e308", b"": b""}
+_INTEGER = re.compile(rb"(%s)\s*:\s*-?(\d+)\s*[,}]" % _STRING)
+_BEFORE_STRING = re.compile(rb'(%s)\s*:\s*"' % _STRING)
 _LONG = 20  # digits, which Arrow refuses
 
 
 class JsonLines:
-    """Parses one text. The numbers of a field for which `is_text` holds are given as they are written."""
+    """Parses one text. A field's numbers are given as they are written if `is_text` holds for its name and type."""
 
-    def __init__(self, text: Text, is_text: Callable[[str], bool]) -> None:
+    def __init__(self, text: Text, is_text: Callable[[str, pa.DataType], bool]) -> None:
         self._text, self._is_text, self.notes = text, is_text, list[str]()
 
     def blocks(self) -> Iterator[pa.Buffer]:
@@ -35,13 +36,16 @@ class JsonLines:
         try:
             table = self._read(lines, [])
         except pa.ArrowInvalid:  # Python writes NaN, Infinity and integers of any length.
-            lines = _NOT_JSON.sub(lambda found: found[1] + (b"null" if found[2] == b"NaN" else b"1e308"), lines)
+            lines = _NOT_JSON.sub(lambda found: found[1] + _AS_JSON[found[2]], lines)
+            are_strings = set(map(json.loads, _BEFORE_STRING.findall(lines)))
             fields = {(json.loads(key), len(digits) >= _LONG) for key, digits in _INTEGER.findall(lines)}
-            table = self._checked(
-                lines := _quoted(lines, {name for name, long in fields if long or self._is_text(name)}), []
+            lines = _quoted(
+                lines,
+                {name for name, long in fields if long or (name in are_strings and self._is_text(name, pa.string()))},
             )
-        numbers = [name for name in table.column_names if table[name].type in (pa.int64(), pa.float64())]
-        texts = [name for name in numbers if self._is_text(name) or _has_long_integers(table[name], name, lines)]
+            table = self._checked(lines, [])
+        numbers = [(one.name, one.type) for one in table.schema if one.type in (pa.int64(), pa.float64())]
+        texts = [one[0] for one in numbers if self._is_text(*one) or _has_long_integers(table, one[0], lines)]
         texts += [field.name for field in table.schema if pa.types.is_timestamp(field.type)]
         if texts:
             table = self._checked(_quoted(lines, texts), texts).select(table.column_names)
@@ -84,8 +88,8 @@ def _key(name: str) -> bytes:
     return rb"((?:%s)\s*:\s*)" % b"|".join(spellings)
 
 
-def _has_long_integers(numbers: pa.ChunkedArray, name: str, lines: bytes) -> bool:
-    is_large = numbers.type == pa.float64() and (pc.max(pc.abs(numbers)).as_py() or 0) >= 2**63
+def _has_long_integers(table: pa.Table, name: str, lines: bytes) -> bool:
+    is_large = table[name].type == pa.float64() and (pc.max(pc.abs(table[name])).as_py() or 0) >= 2**63
     return is_large and re.search(_key(name) + rb"-?\d{19,}\s*[,}]", lines) is not None
 
 

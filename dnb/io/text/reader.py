@@ -71,8 +71,9 @@ def read_tables(
 def _tables(text: Text, settings: TextSettings, reading: Reading, threads: int) -> Iterator[pa.Table]:
     start, before, layout = dict(reading.forms), reading.format, None
 
-    def is_text(name: str) -> bool:
-        return start.get(folded(name)) == TEXT or settings.type_of(name) == pa.string() or settings.is_verbatim(name)
+    def is_text(name: str, type_: pa.DataType) -> bool:
+        is_code = settings.is_verbatim(name) and type_ != pa.int64()
+        return is_code or start.get(folded(name)) == TEXT or settings.type_of(name) == pa.string()
 
     is_json = bool(re.match(r'\s*\{\s*["\'}]', text.sample)) or text.name.lower().endswith(
         (".json", ".jsonl", ".ndjson")

@@ -64,9 +64,13 @@ class TextSettings:
         found = self.types.get(matching(name, self.types) or "")
         return None if found is None or pa.types.is_null(found) else found
 
+    def keeps_text(self, name: str) -> bool:
+        """Whether a column is a key, is kept, or is named categorical."""
+        return folded(name) in map(folded, self.categorical)
+
     def is_verbatim(self, name: str) -> bool:
-        """Whether a column keeps its text."""
-        return folded(name) in map(folded, self.categorical) and self.type_of(name) is None
+        """Whether such a column may take only a type that gives its text back, since the job needs no other."""
+        return self.keeps_text(name) and self.type_of(name) is None
 
     def before(self, column: str | None = None) -> TextFormat:
         """How a column was read before. Any column will do for what they all share, such as the separator."""

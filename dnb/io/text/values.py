@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dnb.dataset.types import common_type
 from dnb.errors import DnbError, option
 
-ERROR_CELL = r"^(#[^\sa-z#]+[!?]|#N/?[ABDV]|#{3,})$"  # as a spreadsheet writes one, in any language
+ERROR_CELL = r"^(#[^\sa-z#]+[!?]|#N/?[ABDV]|#{3,}|Err:\d{3})$"  # as a spreadsheet writes one, in any language
 USUAL_ERROR = r"^#(DIV/0|N/A|NAME|NULL|NUM|REF|VALUE|##)"  # which no hashtag is
 MISSING = ("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "\\n")
 _MOSTLY, _LEAST_DISTINCT = 0.95, 20
