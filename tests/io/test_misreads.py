@@ -392,3 +392,9 @@ def test_labels_that_are_one_number_are_not_merged_in_silence(tmp_path):
         nb(data)
     assert nb(data, categorical="y").classes == ["250.1", "250.10"]
     assert nb(put(tmp_path, lines("x,y", *["1,1", "2,1.0", "3,0.5"] * 5))).classes == [0.5, 1]
+
+
+def test_an_empty_file_of_json_lines_has_no_rows(tmp_path):
+    model = nb(put(tmp_path, lines("x,y", "1,a", "2,b")))
+    with pytest.raises(dnb.DnbError, match="no rows"):
+        dnb.score(model, put(tmp_path, "", "rows.jsonl"), tmp_path / "out")

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, time
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -80,3 +81,26 @@ def test_rows_that_a_commit_moves_keep_their_scores(tmp_path, change):
     pipeline.run()
     ids = pd.read_parquet(score["out"], columns=["id"], partitioning=None)["id"]
     assert len(ids) == ids.nunique() == 1400
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+@pytest.mark.parametrize("are_distinct", [True, False])
+def test_compaction_stops_no_night_without_a_key_or_a_time(tmp_path, kind, are_distinct):
+    def part(number):
+        table, rng = rows(number, 600), np.random.default_rng(100 + number)
+        return added(table, amount=rng.random(600)) if are_distinct else table
+
+    table = kind(tmp_path, part(0), [])
+    for number in range(1, 8):
+        table.append(part(number))
+    pipeline = Pipeline(tmp_path, source=table.location)
+    assert_ended(pipeline.run(), "published")
+    for number in range(8, 11):
+        table.compact()
+        assert pipeline.run().faults == []
+        table.append(part(number))
+        assert pipeline.run().faults == []
+    with pipeline.night() as night:
+        table.append(part(11))
+        expected = dnb.train(table.scan(), "y", structure="nb")
+        assert dnb.Model(night.train()).inspect()["class_counts"] == expected.inspect()["class_counts"]

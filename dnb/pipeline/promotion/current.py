@@ -51,7 +51,7 @@ class CurrentModel:
     ) -> tuple[list[PinnedFile], Selector] | None:
         """Of some files, those in which the rows of the held-out model can be told, and a selector of their other rows.
 
-        None if there are no such files, and the config has moved on to a holdout that does not have that fault.
+        None if there are no such files, because a table was compacted or the config has moved on to another holdout.
         """
         held = self.holdout.rows
         if not self.holdout.by_position:
@@ -69,7 +69,7 @@ class CurrentModel:
 
         if told := [file for file in files if file.name in unchanged or not may_hold_lost_rows(file.name)]:
             return told, Selector([], new_or_held_out)
-        if tonight.by_position:
+        if tonight.by_position and not source.snapshot:
             raise DnbError(
                 "Every file has been rewritten since the current model was trained, so the rows that it saw cannot be "
                 "told from the others. Set `key` or `time` in the config."

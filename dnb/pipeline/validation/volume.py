@@ -63,7 +63,8 @@ def repeats(new: Sketch, history: Sequence[Sketch], keys: Sequence[str]) -> Iter
     for kind, where in (1, ""), (2, " from the periods before"):
         shares = found[:, kind] / np.maximum(sampled, 1)
         usual = (shares[:-1] * growth).max(axis=0)
-        is_known = (sampled[kind - 1 : -1].sum(axis=0) >= 200) & ((np.arange(width) == 0) | (usual == 0))
+        tested = sampled[:-1] if kind == 1 else (sampled - found[:, 1])[1:-1]  # Copies of a value test it only once.
+        is_known = (tested.sum(axis=0) >= 200) & ((np.arange(width) == 0) | (usual == 0))
         is_high = found[-1, kind] > 3 * usual * sampled[-1] + np.maximum(_LEAST_REPEATS * sampled[-1], 3)
         for source in np.flatnonzero(is_known & is_high)[:1]:
             what = "rows" if source == 0 else f"values of {keys[source - 1]!r}"
