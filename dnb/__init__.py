@@ -7,14 +7,16 @@ from dnb.errors import DnbError
 from dnb.version import __version__
 
 if TYPE_CHECKING:
-    from dnb.api.jobs import Evaluation, cross_validate, evaluate, explain, ingest, score, train
+    from dnb.api.evaluations import Evaluation, cross_validate, evaluate
+    from dnb.api.jobs import explain, ingest, score, train
     from dnb.api.model import Model, load
     from dnb.engines.dask.clusters import local_cluster
     from dnb.estimator import BayesClassifier
     from dnb.scoring import ScoreSummary
 
 _MODULES = {
-    **dict.fromkeys(["Evaluation", "cross_validate", "evaluate", "explain", "ingest", "score", "train"], "api.jobs"),
+    **dict.fromkeys(["Evaluation", "cross_validate", "evaluate"], "api.evaluations"),
+    **dict.fromkeys(["explain", "ingest", "score", "train"], "api.jobs"),
     **dict.fromkeys(["Model", "load"], "api.model"),
     "BayesClassifier": "estimator",
     "DnbError": "errors",

@@ -68,6 +68,16 @@ class ModelOptions:
         int | None,
         Option("The most numbers that the model's tables may hold.", "N", limits=(1, inf), structures=["auto"]),
     ] = None
+    max_interaction: Annotated[
+        int | None,
+        Option("The most columns in one term. At 1 the model is additive.", "N", limits=(1, inf), structures=["auto"]),
+    ] = None
+    increasing: Annotated[
+        Names, Option("The positive class never gets less likely as these columns rise.", "COL", structures=["auto"])
+    ] = ()
+    decreasing: Annotated[
+        Names, Option("The positive class never gets more likely as these columns rise.", "COL", structures=["auto"])
+    ] = ()
     feature: Annotated[Names, Option("Use only these columns.", "COL")] = ()
     ignore: Annotated[Names, Option("Do not use these columns.", "COL")] = ()
     categorical: Annotated[Names, Option("Take the values of these columns as categories.", "COL")] = ()
@@ -190,6 +200,7 @@ class TrainOptions(TextOptions, DecisionOptions, RoleOptions, WeightOptions, Mod
             ("categorical", "numeric", "text"),
             ("target", "numeric", "text"),
             ("root", "ignore"),
+            *(("increasing", "decreasing", other) for other in ("ignore", "target", "sample_weight", "categorical")),
             ("target", "time", "key"),
         ):
             for first, second in combinations(exclusive, 2):

@@ -62,14 +62,21 @@ class Score(options.DecisionOptions, options.ScoreOptions, Job, _OfModel):
 
 
 @dataclass(kw_only=True, eq=False)
-class Evaluate(options.DecisionOptions, options.UnseenOptions, options.WeightOptions, Job, _OfModel):
+class _BySegment:
+    by: Annotated[str | None, Option("Also give the metrics for each value or period of this column.", "COL")] = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Evaluate(_BySegment, options.DecisionOptions, options.UnseenOptions, options.WeightOptions, Job, _OfModel):
     """The arguments of `evaluate`."""
 
     report: Annotated[Location | None, Option("Also write a report to this HTML file.", "FILE.html")] = None
 
 
 @dataclass(eq=False)
-class CrossValidate(options.DecisionOptions, options.RoleOptions, options.WeightOptions, options.ModelOptions, Job):
+class CrossValidate(
+    _BySegment, options.DecisionOptions, options.RoleOptions, options.WeightOptions, options.ModelOptions, Job
+):
     """The arguments of `cross_validate`."""
 
     target: Annotated[str | None, Option("The column to predict, unless a model names it.", "COL")] = None

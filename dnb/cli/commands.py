@@ -7,7 +7,7 @@ import click
 
 import dnb
 from dnb.api import arguments
-from dnb.cli import summaries, terminal
+from dnb.cli import evaluations, explanations, summaries, terminal
 from dnb.cli.options import as_flag, as_json, flags_of
 from dnb.errors import DnbError
 from dnb.options import schema
@@ -63,12 +63,12 @@ def evaluate(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
         for name in sorted(typed.keys() - schema(arguments.Evaluate).keys()):
             raise DnbError(f"{as_flag(name)} is for training. Leave it out, or add --folds to cross-validate.")
         result = terminal.run_job(dnb.evaluate, typed)
-        return terminal.show_json(result) if as_json else terminal.show(*summaries.evaluation(result))
+        return terminal.show_json(result) if as_json else terminal.show(*evaluations.evaluation(result))
     if "report" in typed:
         raise DnbError("--report is of one model, so it does not go with cross-validation.")
     typed.pop("allow_unseen", None)
     results = terminal.run_job(dnb.cross_validate, typed)
-    return terminal.show_json(results) if as_json else terminal.show(*summaries.comparison(results))
+    return terminal.show_json(results) if as_json else terminal.show(*evaluations.comparison(results))
 
 
 @click.command()
@@ -80,7 +80,7 @@ def explain(as_json: bool, **options: Any) -> None:
     """Show how one row's prediction adds up."""
 
     result = dnb.explain(**options)
-    return terminal.show_json(result) if as_json else terminal.show(*summaries.explanation(result))
+    return terminal.show_json(result) if as_json else terminal.show(*explanations.explanation(result))
 
 
 @click.command()

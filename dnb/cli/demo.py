@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from dnb.cli import operations, summaries, terminal
+from dnb.cli import evaluations, operations, summaries, terminal
 from dnb.errors import DnbError
 from dnb.model.explanations.describe import describe
 from dnb.pipeline.config import example_config, load_config
@@ -66,7 +66,7 @@ def run(folder: Path) -> None:
         newest = head.stored[-1]
         terminal.show(*summaries.model(describe(registry.model(newest)), 8))
         if evaluation := registry.document(newest, "version")["evaluation"]:
-            terminal.show("", *summaries.evaluation(evaluation), "")
+            terminal.show("", *evaluations.evaluation(evaluation), "")
     operations.show_outcome(outcome)
     terminal.show(f"Edit {config}, then: dnb run {config}")
 

@@ -1,0 +1,95 @@
+"""The jobs that measure models. Examples use `walks` and `model`, as in `dnb.api.jobs`."""
+
+from typing import Any
+
+from dnb.api import arguments
+from dnb.api.arguments import takes
+from dnb.api.jobs import for_one_job, loaded
+from dnb.engines.choice import ChosenEngine
+from dnb.errors import DnbError, option
+from dnb.evaluation.cross_validate import cross_validate_models
+from dnb.evaluation.evaluator import evaluate_model
+from dnb.io.opening import open_to_predict, open_to_train
+from dnb.options import TrainOptions, checked, given, schema
+
+
+class Evaluation(dict[str, Any]):
+    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them.
+
+    Example:
+        >>> result = dnb.evaluate(model, walks)
+        >>> result.accuracy, result["baseline"]["accuracy"]
+        (1.0, 0.5)
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={self[name]:.4f}" for name in ("accuracy", "log_loss", "auc") if self[name] is not None]
+        return f"Evaluation(rows={self['rows']}, {', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        from dnb.report import page
+
+        return page.evaluation_view(self)
+
+
+@takes(arguments.Evaluate)
+def evaluate(job: arguments.Evaluate) -> Evaluation:
+    """Measure a model on labelled rows, beside the baseline of always predicting the majority class.
+
+    Returns:
+        The metrics.
+
+    Example:
+        >>> dnb.evaluate(model, walks, threshold=1.0).accuracy
+        0.5
+    """
+    if job.report is not None:
+        from dnb.report import page  # Jinja is slow to import.
+
+        page.check_report_destination(job.report)
+    model = for_one_job(job.model, job)
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        source = open_to_predict(job.data, model, job, job, engine)
+        result = evaluate_model(model, source, job.sample_weight, engine, job.allow_unseen)
+    if job.report is not None:
+        page.write_report(job.report, model, result)
+    return Evaluation(result)
+
+
+@takes(arguments.CrossValidate)
+def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
+    """Evaluate one or more structures on rows that they were not trained on.
+
+    Folds keep copies together, and with `key` whole entities. With `time` they are periods, each predicted from
+    those before.
+    An option applies to those of the structures that take it.
+
+    Returns:
+        The metrics of each structure, by its name.
+
+    Example:
+        >>> results = dnb.cross_validate(pd.concat([walks] * 9), "walk", structure=["nb", "tan"], folds=3)
+        >>> results["tan"].accuracy
+        1.0
+    """
+    model = None if job.model is None else loaded(job.model).fitted
+    about, inherited = schema(TrainOptions), dict(model.facts.options) if model else {}
+    own = {name: value for name, value in given(job).items() if name in about}
+    if own.keys() & {"threshold", "costs"}:
+        inherited |= {"threshold": None, "costs": None}
+    if "target" not in inherited | own:
+        raise DnbError(f"Name the column to predict with {option('target')}, or give a model.")
+    structures, candidates = dict.fromkeys(job.structure or [inherited.get("structure", "auto")]), []
+    strays = {name: own[name] for name in own if structures.keys().isdisjoint(about[name].structures)}  # to be refused
+    for structure in structures:
+        fitting = {name: value for name, value in (inherited | own).items() if structure in about[name].structures}
+        candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
+    with ChosenEngine(job.engine, job.cluster) as engine:
+        source = open_to_train(job.data, candidates[0], job, engine, model)
+        results = cross_validate_models(source, candidates, job.folds, engine)
+    return {structure: Evaluation(result) for structure, result in results.items()}

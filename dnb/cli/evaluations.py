@@ -1,0 +1,73 @@
+"""What `dnb evaluate` says."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dnb.cli.summaries import MOST_CLASSES, left_out_notes, unseen_notes
+from dnb.cli.terminal import Block, table
+from dnb.evaluation import METRIC_TITLES
+
+_THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+
+
+def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
+    """The metrics beside the baseline's, then how each class fared."""
+    baseline, labels = result["baseline"], result["classes"]
+    positive = "" if result["positive"] is None else f" The positive class is {result['positive']!r}."
+    yield f"Evaluated on {result['rows']:,} rows: {result['split']}.{positive}"
+    yield from left_out_notes(result)
+    if result["unknown_label_rows"]:
+        yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
+    yield from unseen_notes(result["unseen"], result["rows"])
+
+    rows = [(title, result[name], baseline[name]) for name, title in METRIC_TITLES.items()]
+    rows += [("lift in the top 10%", lift["lift"], 1.0) for lift in result["lift"] if lift["top"] == 0.1]
+    yield table(["metric", "model", "majority baseline"], rows)
+
+    matrix = len(labels) <= 6
+    yield table(
+        ["class", "rows", "precision", "recall", *(f"predicted {label}" for label in labels if matrix)],
+        [
+            (one["class"], _count(one["weight"]), one["precision"], one["recall"], *map(_count, row if matrix else []))
+            for one, row in zip(result["per_class"], result["confusion"], strict=True)
+        ],
+        MOST_CLASSES,
+    )
+    lines = [(at["threshold"], f"{at['flagged']:.1%}", at["precision"], at["recall"]) for at in result["by_threshold"]]
+    if lines:
+        yield table(["threshold", "flagged", "precision", "recall"], [line for line in lines if line[0] in _THRESHOLDS])
+    if analysis := result.get("dependence"):
+        yield from _dependence(analysis, result["rows"])
+
+
+def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
+    """Cross-validated metrics, a column for each structure."""
+    from statistics import pstdev
+
+    first = next(iter(results.values()))
+    yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
+    yield from left_out_notes(first)
+    columns = [*results.values(), first["baseline"]]
+    rows = [(title, *(result[name] for result in columns)) for name, title in METRIC_TITLES.items()]
+    rows.append(("log loss, spread over folds", *(pstdev(one["fold_log_loss"]) for one in results.values()), None))
+    yield table(["metric", *results, "majority baseline"], rows)
+
+
+def _dependence(analysis: Mapping[str, Any], rows: int) -> Iterator[Block]:
+    sampled = f" (On {analysis['rows']:,} of the rows.)" if analysis["rows"] < rows else ""
+    yield f"Is naive Bayes good enough here? {analysis['verdict']}{sampled}"
+    low, middle, high = (analysis["log_df"][share] for share in ("0.05", "0.5", "0.95"))
+    yield (
+        f"Its accuracy is {analysis['nb_accuracy']:.4f} and its log loss {analysis['nb_log_loss']:.4f}. "
+        f"The median log DF is {middle:.2f}, and 90% of rows lie between {low:.2f} and {high:.2f}."
+    )
+    edges = [
+        (edge["child"], ", ".join(edge["parents"]), edge["cmi"], edge["mean_abs_log_ddr"], f"{edge['decides']:.2%}")
+        for edge in analysis["edges"]
+    ]
+    if edges:
+        yield table(["column", "given", "CMI (nats)", "mean |log ddr|", "rows decided"], edges, 8, labels=2)
+
+
+def _count(weight: float) -> str:
+    return f"{weight:,.2f}".removesuffix(".00")

@@ -1,0 +1,46 @@
+"""What `dnb explain` says."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import exp
+from typing import Any
+
+from dnb.cli.terminal import Block, table
+from dnb.names import text_of
+
+_MOST_LINES = 12
+
+
+def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
+    """One row's explanation: the sums of naive Bayes and of the dependence factor. Small lines are shown as one."""
+    plus, minus = text_of(result["plus"]), text_of(result["minus"])
+    chance = result["probabilities"][text_of(result["prediction"])]
+    yield f"Row {result['row']:,} is predicted {result['prediction']!r}, with probability {chance:.4f}."
+    yield f"Figures are log-odds of {plus!r} against {minus!r}: those above 0 speak for {plus!r}."
+
+    def of_kind(kind: str) -> list[Mapping[str, Any]]:
+        return sorted((one for one in result["lines"] if one["kind"] == kind), key=lambda one: -abs(one["log_odds"]))
+
+    naive = [("prior", "", of_kind("prior")[0]["log_odds"])]
+    naive += _shortened([(line["column"], line["value"], line["log_odds"]) for line in of_kind("naive")])
+    yield table(["naive evidence", "value", "log-odds"], [*naive, ("log f_nb", "", result["log_f_nb"])], labels=2)
+
+    keys = ("given", "dd_plus", "dd_minus", "ddr", "weight", "log_odds")
+    factor = _shortened([(f"{one['column']}: {one['value']}", *map(one.get, keys)) for one in of_kind("dependence")])
+    if reweighting := of_kind("reweighting"):
+        factor.append(("reweighting of the naive evidence", *[""] * 5, sum(line["log_odds"] for line in reweighting)))
+    if factor:
+        headings = ["dependence", "given", f"dd {plus}", f"dd {minus}", "ddr", "weight", "log-odds"]
+        yield table(headings, [*factor, ("log DF", *[""] * 5, result["log_df"])], labels=2)
+    f_nb, df, f_b = (_odds(result[name]) for name in ("log_f_nb", "log_df", "log_f_b"))
+    yield f"log f_b = {result['log_f_b']:.4f}. As odds, f_nb {f_nb} × DF {df} = f_b {f_b}."
+
+
+def _shortened(lines: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    shown, rest = list(lines[:_MOST_LINES]), lines[_MOST_LINES:]
+    if rest:
+        shown.append((f"{len(rest):,} more", *[""] * (len(rest[0]) - 2), sum(line[-1] for line in rest)))
+    return shown
+
+
+def _odds(log_odds: float) -> str:
+    return f"{exp(log_odds):.4g}" if abs(log_odds) < 700 else f"e^{log_odds:.0f}"
