@@ -243,7 +243,8 @@ def test_a_run_waits_for_a_store_that_is_down_when_it_begins(through, s3, bucket
 @pytest.mark.parametrize(
     ("rule", "evidence"),
     [
-        (ignoring_conditions, "2 of 2 writers"),
+        (ignoring_conditions, "3 of 3 writers"),
+        (checking_then_writing, "2 of 3 writers"),
         (without_conditions, "atomically"),
     ],
 )
@@ -260,8 +261,7 @@ def test_a_store_that_cannot_create_atomically_is_refused_before_any_work(
     assert not s3.find(f"{root}/store/models")
 
 
-def test_a_store_that_checks_and_then_writes_passes_a_serial_test(through, bucket, monkeypatch):
-    monkeypatch.setattr("dnb.io.storage.folder.is_s3", lambda _: False)  # It stands for any other remote store.
+def test_a_store_that_checks_and_then_writes_passes_a_serial_test_but_not_the_proof(through, bucket):
     through(rule=checking_then_writing)
     assert [create_whole(f"{bucket}/file", content) for content in (b"first", b"second")] == [True, False]
     with pytest.raises(dnb.DnbError, match="cannot create a file atomically"):

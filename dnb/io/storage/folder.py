@@ -20,7 +20,6 @@ from dnb.io.storage.locations import (
     files_in,
     is_folder,
     is_local,
-    is_s3,
     locate,
     not_atomic,
     portable,
@@ -32,7 +31,8 @@ from dnb.io.storage.locations import (
 from dnb.options import Location
 
 PROOF = "_dnb-atomic"
-_RACERS, _RACES = 8, 3
+# Many small races, since SeaweedFS makes the losers of one race wait in turn, for seconds each.
+_RACERS, _RACES = 2, 8
 _SECONDS_TO_START = 60  # Without a limit, Ctrl-C could leave racers waiting for one that never starts.
 
 
@@ -131,21 +131,19 @@ class Folder:
             return
         place = to_json([shown(self._url), server(self._filesystem)])  # A copy of the folder elsewhere proves nothing.
         if not (self.exists(PROOF) and self.read(PROOF) == place):
-            # On S3 the server judges the condition, and a race stalls SeaweedFS for many seconds.
-            for racers in [1] if is_s3(self._filesystem) else [_RACERS] * _RACES:
-                self._race(f"{PROOF}-{uuid.uuid4().hex}", racers)
+            self._at_once(partial(self._race, f"{PROOF}-{uuid.uuid4().hex}") for _ in range(_RACES))
             self.write(PROOF, place)
         self._is_proved = True
 
-    def _race(self, name: str, racers: int) -> None:
+    def _race(self, name: str) -> None:
         """Let writers create one file together, as a store that checks and then writes stops only a late one."""
-        start = threading.Barrier(racers)
+        start = threading.Barrier(_RACERS)
 
         def create(content: bytes) -> bool:
             start.wait(_SECONDS_TO_START)
             return create_whole(self.url(name), content)
 
-        contents = [b"%d" % racer for racer in range(racers)]
+        contents = [b"%d" % racer for racer in range(_RACERS)]
         try:
             won = [*self._at_once(partial(create, one) for one in contents), create_whole(self.url(name), b"late")]
             if sum(won) != 1:
