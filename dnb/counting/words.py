@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from dnb.counting.labels import Outcomes
 from dnb.counting.values import Part, ValueCounter
@@ -17,6 +18,7 @@ from dnb.jit import Integers, kernel
 
 _CHARACTERS = 0x32400  # No letter lies beyond.
 _BETWEEN, _LETTER, _ALONE = range(3)
+_REPLACED, _JOINS, _TAKES = 1, 2, 4  # NFC replaces it, may join it to one before, or may join a later one to it.
 
 
 class Bag(NamedTuple):
@@ -58,8 +60,7 @@ def words_of(cells: pa.Array, pairs: bool = False) -> tuple[Integers, pa.Array]:
     if not is_text(cells.type):
         raise pa.ArrowTypeError(f"it is {cells.type}, and was text")
     text = pc.utf8_lower(_composed(cells.cast(pa.string()).fill_null("")))
-    ends = np.frombuffer(text.buffers()[1], np.int32)[text.offset : text.offset + len(text) + 1].copy()
-    starts, offsets, data = _split(np.frombuffer(text.buffers()[2] or b"", np.uint8).copy(), ends, _kinds())
+    starts, offsets, data = _split(*_bytes_of(text), _kinds())
     if pairs:
         starts, offsets, data = _with_pairs(starts, offsets, data)
     return starts, pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
@@ -67,12 +68,19 @@ def words_of(cells: pa.Array, pairs: bool = False) -> tuple[Integers, pa.Array]:
 
 def _composed(texts: pa.Array) -> pa.Array:
     """In NFC. Older versions of Arrow decompose when asked for that, which would give a model other words there."""
-    is_other = pc.invert(pc.string_is_ascii(texts))
-    if not is_other.true_count:
+    if not pc.string_is_ascii(texts).false_count:
         return texts
-    (others := texts.filter(is_other)).validate(full=True)
-    composed = [unicodedata.normalize("NFC", text) for text in others.to_pylist()]
-    return pc.replace_with_mask(texts, is_other, pa.array(composed, pa.string()))
+    texts.validate(full=True)
+    if not (is_unsure := pa.array(_may_change(*_bytes_of(texts), *_composition()))).true_count:
+        return texts
+    composed = [unicodedata.normalize("NFC", text) for text in texts.filter(is_unsure).to_pylist()]
+    return pc.replace_with_mask(texts, is_unsure, pa.array(composed, pa.string()))
+
+
+def _bytes_of(texts: pa.Array) -> tuple[Integers, Integers]:
+    """The bytes of some strings, and where each starts and ends."""
+    ends = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    return np.frombuffer(texts.buffers()[2] or b"", np.uint8).copy(), ends.copy()
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,50 @@ def _kinds() -> Integers:
     return kinds
 
 
+@cache
+def _composition() -> tuple[Integers, Integers]:
+    """Each character's combining class, and its roles in NFC."""
+    characters = list(map(chr, range(_CHARACTERS)))
+    parts = {one: unicodedata.normalize("NFD", one) for one in characters if not unicodedata.is_normalized("NFD", one)}
+    replaced = {one for one in parts if not unicodedata.is_normalized("NFC", one)}
+    kept = [parts[one] for one in parts.keys() - replaced]
+    joining = {part for one in kept for part in one[1:]}
+    joining |= {one for one in parts if parts[one][0] in joining}
+    roles = np.zeros(_CHARACTERS, np.uint8)
+    for role, having in {_REPLACED: replaced, _JOINS: joining, _TAKES: {*parts, *(one[0] for one in kept)}}.items():
+        roles[list(map(ord, having))] |= role
+    return np.array(list(map(unicodedata.combining, characters)), np.uint8), roles
+
+
+@kernel
+def _character(text: Integers, at: int) -> tuple[int, int]:
+    """The code point that starts at a byte, and its number of bytes."""
+    point, size = int(np.int64(text[at])), 1
+    if point >= 0xC0:  # UTF-8 gives the length in the first byte, and six bits in each of the others.
+        size = 2 + (point >= 0xE0) + (point >= 0xF0)
+        point &= 0xFF >> (size + 1)
+        for more in range(1, size):
+            point = point << 6 | text[at + more] & 0x3F
+    return point, size
+
+
+@kernel
+def _may_change(text: Integers, ends: Integers, classes: Integers, roles: Integers) -> NDArray[np.bool_]:
+    """Which rows may not be in NFC yet. Most text is, and need not go through Python."""
+    unsure = np.zeros(len(ends) - 1, np.bool_)
+    for row in range(len(unsure)):
+        at, last = int(np.int64(ends[row])), 0
+        while at < ends[row + 1]:
+            point, size = _character(text, at)
+            point = point if point < len(roles) else 0
+            may_join = roles[point] & _JOINS and (classes[last] or roles[last] & _TAKES)
+            if may_join or roles[point] & _REPLACED or 0 < classes[point] < classes[last]:
+                unsure[row] = True
+                break
+            at, last = at + size, point
+    return unsure
+
+
 @kernel
 def _split(text: Integers, ends: Integers, kinds: Integers) -> tuple[Integers, Integers, Integers]:
     starts, offsets = np.zeros(len(ends), np.int64), np.zeros(len(text) // 2 + 2, np.int32)
@@ -110,12 +162,7 @@ def _split(text: Integers, ends: Integers, kinds: Integers) -> tuple[Integers, I
     for row in range(len(ends) - 1):
         at, letters = int(np.int64(ends[row])), 0
         while at <= ends[row + 1]:
-            point, size = int(np.int64(text[at])) if at < ends[row + 1] else 0, 1
-            if point >= 0xC0:  # UTF-8 gives the length in the first byte, and six bits in each of the others.
-                size = 2 + (point >= 0xE0) + (point >= 0xF0)
-                point &= 0xFF >> (size + 1)
-                for more in range(1, size):
-                    point = point << 6 | text[at + more] & 0x3F
+            point, size = _character(text, at) if at < ends[row + 1] else (0, 1)
             kind = kinds[point] if point < len(kinds) else _BETWEEN
             if kind != _LETTER:
                 if letters > 1:

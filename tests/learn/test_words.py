@@ -1,5 +1,7 @@
 import json
 import logging
+import sys
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
 import dnb
-from dnb.counting.words import words_of
+from dnb.counting.words import _composed, words_of
 from tests.support import added, assert_close, chain, proba, shared
 
 
@@ -37,6 +39,16 @@ def nb(data, **options):
 def test_tokens_follow_unicode(text, words):
     starts, found = words_of(pa.array(["skipped", None, text])[1:])
     assert (starts.tolist(), found.to_pylist()) == ([0, 0, len(words)], words)
+
+
+def test_text_is_composed_as_python_composes_it():
+    every = [chr(point) for point in range(sys.maxunicode + 1) if unicodedata.category(chr(point))[0] != "C"]
+    spelt = [unicodedata.normalize("NFD", one) for one in every]
+    partly = [unicodedata.normalize("NFC", one[:-1]) + one[-1] for one in spelt if len(one) > 2]
+    marks = [one for one in every if unicodedata.combining(one)]
+    texts = every + spelt + partly + [f"a{first}{second}" for first in marks[::7] for second in marks]
+    texts += [one + mark for one in every[:10_000] for mark in "\u0301\u0323\u093c\u09be\u1161\u11a8"]
+    assert _composed(pa.array(texts)).to_pylist() == [unicodedata.normalize("NFC", one) for one in texts]
 
 
 def test_nb_equals_multinomial_nb():
