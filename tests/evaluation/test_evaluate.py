@@ -29,14 +29,15 @@ def assert_scikit_learn(result, truth, chances, weights):
     assert_close(result["accuracy"], metrics.accuracy_score(truth, guess, **weighted))
     assert_close(result["balanced_accuracy"], metrics.balanced_accuracy_score(truth, guess, **weighted))
     assert_close(result["log_loss"], metrics.log_loss(truth, chances, **weighted))
-    assert_close(result["brier"], metrics.brier_score_loss(truth, chances[:, 1] if two else chances, **weighted))
+    ranked = [1] if two else range(chances.shape[1])
+    briers = [metrics.brier_score_loss(truth == label, chances[:, label], **weighted) for label in ranked]
+    assert_close(result["brier"], sum(briers))
     assert_close(result["confusion"], metrics.confusion_matrix(truth, guess, **weighted), 1e-6)
     precision, recall, _, _ = metrics.precision_recall_fscore_support(truth, guess, zero_division=np.nan, **weighted)
     assert [one["recall"] for one in result["per_class"]] == pytest.approx(recall)
     assert [one["precision"] for one in result["per_class"]] == [
         None if np.isnan(value) else pytest.approx(value) for value in precision
     ]
-    ranked = [1] if two else range(chances.shape[1])
     for name, metric in ("auc", metrics.roc_auc_score), ("average_precision", metrics.average_precision_score):
         exact = np.mean([metric(truth == label, chances[:, label], **weighted) for label in ranked])
         assert abs(result[name] - exact) <= result[f"{name}_error"] + 1e-9

@@ -10,7 +10,8 @@ import dnb
 from dnb.dataset.inputs import date_parts
 from dnb.dataset.source import one_row
 from dnb.io.opening import open_source
-from tests.support import added, assert_close, chain, proba, shared, write
+from tests.io.test_files import files_of_the_parquet_test_suite
+from tests.support import added, assert_close, chain, proba, write
 
 ROWS = added(
     chain(200),
@@ -104,7 +105,7 @@ def test_dates_are_useful_features_by_themselves_and_take_updates():
 
 
 def test_files_of_every_parquet_writer_train_and_score_or_are_refused_with_a_reason(tmp_path):
-    paths, trained = sorted(shared("data/parquet").glob("*.parquet")), 0
+    paths, trained = files_of_the_parquet_test_suite(), 0
     for path in paths:
         data = tmp_path / path.stem
         # Folders give the labels, so that the file is read just as its writer left it.

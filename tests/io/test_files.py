@@ -10,6 +10,7 @@ from dnb.io.opening import open_source
 from tests.support import added, assert_close, assert_same_model, chain, column_of, proba, shared, write, write_split
 
 TABLE = chain(missing=0.1)
+EMPTY_PAGE = "datapage_v2_empty_datapage.snappy.parquet"
 
 
 def assert_trains_like(data, table):
@@ -43,8 +44,22 @@ def test_every_writer_and_encoding_gives_the_same_model(writer, tmp_path):
     assert_trains_like(tmp_path, TABLE)
 
 
+def files_of_the_parquet_test_suite():
+    """All but the one that has a test of its own."""
+    return sorted(file for file in shared("data/parquet").glob("*.parquet") if file.name != EMPTY_PAGE)
+
+
+def test_a_page_of_nulls_is_read_or_the_message_names_the_pyarrow_that_reads_it():
+    scan = open_source(shared("data/parquet") / EMPTY_PAGE).scan(["value"])
+    if pa.cpp_version_info.major < 20:
+        with pytest.raises(dnb.DnbError, match=r"page of nulls.*Install pyarrow 20"):
+            list(scan.batches(use_threads=False))
+    else:
+        assert [batch.columns["value"].to_pylist() for batch in scan.batches(use_threads=False)] == [[None]]
+
+
 def test_files_from_the_parquet_test_suite_are_read_as_arrow_reads_them():
-    files = sorted(shared("data/parquet").glob("*.parquet"))
+    files = files_of_the_parquet_test_suite()
     assert len(files) > 50
     for file in files:
         source, expected = open_source(file), pq.ParquetFile(file).read()

@@ -85,6 +85,12 @@ def test_json_keeps_long_integers_apart_and_takes_pythons_nan(tmp_path):
     assert found["x"][2] < -1e300
 
 
+@pytest.mark.parametrize(("cell", "missing"), [("%s", None), ("[%s]", [None]), ('{"a": %s}', {"a": None})])
+def test_nan_in_json_is_missing_at_any_depth_and_leaves_integers_whole(tmp_path, cell, missing):
+    rows = (f'{{"x": {cell % value}}}' for value in (2**53 + 1, "NaN"))
+    assert read(put(tmp_path, lines(*rows), "rows.jsonl"))["x"] == [json.loads(cell % (2**53 + 1)), missing]
+
+
 def test_every_member_of_a_zip_counts_whatever_its_order_of_columns(tmp_path):
     with zipfile.ZipFile(data := tmp_path / "export.zip", "w") as archive:
         for name, text in {

@@ -1,5 +1,6 @@
 """Reading Parquet files: their footers, and their row groups as pieces and as batches of an even size."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from dnb.dataset.source import batch_rows, check_unique, piece_count
 from dnb.dataset.types import EMPTY_MARK, concatenated, conform, pandas_categoricals, plain
 from dnb.errors import BadFileError, DnbError
 from dnb.io.formats import HEAD_BYTES, PARQUET, format_of, wrong_format
+from dnb.io.storage.faults import first_line
 from dnb.io.storage.hive import folder_values
 from dnb.io.storage.listing import AHEAD_BYTES, PinnedFile, fetched_ahead, opened
 from dnb.io.storage.locations import is_local, locate
@@ -30,6 +32,7 @@ _SMALL_ROWS = 1 << 15  # Joining batches of fewer costs less than Python does fo
 _PROBED_ROWS, _LONG_CELL, _LONG_TEXT_BYTES = 256, 256, 1 << 26
 _JOINED_BYTES = 1 << 25
 _SPARE_BYTES = 1 << 20  # about what could have been sent in the time of one more request
+_FAILS_ON_EMPTY_PAGES = pa.cpp_version_info.major < 20  # It decompresses the absent values of a version 2 page.
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,7 +267,10 @@ def _parsing(file: PinnedFile) -> Iterator[None]:
             error, FileNotFoundError | PermissionError | TimeoutError | ConnectionError | MemoryError
         ):
             raise  # Arrow reports bad content as an OSError too, but without a number.
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = first_line(error)
+        if _FAILS_ON_EMPTY_PAGES and re.search("compress|inflate", cause, re.IGNORECASE):
+            problem = f"{file.name} is corrupt, or has a page of nulls that pyarrow 19 cannot read ({cause})"
+            raise BadFileError(file.name, problem, "Install pyarrow 20 or later, or replace the file.") from error
         raise BadFileError(file.name, f"{file.name} is corrupt or not Parquet ({cause})") from error
 
 

@@ -27,6 +27,11 @@ def without_secrets(text: str) -> str:
     return re.sub(r"(?<=://)[^/@]*@|(?<=[?&])[^&=/]+=[^&]*", "***", text)
 
 
+def first_line(message: object) -> str:
+    """What a library says of a fault, to quote within one of our sentences."""
+    return without_secrets(str(message)).strip().partition("\n")[0].rstrip(".")
+
+
 def explained(error: Exception, name: str) -> DnbError | None:
     """What to raise for a failure to use the location `name`. None if it is not the store's."""
     # gcsfs raises OSErrors without a number, as Arrow does for bad content, so a reader can blame the file for one.
@@ -36,8 +41,7 @@ def explained(error: Exception, name: str) -> DnbError | None:
     if isinstance(error, DnbError):
         return None
     status, code = answer(error)
-    said = without_secrets(getattr(error, "strerror", None) or str(error) or type(error).__name__)
-    said = said.strip().partition("\n")[0].rstrip(".")
+    said = first_line(getattr(error, "strerror", None) or str(error) or type(error).__name__)
     settings = next((one for url, one in _SETTINGS.items() if re.match(f"({url})://", name)), "your credentials")
     if code in _NO_BUCKET:
         return DnbError(f"Cannot open {name}: its bucket does not exist. Check the path.")

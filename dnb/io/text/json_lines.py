@@ -33,9 +33,7 @@ class JsonLines:
         """A block's fields. Strings stay strings, though Arrow would take some spellings of a time for one."""
         if not (lines := block.to_pybytes()).strip():
             return {}
-        try:
-            table = self._read(lines, [])
-        except pa.ArrowInvalid:  # Python writes NaN, Infinity and integers of any length.
+        if (table := self._if_strict(lines)) is None:  # Python writes NaN, Infinity and integers of any length.
             lines = _NOT_JSON.sub(lambda found: found[1] + _AS_JSON[found[2]], lines)
             are_strings = set(map(json.loads, _BEFORE_STRING.findall(lines)))
             fields = {(json.loads(key), len(digits) >= _LONG) for key, digits in _INTEGER.findall(lines)}
@@ -62,6 +60,14 @@ class JsonLines:
         options = pa.json.ReadOptions(False, len(lines) + 1), pa.json.ParseOptions(schema)
         return pa.json.read_json(pa.BufferReader(lines), *options)
 
+    def _if_strict(self, lines: bytes) -> pa.Table | None:
+        """Older versions of Arrow take NaN and Infinity, which must not give a model other values or types there."""
+        try:
+            table = self._read(lines, [])
+        except pa.ArrowInvalid:
+            return None
+        return table if all(map(_is_finite, table.columns)) else None
+
     def _checked(self, lines: bytes, texts: list[str]) -> pa.Table:
         try:
             return self._read(lines, texts)
@@ -74,6 +80,14 @@ class JsonLines:
     def _line_of(self, is_it: Callable[[bytes], bool]) -> str:
         lines = (line for block in self.blocks() for line in block.to_pybytes().splitlines())
         return next((f", line {number:,}," for number, line in enumerate(lines, 1) if line.strip() and is_it(line)), "")
+
+
+def _is_finite(column: pa.ChunkedArray) -> bool:
+    if pa.types.is_struct(column.type):
+        return all(map(_is_finite, column.flatten()))
+    if pa.types.is_list(column.type):
+        return _is_finite(pc.list_flatten(column))
+    return column.type != pa.float64() or bool(pc.all(pc.is_finite(column), min_count=0).as_py())
 
 
 def _quoted(lines: bytes, names: Iterable[str]) -> bytes:
