@@ -48,11 +48,15 @@ class Delta:
         logs = sorted(Path(self.location, "_delta_log").glob("*.json"))
         return [one[kind] for log in logs for one in map(json.loads, log.read_text().splitlines()) if kind in one]
 
-    def rename(self, names):
-        metadata = self.actions("metaData")[-1]
+    def alter(self, changes, *features):
+        metadata, protocol = self.actions("metaData")[-1], self.actions("protocol")[-1]
         schema = json.loads(metadata["schemaString"])
-        schema["fields"] = [field | {"name": names.get(field["name"], field["name"])} for field in schema["fields"]]
-        self.commit({"metaData": metadata | {"schemaString": json.dumps(schema)}})
+        schema["fields"] = [field | changes.get(field["name"], {}) for field in schema["fields"]]
+        protocol |= {key: sorted({*protocol[key], *features}) for key in ("readerFeatures", "writerFeatures")}
+        self.commit({"protocol": protocol}, {"metaData": metadata | {"schemaString": json.dumps(schema)}})
+
+    def rename(self, names):
+        self.alter({old: {"name": new} for old, new in names.items()})
 
     def delete(self, positions):
         """From the newest file, by a deletion vector as the Delta protocol describes it."""

@@ -15,8 +15,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 from pyiceberg.manifest import DataFileContent
-from pyiceberg.transforms import BucketTransform, DayTransform, HourTransform, MonthTransform
-from pyiceberg.types import LongType, StringType
+from pyiceberg.transforms import BucketTransform, DayTransform, HourTransform, MonthTransform, YearTransform
+from pyiceberg.types import DecimalType, DoubleType, LongType, StringType
 
 import dnb
 from dnb.io.opening import open_source
@@ -47,7 +47,7 @@ def orders(seed, count=120):
 def assert_same_rows(table):
     expected, found = table.scan().sort_by("id").to_pydict(), read(table.location)
     order = np.argsort(found["id"])
-    assert {name: [cells[at] for at in order] for name, cells in found.items()} == expected
+    np.testing.assert_equal({name: [cells[at] for at in order] for name, cells in found.items()}, expected)
 
 
 @pytest.fixture(params=[Delta, Iceberg])
@@ -74,11 +74,74 @@ def test_deltas_other_column_mappings(tmp_path, mode):
     assert_same_rows(table)
 
 
+def test_a_delta_table_without_any_features(tmp_path):
+    table = Delta(tmp_path, orders(0), **{"delta.columnMapping.mode": "none", "delta.enableDeletionVectors": "false"})
+    assert not table.table.protocol().reader_features
+    assert_same_rows(table)
+
+
 def test_a_deletion_vector_on_a_file_that_was_compacted(tmp_path):
     (table := Delta(tmp_path, orders(0), **{"delta.columnMapping.mode": "none"})).append(orders(1))
     table.table.optimize.compact()
     table.delete([0])
     assert_same_rows(table)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Delta, pa.array([1.5, np.nan, None])),
+        (Iceberg, pa.array([0.1, np.inf, None], pa.float32())),
+        (Delta, pa.array([b"a", b"b/", None])),
+        (Iceberg, pa.array(["", "__HIVE_DEFAULT_PARTITION__", None])),
+    ],
+)
+def test_unusual_partition_values(tmp_path, kind, values):
+    assert_same_rows(kind(tmp_path, added(orders(0), part=pa.concat_arrays([values] * 40)), ["part"]))
+
+
+def test_a_merge_into_a_delta_table_that_adds_a_column(tmp_path):
+    (table := Delta(tmp_path, orders(0), ["shop"], **{"delta.columnMapping.mode": "none"})).delete([1])
+    news = added(orders(1), id=np.arange(60, 180), n=np.arange(120))
+    merge = table.table.merge(news, "t.id = s.id", source_alias="s", target_alias="t", merge_schema=True)
+    merge.when_matched_delete("s.paid").when_matched_update_all().when_not_matched_insert_all().execute()
+    assert_same_rows(table)
+
+
+@pytest.mark.parametrize("feature", ["typeWidening", "typeWidening-preview"])
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (pa.scalar(-7, pa.int8()), "long", -7),
+        (pa.scalar(2**31 - 1, pa.int32()), "double", 2.0**31 - 1),
+        (pa.scalar(7, pa.int32()), "decimal(11,1)", Decimal("7.0")),
+        (pa.scalar(0.1, pa.float32()), "double", 0.10000000149011612),
+        (pa.scalar(Decimal("1.25")), "decimal(20,4)", Decimal("1.2500")),
+        (pa.scalar(START.date()), "timestamp_ntz", START.replace(tzinfo=None)),
+    ],
+    ids=str,
+)
+def test_a_delta_column_that_was_widened(tmp_path, feature, old, new, expected):
+    table = Delta(tmp_path, added(orders(0), n=pa.repeat(old, 120)))
+    table.alter({"n": {"type": new}}, feature, "timestampNtz")
+    assert set(map(repr, read(table.location)["n"])) == {repr(expected)}
+    table.delete([0])
+    with pytest.raises(dnb.DnbError, match="TypeWidening"):
+        open_source(table.location)
+
+
+def test_iceberg_columns_that_were_widened(tmp_path):
+    rows = added(orders(0), n=np.arange(120, dtype=np.int32) % 2, x=np.arange(120, dtype=np.float32) / 10)
+    with (table := Iceberg(tmp_path, rows, ["n"])).table.update_schema() as schema:
+        for column, type_ in {"n": LongType(), "x": DoubleType(), "price": DecimalType(20, 2)}.items():
+            schema.update_column(column, type_)
+    table.append(added(orders(1), n=np.full(120, 2**40), x=np.arange(120) / 10))
+    assert_same_rows(table)
+
+
+def test_a_librarys_own_object_is_refused_for_its_location(tmp_path, kind):
+    with pytest.raises(dnb.DnbError, match="Give the table's location"):
+        dnb.train(kind(tmp_path, orders(0)).table, "y")
 
 
 def test_a_struct_whose_fields_have_other_names_in_the_files_is_refused(tmp_path, kind):
@@ -101,7 +164,7 @@ def test_deletes_span_row_groups_and_pieces(tmp_path):
     assert np.array_equal(np.concatenate(found), np.delete(np.arange(700_000), gone))
 
 
-@pytest.mark.parametrize("transform", [DayTransform(), HourTransform(), MonthTransform()], ids=str)
+@pytest.mark.parametrize("transform", [DayTransform(), HourTransform(), MonthTransform(), YearTransform()], ids=str)
 def test_hidden_partitions_are_no_columns_and_may_change(tmp_path, transform):
     table = Iceberg(tmp_path, orders(0), [("at", transform), ("id", BucketTransform(2))])
     table.append(orders(1))

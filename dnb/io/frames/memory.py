@@ -17,6 +17,7 @@ from dnb.dataset.types import concatenated, conform, pandas_categoricals, plain
 from dnb.errors import DnbError
 
 _ROWS_FOR_SHARING = 10_000
+_LOCATIONS = {"deltalake": "the path or URL of its folder", "pyiceberg": "`table.metadata_location`"}
 
 
 class MemorySource(Source):
@@ -101,6 +102,8 @@ def as_arrow(table: Any) -> pa.Table:
     except (TypeError, ValueError) as error:
         if nw.is_polars_dataframe(table):
             raise DnbError(f"A column has a type that Arrow lacks, such as Int128 ({error}). Cast it.") from error
+        if where := _LOCATIONS.get(type(table).__module__.partition(".")[0]):
+            raise DnbError(f"Cannot read this {type(table).__name__}. Give the table's location: {where}.") from error
         raise DnbError(
             f"Cannot read a table from this {type(table).__name__}. Give a path, a list of records, or a "
             "pandas, Polars, Arrow, Dask or Spark table."

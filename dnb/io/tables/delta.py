@@ -9,14 +9,22 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from dnb.errors import DnbError
+from dnb.io.storage.faults import first_line
 from dnb.io.storage.listing import Listing
 from dnb.io.storage.locations import accessing, portable, shown
 from dnb.io.tables.files import LiveFile, snapshot_listing, unsupported
 from dnb.io.tables.snapshot import ColumnMapping, Snapshot, TableFile, deletion_bits
 
-_READER_FEATURES = {"columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint", "variantType"}
+_READER_FEATURES = {
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+}
 _PHYSICAL_NAME = b"delta.columnMapping.physicalName"
-_HARMLESS_FEATURES = {"vacuumProtocolCheck", "typeWidening-preview", "variantType-preview"}
 
 
 def delta_files(location: str) -> Listing:
@@ -26,32 +34,29 @@ def delta_files(location: str) -> Listing:
     try:
         with accessing(location):
             table = DeltaTable(url, storage_options={"allow_http": "true"} if is_plain_http else None)
-            if unknown := set(table.protocol().reader_features or ()) - _READER_FEATURES - _HARMLESS_FEATURES:
+            features = {one.removesuffix("-preview") for one in table.protocol().reader_features or ()}
+            if unknown := features - _READER_FEATURES:
                 raise unsupported(name, f"the Delta feature {', '.join(sorted(unknown))}")
-            actions, deleted = pa.table(table.get_add_actions(flatten=True)), _deleted_rows(table)
+            actions = pa.table(table.get_add_actions(flatten=True))
+            deleted = _deleted_rows(table, actions)
     except DeltaError as error:
-        cause = shown(str(error)).partition("\n")[0]
-        raise DnbError(f"Cannot read the Delta table {name} ({cause}).") from error
+        raise DnbError(f"Cannot read the Delta table {name} ({first_line(error)}).") from error
 
     schema, metadata = pa.schema(table.schema().to_arrow()), table.metadata()
     mode = metadata.configuration.get("delta.columnMapping.mode", "none").lower()
     columns = _mapping([field for field in schema if field.name not in metadata.partition_columns], mode)
     partitions = {column: actions[f"partition.{column}"] for column in metadata.partition_columns if len(actions)}
-    files = []
+    files, root = [], unquote(table.table_uri)
     for at, (path, size) in enumerate(zip(*actions.select(["path", "size_bytes"]).to_pydict().values(), strict=True)):
         path = unquote(path)
-        is_absolute, values = (
-            path.startswith(("/", "file:")) or "://" in path,
-            {one: cells[at] for one, cells in partitions.items()},
-        )
-        content = TableFile(
-            columns, values, deleted.pop(_key(path if is_absolute else unquote(table.table_uri) + path), b"")
-        )
+        is_absolute = path.startswith(("/", "file:")) or "://" in path
+        values = {column: cells[at] for column, cells in partitions.items()}
+        content = TableFile(columns, values, deleted.pop(_key(path if is_absolute else root + path), b""))
         partition = {column: value.as_py() for column, value in values.items()}
         files.append(LiveFile(path if is_absolute else f"{url}/{path}", size, partition, content))
     if deleted:
         raise unsupported(name, f"a deletion vector for {next(iter(deleted))}, a file that is not among its own")
-    snapshot = Snapshot(f"Delta version {table.version()}", pa.schema(field.remove_metadata() for field in schema))
+    snapshot = Snapshot.of(f"Delta version {table.version()}", schema)
     return snapshot_listing(name, url, snapshot, files, mode != "none" and columns.by_name)
 
 
@@ -73,8 +78,11 @@ def _is_reshaped(type_: pa.DataType) -> bool:
     )
 
 
-def _deleted_rows(table: DeltaTable) -> dict[str, bytes]:
+def _deleted_rows(table: DeltaTable, actions: pa.Table) -> dict[str, bytes]:
     if "deletionVectors" not in (table.protocol().reader_features or ()):
+        return {}
+    # The library gives no vectors for a table with widened types, so it is asked only if some file has one.
+    if not len(actions) or actions["deletion_vector.storageType"].null_count == len(actions):
         return {}
     return {
         _key(unquote(path.as_py())): deletion_bits(np.flatnonzero(~kept.values.to_numpy(zero_copy_only=False)))

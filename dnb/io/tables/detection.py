@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dnb.errors import DnbError
+from dnb.io.storage.folder import Folder
 from dnb.io.storage.listing import Listing, TableFormatError, list_files
-from dnb.io.storage.locations import CATALOG, accessing, locate, shown
+from dnb.io.storage.locations import CATALOG, shown
 from dnb.options import Location
 
 
@@ -17,9 +18,9 @@ def source_files(location: Location) -> Listing:
         try:
             return list_files(location)
         except TableFormatError:
-            filesystem, path = locate(location)
-            with accessing(location):
-                is_delta, is_iceberg = (filesystem.isdir(f"{path}/{one}") for one in ("_delta_log", "metadata"))
+            is_delta, is_iceberg = (
+                Folder(f"{place.rstrip('/')}/{one}").is_folder() for one in ("_delta_log", "metadata")
+            )
             if is_delta:
                 with _extra("delta", place):
                     from dnb.io.tables.delta import delta_files

@@ -21,6 +21,7 @@ from pyiceberg.transforms import IdentityTransform, TimeTransform
 from pyiceberg.types import IntegerType, NestedField
 
 from dnb.errors import DnbError, TransientError
+from dnb.io.storage.faults import first_line
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.listing import Listing
 from dnb.io.storage.locations import CATALOG, accessing, at_once, locate, portable, shown
@@ -70,10 +71,7 @@ def iceberg_files(location: str) -> Listing:
         content = TableFile(columns, values, deleted.get(file.file_path, b""))
         return LiveFile(file.file_path, file.file_size_in_bytes, partition, content)
 
-    snapshot = Snapshot(
-        f"Iceberg snapshot {current.snapshot_id}" if current else "no snapshot",
-        pa.schema(field.remove_metadata() for field in schema),
-    )
+    snapshot = Snapshot.of(f"Iceberg snapshot {current.snapshot_id}" if current else "no snapshot", schema)
     return snapshot_listing(name, table.location(), snapshot, [live(task.file) for task in tasks], list(by_id.items()))
 
 
@@ -89,8 +87,7 @@ def _reading(name: str) -> Iterator[None]:
             if not (is_theirs or type(error) in (ValueError, NotImplementedError, EOFError)):
                 raise
             kind = TransientError if isinstance(error, ServerError | ServiceUnavailableError) else DnbError
-            cause = shown(str(error)).partition("\n")[0]
-            raise kind(f"Cannot read the Iceberg table {name} ({cause}).") from error
+            raise kind(f"Cannot read the Iceberg table {name} ({first_line(error)}).") from error
 
 
 def _load(location: str) -> Table:

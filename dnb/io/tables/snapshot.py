@@ -16,6 +16,11 @@ class Snapshot(NamedTuple):
     name: str  # such as "Delta version 7"
     schema: pa.Schema
 
+    @classmethod
+    def of(cls, name: str, schema: pa.Schema) -> "Snapshot":
+        """Without the format's own notes on each column, such as its id."""
+        return cls(name, pa.schema(field.remove_metadata() for field in schema))
+
 
 @dataclass(frozen=True, eq=False)
 class ColumnMapping:
