@@ -5,11 +5,13 @@ import socket
 import time
 import uuid
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from adlfs import AzureBlobFileSystem
-from azure.storage.blob import BlobServiceClient
+from azure.storage.blob import BlobServiceClient, generate_container_sas
 
 import dnb
 from benchmarks.servers import free_ports
@@ -20,6 +22,9 @@ from dnb.io.storage.locations import locate
 from tests.flows.servers import Shell, program
 from tests.io.proxy import flaky_proxy
 from tests.io.stores import DAYS, assert_every_job_works, fill, write_config
+from tests.io.tables import Delta
+from tests.io.test_misreads import read
+from tests.io.test_tables import orders
 from tests.support import run
 
 KEY = base64.b64encode(secrets.token_bytes(32)).decode()
@@ -76,6 +81,19 @@ def root(azure, endpoint):
 
 def test_every_job_and_two_nights_work_on_azure(azure, root, tmp_path):
     assert_every_job_works(azure, root, tmp_path)
+
+
+@pytest.mark.parametrize("credential", ["key", "signature"])
+def test_a_delta_table_is_read_with_a_connection_string(credential, azure, endpoint, root, tmp_path, monkeypatch):
+    table = Delta(tmp_path, orders(0), ["colour"])
+    for file in filter(Path.is_file, Path(table.location).rglob("*")):
+        azure.pipe_file(f"{root}/orders/{file.relative_to(table.location)}", file.read_bytes())
+    if credential == "signature":
+        container, expiry = root.removeprefix("az://"), datetime.now(UTC) + timedelta(hours=1)
+        signature = generate_container_sas("dnb", container, KEY, permission="rl", expiry=expiry)
+        signed = connection(endpoint).replace(f"AccountKey={KEY}", f"SharedAccessSignature={signature}")
+        monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", signed)
+    assert read(f"{root}/orders") == read(table.location)
 
 
 def test_a_file_has_its_time_and_a_new_stamp_once_replaced(azure, root):

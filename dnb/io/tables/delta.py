@@ -11,7 +11,7 @@ from deltalake.exceptions import DeltaError
 from dnb.errors import DnbError
 from dnb.io.storage.faults import first_line
 from dnb.io.storage.listing import Listing
-from dnb.io.storage.locations import accessing, portable, shown
+from dnb.io.storage.locations import accessing, locate, portable, shown
 from dnb.io.tables.files import LiveFile, snapshot_listing, unsupported
 from dnb.io.tables.snapshot import ColumnMapping, Snapshot, TableFile, deletion_bits
 
@@ -30,10 +30,9 @@ _PHYSICAL_NAME = b"delta.columnMapping.physicalName"
 def delta_files(location: str) -> Listing:
     """The live files of the table in a folder."""
     name, url = shown(location), portable(location).rstrip("/")
-    is_plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
     try:
         with accessing(location):
-            table = DeltaTable(url, storage_options={"allow_http": "true"} if is_plain_http else None)
+            table = DeltaTable(url, storage_options=_storage_options(url))
             features = {one.removesuffix("-preview") for one in table.protocol().reader_features or ()}
             if unknown := features - _READER_FEATURES:
                 raise unsupported(name, f"the Delta feature {', '.join(sorted(unknown))}")
@@ -58,6 +57,24 @@ def delta_files(location: str) -> Listing:
         raise unsupported(name, f"a deletion vector for {next(iter(deleted))}, a file that is not among its own")
     snapshot = Snapshot.of(f"Delta version {table.version()}", schema)
     return snapshot_listing(name, url, snapshot, files, mode != "none" and columns.by_name)
+
+
+def _storage_options(url: str) -> dict[str, str]:
+    """The settings that lead the library's own client to the server that the data is read from."""
+    filesystem, _ = locate(url)
+    options, endpoint = {}, os.environ.get("AWS_ENDPOINT_URL", "")
+    if getattr(filesystem, "connection_string", None):
+        client = filesystem.service_client
+        endpoint, _, signature = client.url.partition("?")
+        options = {
+            "azure_storage_endpoint": endpoint.rstrip("/"),
+            "azure_storage_account_name": client.account_name,
+            "azure_storage_account_key": getattr(client.credential, "account_key", None),
+            "azure_storage_sas_key": signature,
+        }
+    if endpoint.startswith("http://"):
+        options["allow_http"] = "true"
+    return {name: value for name, value in options.items() if value}
 
 
 def _mapping(fields: list[pa.Field], mode: str) -> ColumnMapping:
