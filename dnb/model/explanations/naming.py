@@ -9,7 +9,7 @@ from dnb.counting.views import View
 from dnb.model.encoders import Bins, Encoder, WordVocabulary
 from dnb.names import text_of
 
-_RARE, _MISSING, _UNSEEN = "(rare)", "(missing)", "(unseen)"
+RARE, MISSING, UNSEEN = "(rare)", "(missing)", "(unseen)"
 
 
 def value_names(encoder: Encoder, view: View) -> pa.Array:
@@ -23,9 +23,10 @@ def value_names(encoder: Encoder, view: View) -> pa.Array:
         names = coding.values.to_pylist()
     else:
         shared = np.bincount(codes)[codes] > 1
-        names = [_name(one) + " (with others)" * bool(shared[at]) for at, one in enumerate(coding.values.to_pylist())]
-        names += [_RARE] * coding.pooled
-    return pa.array([*names, _MISSING, _UNSEEN], pa.string())
+        names = [category_name(one) for one in coding.values.to_pylist()]
+        names = [name + " (with others)" * bool(shared[at]) for at, name in enumerate(names)]
+        names += [RARE] * coding.pooled
+    return pa.array([*names, MISSING, UNSEEN], pa.string())
 
 
 def statements(encoder: Encoder, view: View) -> pa.Array:
@@ -36,9 +37,9 @@ def statements(encoder: Encoder, view: View) -> pa.Array:
     return pa.array([encoder.name + relations.get(name[:1], usual) + name for name in names], pa.string())
 
 
-def _name(value: object) -> str:
+def category_name(value: object) -> str:
     """A value's text, in quotes if it would be taken for one of our own marks."""
-    return repr(value) if value in (_RARE, _MISSING, _UNSEEN) else text_of(value)
+    return repr(value) if value in (RARE, MISSING, UNSEEN) else text_of(value)
 
 
 def _interval(low: float | None, high: float | None) -> str:
