@@ -36,7 +36,7 @@ def public_sets(workloads: Workloads) -> Iterator[Result]:
     groups: dict[str, list[Accuracy]] = defaultdict(list)
     for listed in csv.DictReader((workloads.sets / "accuracy.csv").read_text().splitlines()):
         name, group = listed["set"], listed["group"]
-        train, test = _split(pq.read_table(file_of(workloads.sets, name)))
+        train, test = split(pq.read_table(file_of(workloads.sets, name)))
         groups[group].append(result := _measure(f"`{name}`", train, test, TARGETS[group][1]))
         yield result
         if group == "business":
@@ -74,7 +74,7 @@ def row_losses(model: dnb.Model, test: pa.Table) -> np.ndarray:
     return -np.log(given.clip(LEAST_PROBABILITY))
 
 
-def _split(table: pa.Table) -> tuple[pa.Table, pa.Table]:
+def split(table: pa.Table) -> tuple[pa.Table, pa.Table]:
     order, cut = np.random.RandomState(0).permutation(len(table)), len(table) * 3 // 4
     return table.take(order[:cut]), table.take(order[cut:])
 

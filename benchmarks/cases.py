@@ -7,7 +7,19 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 import dnb
-from benchmarks import accuracy, flights, nights, nights_at_scale, peers, scale, scale_files, spark, tables, text
+from benchmarks import (
+    accuracy,
+    constraints,
+    flights,
+    nights,
+    nights_at_scale,
+    peers,
+    scale,
+    scale_files,
+    spark,
+    tables,
+    text,
+)
 from benchmarks.everywhere import grid, growth, start_up
 from benchmarks.measure import Footprint, best, footprint, once
 from benchmarks.results import GIB, Latency, LeftOut, Loss, Memory, Result, Speed
@@ -165,6 +177,7 @@ CASES: dict[str, Case] = {
     "accuracy": accuracy.public_sets,
     "accuracy-smooth": partial(accuracy.at_scale, shape="smooth", most_ratio=1.003),
     "accuracy-clicks": partial(accuracy.at_scale, shape="clicks", most_ratio=0.95),
+    "constraints": constraints.measure,
     "flights-forward": flights.forward,
     "nights-flights": nights.flights_year,
     "nights-orders": nights.orders_year,

@@ -14,7 +14,7 @@ from dnb.dataset.arrays import numbers
 from dnb.dataset.inputs import PART_VALUES, Input, date_parts
 from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
-from dnb.errors import DnbError, option
+from dnb.errors import DnbError, listing, option
 from dnb.model.decision import class_index
 from dnb.names import ROW_NUMBERS, folded, text_of
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
@@ -31,6 +31,7 @@ _KINDS = {  # that each option can be given for
     "categorical": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER, Kind.TIME),
     "text": (Kind.EMPTY, Kind.TEXT, Kind.STRING_LIST),
 }
+_DIRECTIONS = {"increasing": 1, "decreasing": -1}
 _USUAL = {Kind.NUMBER: "numeric", Kind.STRING_LIST: "text"}
 _USUAL |= dict.fromkeys((Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN), "categorical")
 
@@ -41,9 +42,12 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
     check_target(source, target)
     for role in ("time", "key"):
         source.require(options.named(role), option(role))
-    roles = "feature", "ignore", *_KINDS, "root", "time", "key", "target", "sample_weight"
+    roles = "feature", "ignore", *_KINDS, *_DIRECTIONS, "root", "time", "key", "target", "sample_weight"
     named, wanted = {name: _named(source, options, name) for name in roles}, asked_for(source, options)
     aside = named["ignore"] | named["target"] | named["sample_weight"] | ((named["time"] | named["key"]) - wanted)
+
+    if both := named["increasing"] & named["decreasing"]:
+        raise DnbError(f"{option('increasing')} and {option('decreasing')} both name {both.pop().name!r}. Keep one.")
 
     counters, left_out = dict[Input, ColumnCounter](), {}
     waiting = sorted(named["feature"] or (Input(name, name) for name in source.columns), key=lambda one: one.name)
@@ -58,6 +62,8 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
             kind = Kind.TEXT if input_.part in PART_VALUES else Kind.NUMBER
             usual = _USUAL[kind]
         way = next((way for way in _KINDS if input_ in named[way]), usual)
+        for name in (name for name in _DIRECTIONS if input_ in named[name]):
+            way = _ordered_way(input_, kind, way, name)
         if way is None and kind is Kind.TIME:
             waiting += date_parts(input_.column, source.type_of(input_.column), source.columns)
         elif way is not None and kind in _KINDS[way] and (way == "categorical" or input_.part not in PART_VALUES):
@@ -77,7 +83,24 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
 
 def asked_for(source: Source, options: TrainOptions) -> set[Input]:
     """The inputs that the options name as features, which nothing may leave out."""
-    return set().union(*(_named(source, options, name) for name in ("feature", *_KINDS)))
+    return set().union(*(_named(source, options, name) for name in ("feature", *_KINDS, *_DIRECTIONS)))
+
+
+def monotone_directions(source: Source, options: TrainOptions) -> dict[str, int]:
+    """By feature: 1 if the positive class may only get likelier as it rises, or -1 if only less likely."""
+    return {one.name: sign for name, sign in _DIRECTIONS.items() for one in _named(source, options, name)}
+
+
+def _ordered_way(input_: Input, kind: Kind, way: str | None, named_by: str) -> str:
+    """How to count a column that must be monotone."""
+    if way == "numeric" or kind in (Kind.NUMBER, Kind.EMPTY):
+        return "numeric"
+    if kind is not Kind.BOOLEAN:
+        raise DnbError(
+            f"{option(named_by)} needs numbers or truth values, and {input_.name!r} holds {kind.value}. Give its "
+            f"values numbers in their order; or if its text spells numbers, add {option('numeric', input_.name)}."
+        )
+    return "categorical"
 
 
 def _named(source: Source, options: TrainOptions, name: str) -> set[Input]:
@@ -135,6 +158,11 @@ def check_classes(counts: ClassCounts, options: TrainOptions, where: str) -> Non
         )
     if len(classes) == 1:
         raise DnbError(f"The target {name!r} has only one class, {classes[0].as_py()!r}. Train on rows of two or more.")
+    if len(classes) > 2 and (named_by := next(filter(options.named, _DIRECTIONS), None)):
+        raise DnbError(
+            f"{option(named_by)} needs two classes, and the target {name!r} has {len(classes):,}: "
+            f"{listing(classes.to_pylist())}. Group them into two, or leave it out."
+        )
     if kind_of(classes.type) is Kind.NUMBER and name not in options.categorical:
         values, mostly_unique = numbers(classes), len(classes) > max(2, counts.rows / 2)
         if (values != values.round()).any():

@@ -18,7 +18,7 @@ from dnb.learn.auto.views import finely_coded
 from dnb.learn.columns import CodedColumn, column_stats, summarise_columns
 from dnb.learn.cuts import supervised_cuts
 from dnb.learn.edges import PairSummary, alpha_of, k_dependent, linkable, tree_augmented
-from dnb.learn.inputs import check_classes, check_some_left, choose_counters, positive_class
+from dnb.learn.inputs import check_classes, check_some_left, choose_counters, monotone_directions, positive_class
 from dnb.learn.passes import Passes
 from dnb.learn.related.relations import IDENTIFIERS, find_relations
 from dnb.model.counted.families import Families
@@ -88,7 +88,8 @@ class Trainer:
         return FittedModel.from_counts(passes.encoders, counts, smoothing, decision, facts)
 
     def _auto(self, options: TrainOptions, decision: Decision, facts: TrainingFacts) -> FittedModel:
-        from dnb.learn.auto.fit import fit_auto  # It needs SciPy, which is slow to import.
+        from dnb.learn.auto.constraints import Constraints  # These need SciPy, which is slow to import.
+        from dnb.learn.auto.fit import fit_auto
 
         source, engine, columns = self._source, self._engine, self._columns
         relations = find_relations(source, list(columns), options, engine)
@@ -105,7 +106,10 @@ class Trainer:
             columns = columns | summarise_columns(source, texts, stats, options, engine)
         coded, bins = zip(*(finely_coded(columns[one]) for one in relations.content.inputs), strict=True)
         passes = self._passes(dict(zip(relations.content.inputs, coded, strict=True)), [])
-        counts, chains, residual, stage = fit_auto(passes, bins, relations, self._stats.class_rows, options.max_size)
+        directions, toward = monotone_directions(source, options), 1 if decision.positive else -1
+        signs = {at: directions[one.name] * toward for at, one in enumerate(passes.encoders) if one.name in directions}
+        constraints = Constraints(signs, options.max_interaction or len(coded), options.max_size)
+        counts, chains, residual, stage = fit_auto(passes, bins, relations, self._stats.class_rows, constraints)
         facts = replace(facts, left_out=dict(sorted({**facts.left_out, **relations.identifiers}.items())), stage=stage)
         return FittedModel.from_counts(passes.encoders, counts, chains, decision, facts, residual)
 

@@ -8,6 +8,7 @@ from dnb.counting.counts import Counts, codes_in
 from dnb.dataset.arrays import positions_in
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
+from dnb.errors import DnbError, listing, option
 from dnb.jit import Floats
 from dnb.learn.auto.residual.update import updated_residual
 from dnb.learn.inputs import check_target
@@ -27,7 +28,7 @@ def update_model(model: FittedModel, source: Source, engine: Engine) -> FittedMo
     encoders = [one if one.input.text else replace(one, input=source.described(one.input)) for one in model.encoders]
     facts = replace(model.facts, snapshot=source.base.snapshot)
     model = with_counts(replace(model, encoders=encoders, facts=facts), counting.merge([model.counts, more]))
-    if not (model.residual.lookups and more.classes.rows):
+    if not (model.residual.standalone and more.classes.rows):
         return model
     residual = updated_residual(model, source, more.classes, engine)
     return FittedModel.from_counts(model.encoders, model.counts, model.smoothing, model.decision, model.facts, residual)
@@ -37,6 +38,13 @@ def with_counts(model: FittedModel, counts: Counts, smoothing: Smoothing | None 
     """The model with other counts in place of its own, and so with other terms. The classes may differ."""
     labels, positive, smoothing = counts.classes.labels, model.decision.positive, smoothing or model.smoothing
     places = positions_in(labels, model.classes, len(labels))
+
+    if isinstance(smoothing, WeightedChains) and smoothing.signs and not labels.equals(model.classes):
+        raise DnbError(
+            f"The model is monotone for the classes {listing(model.classes.to_pylist())}, and the rows would make "
+            f"those {listing(labels.to_pylist())}. Correct the labels, or train again without "
+            f"{option('increasing')} and {option('decreasing')}."
+        )
 
     def by_new_class(values: Floats) -> Floats:
         """Values (..., class) for the new classes. One that is new gets the mean."""

@@ -1,6 +1,6 @@
 """The residual terms of a model: tables of yes/no cuts, whose scores were fitted and do not follow from its counts."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -22,6 +22,12 @@ class ResidualTerms:
     effects: Sequence[float] = ()  # by term: how far it moved the log-odds of a training row, on average
     words: Mapping[int, Floats] = field(default_factory=dict)  # by text: scores (word, class), the last for unknown
     weight: float = 0.0  # in the model: without this factor, the terms and the prior would make a model on their own
+    first_stacked: int | None = None  # The terms from here on are no part of that model, but complete the counted ones.
+
+    @property
+    def standalone(self) -> Sequence[Lookup]:
+        """The terms that make a model on their own."""
+        return self.lookups[: self.first_stacked]
 
     @property
     def size(self) -> int:
@@ -36,6 +42,12 @@ class ResidualTerms:
             terms[text,] = Term((text,), [Lookup((text,), (len(scores),), None, total)])
         moved = (replace(one, views=tuple(first_view + at for at in one.views)) for one in self.lookups)
         return [*terms.values(), *(Term(lookup.views, [lookup]) for lookup in moved)]
+
+    def with_stacked(self, stacked: "ResidualTerms") -> "ResidualTerms":
+        """These terms, and then some that complete the counted ones."""
+        moved = (replace(one, views=tuple(len(self.cuts) + at for at in one.views)) for one in stacked.lookups)
+        cuts, lookups, effects = [*self.cuts, *stacked.cuts], [*self.lookups, *moved], [*self.effects, *stacked.effects]
+        return replace(self, cuts=cuts, lookups=lookups, effects=effects, first_stacked=len(self.lookups))
 
     def within(self, most_numbers: int) -> "ResidualTerms":
         """The terms that come first, and fit in some numbers."""
@@ -64,16 +76,3 @@ def cut_places(lookup: Lookup) -> Integers:
     """For each row of a residual term's scores, its cell in the table of its cuts."""
     assert lookup.cells is not None
     return np.searchsorted(cut_cells(len(lookup.views)), lookup.cells)
-
-
-def by_cut(lookup: Lookup) -> Iterator[Lookup]:
-    """A residual term as a sum of lookups, one for what each of its cuts changes in the mean score of the cells."""
-    depth, classes = len(lookup.views), lookup.scores.shape[1]
-    places = cut_places(lookup)
-    scores, listed, before = np.zeros((1 << depth, classes)), np.zeros(1 << depth), np.zeros((1, classes))
-    scores[places], listed[places] = lookup.scores, 1
-    for level in range(1, depth + 1):
-        sums, cells = scores.reshape(1 << level, -1, classes).sum(axis=1), listed.reshape(1 << level, -1).sum(axis=1)
-        means = sums / np.maximum(cells, 1)[:, None]
-        yield Lookup(lookup.views[:level], (3,) * level, cut_cells(level), means - before.repeat(2, axis=0))
-        before = means

@@ -136,8 +136,8 @@ def test_each_cut_is_the_best_for_all_cells_at_once(seed):
     rng = np.random.default_rng(seed)
     ranks, hessians = rng.integers(6, size=(ROWS, 4)).astype(np.uint8), rng.random(ROWS).astype(np.float32)
     gradients = rng.normal(size=(6,) * 4)[tuple(ranks.T)].astype(np.float32)
-    layout = np.array([(feature, 6, 0, 0, feature == 3) for feature in range(4)]).T.copy()
-    found = choose_cuts(ranks, layout, np.arange(ROWS, dtype=np.uint32), gradients, hessians, 4, 2.0, 0.0, seed)
+    layout = np.array([(feature, 6, 0, 0, feature == 3, 0, 0) for feature in range(4)]).T.copy()
+    found = choose_cuts(ranks, layout, np.arange(ROWS, dtype=np.uint32), gradients, hessians, 4, 4, 2.0, 0.0, seed)
 
     def split(cells, feature, first, count):
         return 2 * cells + ((ranks[:, feature] >= first) & (ranks[:, feature] < first + count))

@@ -5,7 +5,7 @@ new term scale with the *noise*: the share of the first loss that is still there
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import reduce
 from typing import NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 
 from dnb.dataset.reduction import chained
 from dnb.jit import Floats
+from dnb.learn.auto.constraints import Constraints
 from dnb.learn.auto.held_out import WORD_ALPHA, HeldOut
 from dnb.learn.auto.screen import Screen
 from dnb.learn.auto.softmax import importance, importance_sample
@@ -56,9 +57,15 @@ class Search:
     """Starts with a weighted term for each column, which it keeps as `of_columns`, and runs the first round."""
 
     def __init__(
-        self, held: HeldOut, views_of: Mapping[int, Sequence[int]], encoders: Sequence[Encoder], pool: Executor
+        self,
+        held: HeldOut,
+        views_of: Mapping[int, Sequence[int]],
+        encoders: Sequence[Encoder],
+        constraints: Constraints,
+        pool: Executor,
     ) -> None:
-        self._held, self._encoders, self._pool, self._trials = held, encoders, pool, Trials(held, views_of, encoders)
+        self._held, self._encoders, self._pool = held, encoders, pool
+        self._trials = Trials(held, views_of, encoders, constraints)
         self._noise, self.rounds = 1.0, 0
         self.gain = 0.0  # the mean loss that the last round saved
         room = min(_MOST_TERMS, _MOST_VALUES // (len(held.prior) * max(held.rows.scored, 1)))
@@ -85,6 +92,18 @@ class Search:
         """Run another round."""
         gains = {chain: term.gain / len(tied) for tied, term in self._fit.terms.items() for chain in tied}
         self._round(self._trials.next(gains))
+
+    def scale_columns(self, columns: Collection[int], factor: float) -> None:
+        """Scale the weights of the terms that start with one of some columns, and those that they are drawn toward."""
+        for tied, term in self._fit.terms.items():
+            if all(self._held.views[chain[0].view].column in columns for chain in tied):
+                term.weight, term.centre = term.weight * factor, term.centre * factor
+        self._fit.start(self._fit.intercept)
+
+    def add_offset(self, log_odds: np.ndarray) -> None:
+        """Make some log-odds (class, row) a fixed part of the model, and weigh the terms again."""
+        self._fit.add_offset(log_odds)
+        self._fit.fit_weights(tolerance=max(2, self._fit.loss / 500), most_steps=3)
 
     def refit(self) -> Weighted:
         """Fit the weights to all the scored rows, once the check has had its say."""

@@ -8,6 +8,7 @@ from math import log, prod
 import numpy as np
 
 from dnb.jit import Floats
+from dnb.learn.auto.constraints import Constraints
 from dnb.learn.auto.held_out import HeldOut
 from dnb.learn.auto.pairs import ranked_pairs
 from dnb.learn.auto.views import MANY_VALUES
@@ -29,8 +30,14 @@ Trial = tuple[Chain, int]
 class Trials:
     """Proposes trials, and remembers the gains of those that were run. `views_of` has each column's views."""
 
-    def __init__(self, held: HeldOut, views_of: Mapping[int, Sequence[int]], encoders: Sequence[Encoder]) -> None:
-        self._held, self._views_of, self._encoders = held, views_of, encoders
+    def __init__(
+        self,
+        held: HeldOut,
+        views_of: Mapping[int, Sequence[int]],
+        encoders: Sequence[Encoder],
+        constraints: Constraints,
+    ) -> None:
+        self._held, self._views_of, self._encoders, self._constraints = held, views_of, encoders, constraints
         self._random, self._untried = np.random.default_rng(0), list[Trial]()
         self.gains: dict[Trial, float] = {}
 
@@ -49,7 +56,9 @@ class Trials:
         pairs = [*((view, finer) for view, finer in zip(views, finest, strict=True) if view != finer)][
             : _FIRST_TRIALS // 2
         ]
-        self._untried = [(alone(first), second) for first, second in pairs + ranked_pairs(self._held, views)]
+        if self._constraints.most_columns > 1:
+            pairs += ranked_pairs(self._held, [view for view in views if self._allows(alone(view), view)])
+        self._untried = [(alone(first), second) for first, second in pairs]
         return self._take(_FIRST_TRIALS)
 
     def next(self, gains: Mapping[Chain, float]) -> list[Trial]:
@@ -71,13 +80,14 @@ class Trials:
         best += islice(self._refinements(sorted(gains, key=gains.__getitem__, reverse=True)), _REFINEMENTS)
         trials, chains = (
             dict.fromkeys(self._take(_PAIR_TRIALS) + best),
-            [one for one in priority if len(one) < _LONGEST_CHAIN],
+            [one for one in priority if len(one) < _LONGEST_CHAIN and self._allows(one, one[0].view)],
         )
         views, wanted, sizes = list(use), np.sqrt(list(use.values())), [view.size + 1 for view in self._held.views]
         each = max(min(len(views), _VIEWS_A_CHAIN), 1)
         for at in self._draw(np.array([priority[chain] for chain in chains]), (_TRIALS - len(trials)) // each):
             chain, cells = chains[at], prod(sizes[view] for view in axes_of(chains[at]))
-            for view in (views[place] for place in self._draw(wanted + wanted.mean() / 2 + 1e-9, each)):
+            allowed = [place for place, view in enumerate(views) if self._allows(chain, view)]
+            for view in (views[allowed[at]] for at in self._draw(wanted[allowed] + wanted.mean() / 2 + 1e-9, each)):
                 if view not in axes_of(chain) and (chain, view) not in self.gains and cells * sizes[view] < _MOST_CELLS:
                     trials[chain, view] = None
         return list(trials)
@@ -92,6 +102,9 @@ class Trials:
                     is_finer = own.size - 2 <= self._held.views[view].size <= 4 * own.size
                     if is_finer and view not in axes_of(chain) and (start, view) not in self.gains:
                         yield start, view
+
+    def _allows(self, chain: Chain, view: int) -> bool:
+        return self._constraints.allows([self._held.views[at] for at in (*axes_of(chain), view)])
 
     def _take(self, count: int) -> list[Trial]:
         taken, self._untried = self._untried[:count], self._untried[count:]

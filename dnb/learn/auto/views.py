@@ -1,9 +1,11 @@
 """The views that `auto` may use: each column at several resolutions, with missing as a value of its own.
 
-None of them is made from the labels of scored rows, so a row that is held out has had no say in its own cell.
+None of them is made from the labels of scored rows, so a row that is held out has had no say in its own cell. The
+exception is the view of a monotone column, which merges bins by the labels of all rows but the check's.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from dnb.counting.histogram import Histogram
 from dnb.counting.labels import over_classes
 from dnb.counting.views import View
 from dnb.jit import Floats, Integers, kernel
+from dnb.learn.auto.constraints import monotone_view
 from dnb.learn.auto.rows import Rows
 from dnb.learn.columns import CodedColumn
 from dnb.learn.cuts import FEW_VALUES, even_cuts, supervised_cuts
@@ -98,14 +101,18 @@ def _keeping(kept: np.ndarray) -> Integers:
 
 
 def all_views(
-    encoders: Sequence[Encoder], counts: Counts, rows: Rows, bins: Sequence[Integers | None]
+    encoders: Sequence[Encoder], counts: Counts, rows: Rows, bins: Sequence[Integers | None], signs: Mapping[int, int]
 ) -> tuple[list[View], dict[int, Sequence[int]]]:
     """Naive Bayes's view of each column, and then the others; and by column, the positions of those others."""
     views = [naive_view(at, encoder, counts.columns[at] / rows.units) for at, encoder in enumerate(encoders)]
     positions = dict[int, Sequence[int]]()
     for at, encoder in enumerate(encoders):
         if not encoder.is_text and (own := _views_of(at, over_classes(counts.columns[at] / rows.units), bins[at])):
-            if informed := _informed_view(at, encoder, counts.columns[at], rows):
+            if at in signs:
+                learning = replace(rows.outcomes, weights=rows.counted)
+                seen = learning.count(rows.codes.matrix[at], encoder.coding.size + 1)
+                own = [monotone_view(own[-1], seen, signs[at])]
+            elif informed := _informed_view(at, encoder, counts.columns[at], rows):
                 own = [*(view for view in own[:-1] if view.size < _INFORMED_BINS), informed, own[-1]]
             positions[at] = range(len(views), len(views) + len(own))
             views += own

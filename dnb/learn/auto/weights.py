@@ -42,7 +42,7 @@ class Regression(Generic[Name]):
     def __init__(self, rows: Rows, room: int, pool: Executor) -> None:
         self.terms: dict[Name, Regressor] = {}
         self.labels, self.row_weights, self._pool = rows.outcomes.labels, rows.weights_up_to(rows.learning), pool
-        self._offset, self.intercept = rows.prior_odds[:, 0], np.zeros(len(rows.prior) - 1)
+        self._offset, self.intercept = rows.prior_odds, np.zeros(len(rows.prior) - 1)
         self._values = np.empty((room, len(self.intercept), rows.scored), np.float32)
         self._hits = np.arange(1, len(rows.prior))[:, None] == self.labels[: rows.scored]
         self.parameters = 0.0  # the effective number, as of the last step
@@ -66,6 +66,11 @@ class Regression(Generic[Name]):
         """Take up an intercept, and the weights that the terms were given."""
         self.intercept = intercept
         self._move_to(np.append(intercept, [term.weight for term in self.terms.values()]))
+
+    def add_offset(self, log_odds: np.ndarray) -> None:
+        """Add some log-odds (class, row) whose weight is fixed at 1."""
+        self._offset = self._offset + log_odds
+        self.start(self.intercept)
 
     def fit_weights(self, tolerance: float, most_steps: int) -> None:
         """Step until one saves less than `tolerance` nats."""
@@ -106,7 +111,7 @@ class Regression(Generic[Name]):
     def _move_to(self, point: Floats) -> None:
         free = len(self.intercept)
         log_odds = (point[free:].astype(np.float32) @ self._flat).reshape(self._hits.shape)
-        log_odds += (self._offset + point[:free]).astype(np.float32)[:, None]
+        log_odds += (self._offset + point[:free, None]).astype(np.float32)
         self.log_odds, self.probabilities = log_odds, softmax(log_odds)
         self.losses = log_losses(self.probabilities, self.labels)
 

@@ -10,7 +10,7 @@ class. In a thin or empty cell it vanishes.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import ClassVar, NamedTuple
 
@@ -67,6 +67,7 @@ class WeightedChains:
     units: Floats  # by class: the weight of one independent observation, in which counts are taken
     spare: float = 0.0  # the nats an observation that may be lost by dropping cells
     most_numbers: int | None = None  # in all the terms: only the cells that are worth most are kept
+    signs: Mapping[int, int] = field(default_factory=dict)  # by column: which way the second class's odds may go
     alpha: ClassVar[float] = DEFAULT_ALPHA  # of the naive Bayes that the model is compared with
 
     @property
@@ -109,10 +110,29 @@ class WeightedChains:
             scores = sum(weight * np.log(shares(chain)[1] / shares(chain)[0]) for chain, weight in chains.items())
             return Lookup(axes, counts.table(axes).shape, counts.table(axes).cells, np.asarray(scores))
 
-        lookups = [lookup(axes, chains) for axes, chains in self._by_term.items()]
-        if self.spare or self.most_numbers is not None:
-            lookups = pruned(lookups, counts, self.units, self.spare, self.most_numbers)
-        return [Term(one.views, [one]) for one in lookups]
+        lookups, whole, room = [], [], self.most_numbers
+        for axes, chains in self._by_term.items():
+            if (sign := self.signs.get(counts.views[axes[0]].column)) is None:
+                lookups.append(lookup(axes, chains))
+            elif room is None or room >= counts.sizes[axes[0]]:  # A dropped cell would break the order of the others.
+                whole.append(self._monotone(lookup(axes, chains), sum(chains.values()), counts, sign))
+                room = room and room - counts.sizes[axes[0]]
+        if self.spare or room is not None:
+            lookups = pruned(lookups, counts, self.units, self.spare, room)
+        return [Term(one.views, [one]) for one in (*lookups, *whole)]
+
+    def _monotone(self, lookup: Lookup, weight: float, counts: Counts, sign: int) -> Lookup:
+        """The term of one ordered view, with the shares of neighbouring bins pooled where they go the wrong way."""
+        from scipy.optimize import isotonic_regression  # SciPy is slow to import.
+
+        (view,), prior = lookup.views, counts.classes.shares_in(self.units)
+        scores, present = np.zeros((lookup.shape[0], 2)), slice(counts.views[view].codes[:-2].max() + 1)
+        scores[slice(None) if lookup.cells is None else lookup.cells, 1] = lookup.scores[:, 1] - lookup.scores[:, 0]
+        odds = np.exp(scores[present, 1] / weight) * prior[1] / prior[0]
+        sizes = over_classes(counts.of_view(view)[present] / self.units) + 1e-9
+        shares = isotonic_regression(odds / (1 + odds), weights=sizes, increasing=sign > 0).x
+        scores[present, 1] = weight * np.log(shares / np.maximum(1 - shares, _LEAST_SHARE) * prior[0] / prior[1])
+        return Lookup(lookup.views, lookup.shape, None, scores)
 
 
 def pseudo_rows(prior: Floats) -> float:

@@ -69,7 +69,8 @@ def to_document(model: FittedModel, put: Put, put_scores: Put) -> dict[str, Any]
         if isinstance(one, Families):
             return {"alpha": one.alpha, "families": list(one.cmi.items())}
         by_class = {"offsets": one.offsets.tolist(), "units": one.units.tolist()}
-        return {"chains": list(one.weights.items()), **by_class, "pruning": [one.spare, one.most_numbers]}
+        limits = {"pruning": [one.spare, one.most_numbers], "signs": list(one.signs.items())}
+        return {"chains": list(one.weights.items()), **by_class, **limits}
 
     residual = model.residual
     return {
@@ -85,6 +86,7 @@ def to_document(model: FittedModel, put: Put, put_scores: Put) -> dict[str, Any]
         "smoothing": smoothing(model.smoothing),
         "residual": {
             "weight": residual.weight,
+            "first_stacked": residual.first_stacked,
             "effects": put_scores(np.array(residual.effects, np.float64)),
             "words": [(text, put_scores(scores)) for text, scores in residual.words.items()],
         },
@@ -115,6 +117,7 @@ def from_document(document: Mapping[str, Any], members: Mapping[str, bytes]) -> 
         get(about["effects"]).tolist(),
         {text: get(scores) for text, scores in about["words"]},
         float(about["weight"]),
+        about.get("first_stacked"),
     )
     return FittedModel(
         encoders,
@@ -145,9 +148,9 @@ def read_smoothing(entry: Mapping[str, Any]) -> Smoothing:
     if "families" in entry:
         return Families(entry["alpha"], {tuple(family): tuple(cmi) for family, cmi in entry["families"]})
     weights = {tuple(Level(*level) for level in chain): weight for chain, weight in entry["chains"]}
-    return WeightedChains(
-        weights, np.array(entry["offsets"], np.float64), np.array(entry["units"], np.float64), *entry.get("pruning", ())
-    )
+    offsets, units = (np.array(entry[name], np.float64) for name in ("offsets", "units"))
+    spare, most_numbers = entry.get("pruning", (0.0, None))
+    return WeightedChains(weights, offsets, units, spare, most_numbers, dict(entry.get("signs", ())))
 
 
 def _input(entry: Mapping[str, Any]) -> Input:

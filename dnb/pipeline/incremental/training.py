@@ -115,6 +115,8 @@ def _model_of(counts: Counts, base: FittedModel, ingested: Ingested) -> FittedMo
         pairs = PairSummary.of_tables(counts, linkable(base.encoders))
         counts, smoothing = tree_augmented(base.encoders, counts, [pairs], options)
     model = with_counts(replace(base, facts=replace(base.facts, snapshot=ingested.source.snapshot)), counts, smoothing)
+    if options.increasing or options.decreasing:  # The constraints are about the base model's positive class.
+        return model
     return replace(model, decision=replace(model.decision, positive=positive_class(counts.classes, options.positive)))
 
 

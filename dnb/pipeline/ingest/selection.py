@@ -96,7 +96,18 @@ def conflicts(
 
 def required(options: TrainOptions) -> set[str]:
     """The columns that the options name, with their case folded."""
-    roles = "target", "time", "key", "sample_weight", "feature", "categorical", "numeric", "text"
+    roles = (
+        "target",
+        "time",
+        "key",
+        "sample_weight",
+        "feature",
+        "categorical",
+        "numeric",
+        "text",
+        "increasing",
+        "decreasing",
+    )
     return {folded(name) for role in roles for name in options.named(role)}
 
 

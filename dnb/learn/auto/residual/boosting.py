@@ -7,12 +7,14 @@ import numpy as np
 
 from dnb.counting.hashing import scrambled
 from dnb.jit import Floats, Integers, fast_kernel, kernel
+from dnb.learn.auto.constraints import monotone_scores
 from dnb.learn.auto.residual.cuts import choose_cuts
 from dnb.learn.auto.residual.ranks import Ranks
-from dnb.learn.auto.residual.tables import add_table, count_residuals, newton_step
+from dnb.learn.auto.residual.tables import add_table, cell_weights, count_residuals, newton_step
 from dnb.learn.auto.softmax import importance_sample
 
 _LEAST_NOISE = 0.01
+_MONOTONE_STEP = 0.5  # tuned: of the usual step, since no later table can take back a step that went too far
 # Few rows with so much noise cannot prove fine detail. Their cuts keep to 16 fixed places, so an effect seldom turns.
 _NOISY, _FEW_ROWS = 0.7, 1 << 16
 _FEW_FEATURES, _MOST_FEATURES = 16, 160  # that a table is chosen from
@@ -56,14 +58,19 @@ class Booster:
         """The sums (gradient or Hessian, class, cell) of a table."""
         return count_residuals(cells, size, self.probabilities, self.labels, self._scaled) * self._heaviest
 
-    def fit(self, cells: Integers, size: int, correction: Floats | None = None) -> np.ndarray:
-        """Add a table, and give its scores (class, cell). Any `correction` is added to the rows' own sums."""
-        sums, settings = self.count(cells, size), self.settings
+    def fit(self, cells: Integers, signs: Integers, correction: Floats | None = None) -> np.ndarray:
+        """Add a table whose cuts have some `signs`, and give its scores (class, cell).
+
+        Any `correction` is added to the rows' own sums.
+        """
+        sums, settings = self.count(cells, 1 << len(signs)), self.settings
         self.noise = noise = min(max(float(sums[1].sum() / self._first_hessian), _LEAST_NOISE), 1.0)
         step = settings.step + noise * (settings.noisy_step - settings.step)
         if correction is not None:
             sums += correction
         scores = newton_step(sums, step, settings.l2 * noise, settings.min_gain * noise)
+        if signs.any():
+            scores[1] = _MONOTONE_STEP * monotone_scores(scores[1], cell_weights(sums, settings.l2 * noise), signs)
         add_table(cells, scores, self.probabilities)
         return scores
 
@@ -71,9 +78,10 @@ class Booster:
 class CutChooser:
     """Chooses each table's cuts on a fresh sample of some rows, drawn where the errors in one class are."""
 
-    def __init__(self, features: Sequence[Ranks], ranks: np.ndarray, depth: int) -> None:
-        self._by_row, self._depth = np.ascontiguousarray(ranks.T), depth
-        self._features = np.array([(one.of_code.max(), one.shift, one.are_categories) for one in features], np.int64)
+    def __init__(self, features: Sequence[Ranks], ranks: np.ndarray, depth: int, most_columns: int) -> None:
+        self._by_row, self._limits = np.ascontiguousarray(ranks.T), (depth, most_columns)
+        about = [(one.of_code.max(), one.shift, one.are_categories, one.sign, one.lowest) for one in features]
+        self._features = np.array(about, np.int64)
 
     def choose(self, booster: Booster, seed: int) -> Integers:
         """The next table's cuts."""
@@ -85,22 +93,22 @@ class CutChooser:
         sample = _draw(booster.probabilities, booster.labels, booster.weights, rows, seed)
         is_noisy = booster.noise > _NOISY and len(booster.weights) < _FEW_ROWS
         layout, l2 = _layout(self._features, features, is_noisy, seed), settings.l2 * booster.noise
-        return choose_cuts(self._by_row, layout, *sample, self._depth, l2, settings.jitter, seed)
+        return choose_cuts(self._by_row, layout, *sample, *self._limits, l2, settings.jitter, seed)
 
 
 @kernel
 def _layout(features: Integers, count: int, coarse: bool, seed: int) -> Integers:
     """A layout for `choose_cuts`, of up to `count` features at random. Their bins move at random, or are `coarse`."""
-    layout, chosen = np.empty((5, min(count, len(features))), np.int64), 0
+    layout, chosen = np.empty((7, min(count, len(features))), np.int64), 0
     for feature in range(len(features)):
         draw = np.int64(scrambled(np.uint64(seed * len(features) + feature)) >> np.uint64(1))
         if (draw >> 8) % (len(features) - feature) < layout.shape[1] - chosen:
-            last, shift, offset = features[feature, 0], features[feature, 1], draw % (1 << features[feature, 1])
+            last, shift, are_categories, sign, lowest = features[feature]
+            offset = draw % (1 << shift)
             if coarse and shift:
                 shift, offset = shift + 1, 0
-            for field, value in enumerate(
-                (feature, ((last + offset) >> shift) + 1, offset, shift, features[feature, 2])
-            ):
+            size, lowest_bin = ((last + offset) >> shift) + 1, (lowest + offset) >> shift
+            for field, value in enumerate((feature, size, offset, shift, are_categories, sign, lowest_bin)):
                 layout[field, chosen] = value
             chosen += 1
     return layout

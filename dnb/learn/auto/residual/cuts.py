@@ -20,16 +20,18 @@ def choose_cuts(
     gradients: np.ndarray,
     hessians: np.ndarray,
     depth: int,
+    most_features: int,
     l2: float,
     jitter: float,
     seed: int,
 ) -> Integers:
     """Up to `depth` cuts (feature, first rank, number of ranks) that best fit the gradients of some rows.
 
-    `ranks` are (row, feature). `layout` (5, feature) lists those to try, each with its number of bins,
-    the offset and the shift that take a rank to its bin, and whether any bin may be cut from all others.
+    `ranks` are (row, feature). `layout` (7, feature) lists those to try, each with its number of bins; the offset and
+    the shift that take a rank to its bin; whether any bin may be cut from all others; and its sign, with the lowest
+    bin that this holds for.
     """
-    features, sizes, offsets, shifts, are_categories = layout
+    features, sizes, offsets, shifts, are_categories, signs, lowest = layout
     starts = np.zeros(len(sizes) + 1, np.int64)
     starts[1:] = np.cumsum(sizes)
     bins, scale = (
@@ -44,6 +46,7 @@ def choose_cuts(
     totals, cells = np.zeros(1 << depth, np.int64), np.zeros(len(rows), np.uint16)
     cuts, members = np.empty((depth, 3), np.int64), np.arange(len(rows) + 1).astype(np.uint32)
     count, penalty, has_categories = len(rows), np.float32(l2 * scale + 1), are_categories.any()
+    is_used = np.zeros(len(sizes), np.bool_)
     for level in range(depth):
         first, end = (1 << level) >> 1, 1 << level  # the cells whose rows are counted
         below[first:end] = 0
@@ -55,10 +58,14 @@ def choose_cuts(
             for place in range(below.shape[1]):
                 below[cell, place] -= below[first + cell, place]
         gains = _gains(below[:end], totals, penalty, has_categories)
-        feature, start, stop = _best_cut(gains, starts, are_categories, jitter, seed * 16 + level)
+        for monotone in np.flatnonzero(signs):
+            ordered = slice(starts[monotone] + lowest[monotone] + 1, starts[monotone + 1])
+            _take_back_wrong_way(below[:end, ordered], totals, penalty, signs[monotone], gains[0, ordered])
+        candidates = np.flatnonzero(is_used | (is_used.sum() < most_features))
+        feature, start, stop = _best_cut(gains, starts, candidates, are_categories, jitter, seed * 16 + level)
         if feature < 0:
             return cuts[:level]
-        low = max((start << shifts[feature]) - offsets[feature], 0)
+        is_used[feature], low = True, max((start << shifts[feature]) - offsets[feature], 0)
         cuts[level] = features[feature], low, min((stop << shifts[feature]) - offsets[feature], 256) - low
         count = _split(bins[:, feature], start, stop, end, cells, members)
     return cuts
@@ -66,14 +73,14 @@ def choose_cuts(
 
 @kernel
 def _best_cut(
-    gains: np.ndarray, starts: Integers, are_categories: Integers, jitter: float, seed: int
+    gains: np.ndarray, starts: Integers, candidates: Integers, are_categories: Integers, jitter: float, seed: int
 ) -> tuple[int, int, int]:
-    """The feature and the range of bins of the best cut, or -1 if none gains.
+    """The feature and the range of bins of the best cut among the `candidates`, or -1 if none gains.
 
     Each feature's gain is cut by a random share of up to `jitter`, so that the tables differ and their errors cancel.
     """
     found, best, uncut = (-1, 0, 0), 0.0, gains[0, 0] * np.float32(1 + 1e-5)
-    for feature in range(len(starts) - 1):
+    for feature in candidates:
         size = starts[feature + 1] - starts[feature]
         share = 1 - jitter * (scrambled(scrambled(np.uint64(seed)) + np.uint64(feature)) >> np.uint64(40)) / 2.0**24
         for kind in range(1 + are_categories[feature]):
@@ -144,6 +151,22 @@ def _gain(part: np.int64, total: np.int64, l2: np.float32) -> np.float32:
     one, other = np.float32(np.int32(part >> 32)), np.float32(np.int32((total - part) >> 32))
     one_size, other_size = abs(np.float32(np.int32(part))) + l2, abs(np.float32(np.int32(total - part))) + l2
     return np.float32((one * one * other_size + other * other * one_size) / (one_size * other_size))
+
+
+@fast_kernel
+def _take_back_wrong_way(below: Integers, totals: Integers, l2: np.float32, sign: int, gains: np.ndarray) -> None:
+    """Take from some cuts' gains those in the cells where the scores would go against a sign, and so be pooled."""
+    for cell in range(len(below)):
+        total = totals[cell]
+        for place in range(len(gains) if total else 0):
+            part = below[cell, place]
+            if sign * (_score(total - part, l2) - _score(part, l2)) < 0:
+                gains[place] -= _gain(part, total, l2) - _gain(np.int64(0), total, l2)
+
+
+@fast_kernel
+def _score(sums: np.int64, l2: np.float32) -> np.float32:
+    return np.float32(np.float32(np.int32(sums >> 32)) / (abs(np.float32(np.int32(sums))) + l2))
 
 
 @kernel

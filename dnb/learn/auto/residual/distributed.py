@@ -13,11 +13,12 @@ import numpy as np
 from dnb.counting.sample import Sample
 from dnb.jit import Floats
 from dnb.learn.auto.check import Check
+from dnb.learn.auto.constraints import Constraints
 from dnb.learn.auto.held_out import HeldOut
-from dnb.learn.auto.residual.boosting import WITH_PASSES, Booster, CutChooser
+from dnb.learn.auto.residual.boosting import WITH_PASSES, Booster
 from dnb.learn.auto.residual.learner import ResidualLearner
 from dnb.learn.auto.residual.passes import ResidualPass
-from dnb.learn.auto.residual.ranks import Ranks
+from dnb.learn.auto.residual.ranks import Ranks, signs_of
 from dnb.learn.auto.residual.tables import CutTable, cells_of_cuts, probabilities_under
 from dnb.learn.auto.residual.terms import as_terms
 from dnb.learn.auto.softmax import importance
@@ -47,9 +48,9 @@ class DistributedLearner(ResidualLearner):
     least_weight = 0.25  # With less, they would slow training and scoring severalfold for a small gain.
 
     def __init__(
-        self, held: HeldOut, features: Sequence[Ranks], check: Check, most_numbers: int | None, passes: Passes
+        self, held: HeldOut, features: Sequence[Ranks], check: Check, constraints: Constraints, passes: Passes
     ) -> None:
-        super().__init__(held, features, check, most_numbers)
+        super().__init__(held, features, check, constraints)
         rows, self._passes = held.rows, passes
         self._batch = _Batch(0, self._ranks, self._booster, self._booster.probabilities.copy())
         factors = rows.prior / passes.counts.classes.weights
@@ -69,7 +70,7 @@ class DistributedLearner(ResidualLearner):
         booster = Booster(
             sample.outcomes.labels, sample.weights * len(sample) / sample.weights.sum(), prior, WITH_PASSES, start
         )
-        self._batch, chooser = _Batch(first, ranks, booster, start), CutChooser(self._features, ranks, self._depth)
+        self._batch, chooser = _Batch(first, ranks, booster, start), self._chooser_on(ranks)
         tables = [self._fit(booster, ranks, chooser.choose(booster, seed), {}) for seed in range(first, first + count)]
         self._tables = self._that_fit(self._tables + tables)
         self.probabilities = probabilities_under(self._tables, self._check.of(self._ranks), prior)
@@ -102,17 +103,17 @@ class DistributedLearner(ResidualLearner):
         for (cuts, scores), of_all in zip(self._tables[first:], sums, strict=True):
             own = fitted.count(cells := cells_of_cuts(ranks, cuts), scores.shape[1])
             correction = of_all * own[1].sum() / max(of_all[1].sum(), 1e-30) - own
-            tables.append(CutTable(cuts, again.fit(cells, scores.shape[1], correction)))
+            tables.append(CutTable(cuts, again.fit(cells, signs_of(cuts, self._features), correction)))
         self._tables = tables
         return sample
 
 
 def residual_learner(
-    held: HeldOut, features: Sequence[Ranks], check: Check, most_numbers: int | None, passes: Passes
+    held: HeldOut, features: Sequence[Ranks], check: Check, constraints: Constraints, passes: Passes
 ) -> ResidualLearner:
     """The learner for some rows. Passes need many more rows than the driver scores, and rows that hashes can part."""
     rows = held.rows
     is_large = rows.share < 0.5 and len(rows.prior) <= _MOST_CLASSES
     if is_large and features and not (rows.codes.bags or rows.sampler.relations.equal_by_chance):
-        return DistributedLearner(held, features, check, most_numbers, passes)
-    return ResidualLearner(held, features, check, most_numbers)
+        return DistributedLearner(held, features, check, constraints, passes)
+    return ResidualLearner(held, features, check, constraints)

@@ -7,9 +7,10 @@ import numpy as np
 
 from dnb.jit import Integers
 from dnb.learn.auto.check import Check
+from dnb.learn.auto.constraints import Constraints
 from dnb.learn.auto.held_out import HeldOut
 from dnb.learn.auto.residual.boosting import Booster, CutChooser
-from dnb.learn.auto.residual.ranks import Ranks, rank_rows
+from dnb.learn.auto.residual.ranks import Ranks, rank_rows, signs_of
 from dnb.learn.auto.residual.tables import CutTable, cells_of_cuts
 from dnb.learn.auto.residual.terms import as_terms
 from dnb.learn.auto.residual.words import fit_words, rows_by_word
@@ -33,18 +34,27 @@ class ResidualLearner:
 
     least_weight = 0.0  # in the blend, for the terms to be worth their cost
 
-    def __init__(self, held: HeldOut, features: Sequence[Ranks], check: Check, most_numbers: int | None) -> None:
-        rows, room = held.rows, _MOST_NUMBERS if most_numbers is None else min(most_numbers, _MOST_NUMBERS)
+    def __init__(
+        self,
+        held: HeldOut,
+        features: Sequence[Ranks],
+        check: Check,
+        constraints: Constraints,
+        start: np.ndarray | None = None,
+    ) -> None:
+        rows, self._most_columns = held.rows, constraints.most_columns
+        share = 4 if constraints.signs else 2  # The counted terms get half of the room, and stacked terms a quarter.
+        room = min((constraints.most_numbers or share * _MOST_NUMBERS) // share, _MOST_NUMBERS)
         words = sum(held.views[text].size for text in rows.codes.bags) * (len(rows.prior) - 1)
-        texts = rows.codes.bags if words <= room else {}
+        texts = rows.codes.bags if words <= room and start is None else {}
         self._texts = {text: rows_by_word(bag, held.views[text].size, rows.scored) for text, bag in texts.items()}
         self._rows, self._features, self._check, self._room = rows, features, check, room - words * bool(texts)
         self._ranks = rank_rows(features, rows.codes.matrix[:, : rows.scored])
         depth = np.clip(np.log2(rows.observations / _CELL_OBSERVATIONS + 1), *_DEPTHS)
         self._depth = int(max(min(depth, np.log2(self._room / (len(rows.prior) - 1) / _LEAST_TABLES + 1)), 1))
 
-        self._booster = Booster(rows.outcomes.labels, rows.weights_up_to(rows.learning), rows.prior)
-        self._chooser, self._tables = CutChooser(features, self._ranks, self._depth), list[CutTable]()
+        self._booster = Booster(rows.outcomes.labels, rows.weights_up_to(rows.learning), rows.prior, start=start)
+        self._chooser, self._tables = self._chooser_on(self._ranks), list[CutTable]()
         self._best, self.is_done = 0, not (features or texts)
         self.probabilities = check.of(self._booster.probabilities)  # of the check's rows, under the best tables
         self._least_loss = check.loss(self.probabilities)
@@ -79,9 +89,12 @@ class ResidualLearner:
         terms = as_terms(self._that_fit(tables), self._features, self._ranks, weight)
         return replace(terms, words={text: scores * weight for text, scores in words.items()}), booster.probabilities
 
+    def _chooser_on(self, ranks: np.ndarray) -> CutChooser:
+        return CutChooser(self._features, ranks, self._depth, self._most_columns)
+
     def _fit(self, booster: Booster, ranks: np.ndarray, cuts: Integers, words: dict[int, np.ndarray]) -> CutTable:
         fit_words(self._texts, booster, words)
-        return CutTable(cuts, booster.fit(cells_of_cuts(ranks, cuts), 1 << len(cuts)))
+        return CutTable(cuts, booster.fit(cells_of_cuts(ranks, cuts), signs_of(cuts, self._features)))
 
     def _that_fit(self, tables: list[CutTable]) -> list[CutTable]:
         return tables[: np.searchsorted(np.cumsum([table.size for table in tables]), self._room, "right")]

@@ -23,6 +23,12 @@ class Ranks(NamedTuple):
     of_code: Integers
     shift: int  # that takes a rank to its bin
     are_categories: bool  # Then any one may be cut from all others.
+    sign: int = 0  # of a monotone column: which way the odds of the second class may go
+
+    @property
+    def lowest(self) -> int:
+        """The least rank of a value. A cut at or below it only sets missing cells apart, which have no order."""
+        return int(self.of_code[0])
 
     def cut(self, first: int, count: int) -> View:
         """The view that says whether a rank is one of `count` from `first` on."""
@@ -64,3 +70,9 @@ def rank_values(column: int, counts: Floats) -> Ranks:
         sums = (np.bincount(ranks[:-1], amounts, len(commonest) + 1) for amounts in (excess, weights))
         ranks = np.argsort(np.argsort(next(sums) / (next(sums) + _PSEUDO_ROWS), kind="stable"))[ranks]
     return Ranks(column, ranks.astype(np.uint8), 0, True)
+
+
+def signs_of(cuts: Integers, features: Sequence[Ranks]) -> Integers:
+    """For each cut (feature, first rank, number of ranks), which way the scores may go across it; 0 for either."""
+    cut = ((features[at], first) for at, first, _ in cuts.tolist())
+    return np.array([one.sign if one.sign and first > one.lowest else 0 for one, first in cut], np.int64)

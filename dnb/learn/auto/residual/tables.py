@@ -84,6 +84,12 @@ def newton_step(sums: Floats, step: float, l2: float, min_gain: float) -> np.nda
     return scores
 
 
+def cell_weights(sums: Floats, l2: float) -> Floats:
+    """How firmly some sums of two classes hold each cell's score. An empty cell just follows its neighbours."""
+    hessians = np.abs(sums[1, 1])
+    return np.asarray(hessians + l2 * np.where(hessians > 0, 1, 1e-3))
+
+
 @kernel
 def add_table(cells: Integers, scores: np.ndarray, probabilities: np.ndarray) -> None:
     """Bring the probabilities (class, row) up to date with one more table. That takes no exponential for each row."""
