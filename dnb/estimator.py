@@ -20,6 +20,7 @@ from dnb.errors import DnbError, as_keyword, listing, spelling_options
 from dnb.io.frames.memory import MemorySource, from_records
 from dnb.io.frames.streams import collected
 from dnb.model.decision import class_index
+from dnb.model.explanations.effects import column_importances
 from dnb.names import unused_name
 from dnb.options import ModelOptions, Names, Prior, RoleOptions, RuleOptions, Structure, given, schema
 
@@ -35,6 +36,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
 
     Attributes:
         classes_: The labels, sorted.
+        feature_importances_: For each column of X, its share of the importance that `inspect` ranks by.
         model_: The `dnb.Model` that makes the predictions.
 
     Example:
@@ -98,6 +100,14 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         places = pc.index_in(self.model_.predict(self._table(X, reset=False)), self.model_.fitted.classes)
         labels = self.classes_[self._met][places.to_numpy()]
         return pd.Series(labels, X.index, name="prediction") if isinstance(X, pd.DataFrame) else labels
+
+    @property
+    def feature_importances_(self) -> Any:
+        """Each input column's share of the importance. They are all 0 only if the model makes no use of any."""
+        check_is_fitted(self, "model_")
+        by_name = column_importances(self.model_.fitted)
+        importances = np.array([by_name.get(name, 0.0) for name in self._names])
+        return importances / (importances.sum() or 1)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.pipeline import make_pipeline
@@ -72,3 +73,13 @@ def test_its_model_has_the_real_labels_and_decides_as_it_does():
 def test_a_column_is_chosen_by_position_name_or_mask(first):
     columns = dnb.BayesClassifier("nb", categorical=first).fit(CODES, Y).model_.inspect()["columns"]
     assert [column["name"] for column in columns if column["kind"] == "categorical"] == ["x0"]
+
+
+def test_importances_follow_the_input_columns_and_select_them():
+    days = pd.Timestamp("2024") + pd.to_timedelta(np.arange(600) * 7 + (Y == "c001").to_numpy(), "D")
+    wide = pd.DataFrame({"same": "a", "when": days, "x1": X["x1"], "ignored": Y})
+    selector = SelectFromModel(dnb.BayesClassifier("nb", ignore=["ignored"])).fit(wide, Y)
+    importances = selector.estimator_.feature_importances_
+    assert_close([importances.sum(), *importances[[0, 3]]], [1, 0, 0])
+    assert importances[1] > importances[2] > 0
+    assert selector.get_feature_names_out().tolist() == ["when"]

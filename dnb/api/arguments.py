@@ -33,9 +33,23 @@ class Rows(options.TextOptions):
 
 @dataclass(eq=False)
 class Compare(Rows):
-    """The arguments of `Model.explain` and `Model.dependence`."""
+    """The arguments of `Model.contributions`, `Model.explain` and `Model.dependence`."""
 
     between: Between = None
+
+
+@dataclass(eq=False)
+class Reasons(Rows):
+    """The arguments of `Model.reasons`."""
+
+    n: Annotated[int, Option("How many reasons to give for each row.", "N", limits=(1, 100))] = 3
+
+
+@dataclass(eq=False)
+class Effects:
+    """The arguments of `Model.effects`."""
+
+    between: Annotated[Sequence[Any] | None, Option("The two classes to compare, if not the usual ones.")] = None
 
 
 @dataclass(eq=False)

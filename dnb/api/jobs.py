@@ -6,13 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.api import arguments
+from dnb.api.answers import cells_of_row
 from dnb.api.arguments import takes
 from dnb.api.model import Model, load
-from dnb.dataset.source import one_row
 from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError, option
 from dnb.io.frames.lazy import FrameSource
-from dnb.io.frames.memory import as_table
 from dnb.io.ingest import ingest_into
 from dnb.io.opening import open_to_predict, open_to_train
 from dnb.io.text.settings import TextSettings
@@ -67,7 +66,8 @@ def explain(job: arguments.Explain) -> dict[str, Any]:
     """Show how the prediction for one row of a table, or for one record, adds up.
 
     Returns:
-        The `prediction` and `probabilities`, what `Model.dependence` gives, and the `lines` of `Model.explain`.
+        The `prediction` and `probabilities`; the `intercept` and each column's `contributions`, the largest first;
+        what `Model.dependence` gives; and the `lines` of `Model.explain`.
 
     Example:
         >>> found = dnb.explain(model, "walks.csv", row=2)
@@ -75,13 +75,16 @@ def explain(job: arguments.Explain) -> dict[str, Any]:
         ('yes', ['prior', 'naive', 'naive'])
     """
     model = loaded(job.model)
-    source = open_to_predict(as_table(job.data), model.fitted, job)
-    source.require(model.fitted.column_types, "the model")
-    cells = pa.table(one_row(source, job.row, model.fitted.column_types))
+    cells = pa.table(cells_of_row(model.fitted, job, job.row))
+    *by_column, (_, intercept) = model.contributions(cells, job.between).to_pylist()[0].items()
+    values = {name: None if value != value else value for name, value in cells.to_pylist()[0].items()}
+    by_column.sort(key=lambda item: -abs(item[1]))
     return {
         "row": job.row,
         "prediction": model.predict(cells)[0].as_py(),
         "probabilities": model.predict_proba(cells).to_pylist()[0],
+        "intercept": intercept,
+        "contributions": [{"column": name, "value": values[name], "log_odds": one} for name, one in by_column],
         **model.dependence(cells, job.between).to_pylist()[0],
         "lines": model.explain(cells, job.between).drop_columns(["row", "plus", "minus"]).to_pylist(),
     }

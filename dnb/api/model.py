@@ -11,25 +11,25 @@ import narwhals.dependencies as nw
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.api import arguments
+from dnb.api import answers, arguments
 from dnb.api.arguments import method_takes
-from dnb.dataset.batch import Answer
-from dnb.dataset.source import Source, one_row
 from dnb.errors import DnbError, option
 from dnb.io.frames.lazy import FrameSource
-from dnb.io.frames.memory import as_table, is_record
+from dnb.io.frames.memory import is_record
 from dnb.io.models import save_model
 from dnb.io.opening import open_to_predict
 from dnb.jit import Floats, Integers
 from dnb.model.decision import class_index
 from dnb.model.encoders import RecordEncoder
+from dnb.model.explanations.contributions import Contributions
 from dnb.model.explanations.dependence import Explainer, NaiveComparison
 from dnb.model.explanations.describe import describe
+from dnb.model.explanations.effects import effects_table
+from dnb.model.explanations.reasons import Reasons
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import DecisionOptions, Location, picked
 from dnb.pipeline.registry import open_model
-from dnb.scoring import collect, lazy_answers
 
 
 class Model:
@@ -42,6 +42,7 @@ class Model:
 
     def __init__(self, fitted: FittedModel) -> None:
         self.fitted, self._labels = fitted, fitted.classes.to_pylist()
+        self._reasons: dict[int, Reasons] = {}
 
     @property
     def classes(self) -> list[Any]:
@@ -77,8 +78,8 @@ class Model:
         """
         if is_record(rows.data):
             return self._labels[self._one(rows)[1][0]]
-        answers = self._answers(self.fitted.predictor.labels, rows, watch=True)
-        return answers if hasattr(type(answers), "sparkSession") else answers["prediction"]
+        table = answers.for_rows(self.fitted, self.fitted.predictor.labels, rows, watch=True)
+        return table if hasattr(type(table), "sparkSession") else table["prediction"]
 
     @method_takes(arguments.Rows)
     def predict_proba(self, rows: arguments.Rows) -> Any:
@@ -95,8 +96,57 @@ class Model:
         """
         if is_record(rows.data):
             return dict(zip(self._labels, self._one(rows)[0][:, 0].tolist(), strict=True))
-        table = self._answers(self.fitted.predictor.probabilities, rows, watch=True)
+        table = answers.for_rows(self.fitted, self.fitted.predictor.probabilities, rows, watch=True)
         return table.set_axis(self.classes, axis="columns") if nw.is_pandas_dataframe(table) else table
+
+    @method_takes(arguments.Effects)
+    def effects(self, options: arguments.Effects) -> Any:
+        """Show what the model makes of each value, range or word of each column. See docs/explanations.md.
+
+        Returns:
+            A pandas table, from the most important column down. `log_odds` is the mean contribution of the rows with
+            that `value`, for the positive `class`. Of more than two classes, each has lines against all the others.
+
+        Example:
+            >>> model.effects()[["column", "value", "share", "log_odds"]].head(2).round(2)
+              column value  share  log_odds
+            0    sky  rain    0.5     -1.61
+            1    sky   sun    0.5      1.61
+        """
+        return effects_table(self.fitted, self._pair(options.between)).to_pandas()
+
+    @method_takes(arguments.Compare)
+    def contributions(self, rows: arguments.Compare) -> Any:
+        """Split the log-odds of each row, or of one record, among the columns.
+
+        Returns:
+            A table like that of `predict_proba`, or a dict, with a column for each that the model reads. The last is
+            `intercept`, a typical row's log-odds; it is `intercept_` if the model reads a column of that name.
+
+        Example:
+            >>> model.contributions(walks[:1]).round(2)
+                sky  wind  intercept
+            0  1.61  1.39        0.0
+        """
+        found = self._contributions if rows.between is None else Contributions(self.fitted, self._pair(rows.between))
+        return answers.for_rows_or_record(self.fitted, found.table, rows)
+
+    @method_takes(arguments.Reasons)
+    def reasons(self, rows: arguments.Reasons) -> Any:
+        """Give the strongest reasons for the prediction of each row, or of one record, as `dnb.score` writes them.
+
+        Returns:
+            A table like that of `predict_proba`, or a dict, with `reason_<n>`, `reason_<n>_column` and
+            `reason_<n>_log_odds`. They are null once nothing more speaks for the prediction.
+
+        Example:
+            >>> model.reasons(walks[:1], 1).round(2)
+                reason_1 reason_1_column  reason_1_log_odds
+            0  sky = sun             sky               1.61
+        """
+        if rows.n not in self._reasons:
+            self._reasons[rows.n] = Reasons(self.fitted, rows.n)
+        return answers.for_rows_or_record(self.fitted, self._reasons[rows.n].table, rows)
 
     @method_takes(arguments.Compare)
     def dependence(self, rows: arguments.Compare) -> Any:
@@ -110,7 +160,7 @@ class Model:
               plus minus  log_f_nb  log_df  log_f_b
             0  yes    no       3.0     0.0      3.0
         """
-        return self._answers(NaiveComparison(self.fitted, self._pair(rows.between)).dependence, rows)
+        return answers.for_rows(self.fitted, NaiveComparison(self.fitted, self._pair(rows.between)).dependence, rows)
 
     @method_takes(arguments.Compare)
     def explain(self, rows: arguments.Compare) -> Any:
@@ -127,12 +177,12 @@ class Model:
             0  naive    sky      1.61
             0  naive   wind      1.39
         """
-        if isinstance(source := self._open(rows), FrameSource):
-            raise DnbError("Explain a few rows in memory, or for all of them use dnb.score with reasons.")
+        if isinstance(source := answers.opened(self.fitted, rows), FrameSource):
+            raise DnbError("Explain a few rows in memory, or for all of them use `contributions` or `reasons`.")
         explainer = self._explainer if rows.between is None else Explainer(self.fitted, self._pair(rows.between))
-        parts = self._collect(explainer.explain, source)
+        parts = answers.by_batch(self.fitted, explainer.explain, source)
         lines = pa.concat_tables(part.set_column(0, "row", pc.add(part["row"], first)) for first, part in parts)
-        return _like(rows.data, lines, lines["row"].to_numpy())
+        return answers.like(rows.data, lines, lines["row"].to_numpy())
 
     @method_takes(arguments.Job)
     def update(self, job: arguments.Job) -> "Model":
@@ -182,6 +232,20 @@ class Model:
 
         return to_sql(self.fitted, export.table, export.dialect, export.keep)
 
+    def to_scorecard(self) -> str:
+        """Write an additive model as points for each value or range, which add up to the score. See docs/tools.md.
+
+        Returns:
+            The scorecard, as CSV.
+
+        Example:
+            >>> [line.split(",")[:4] for line in model.to_scorecard().splitlines()[:3]]
+            [['column', 'part', 'kind', 'value'], ['', '', 'base', ''], ['sky', '', 'value', 'rain']]
+        """
+        from dnb.export.scorecard import to_scorecard
+
+        return to_scorecard(self.fitted)
+
     def inspect(self) -> dict[str, Any]:
         """Describe the model.
 
@@ -207,23 +271,8 @@ class Model:
 
     def _one(self, rows: arguments.Rows) -> tuple[Floats, Integers]:
         if (codes := self._record_encoder.encode(rows.data)) is None:
-            (source := self._open(rows)).require(self.fitted.column_types, "the model")
-            codes = self.fitted.predictor.encode(one_row(source, 0, self.fitted.column_types), 1)
+            codes = self.fitted.predictor.encode(answers.cells_of_row(self.fitted, rows), 1)
         return self.fitted.predictor.predict(codes)
-
-    def _open(self, rows: arguments.Rows) -> Source:
-        return open_to_predict(as_table(rows.data), self.fitted, rows)
-
-    def _answers(self, answer: Answer, rows: arguments.Rows, *, watch: bool = False) -> Any:
-        if isinstance(source := self._open(rows), FrameSource):
-            return lazy_answers(self.fitted, answer, source)
-        return _like(rows.data, pa.concat_tables(table for _, table in self._collect(answer, source, watch=watch)))
-
-    def _collect(self, answer: Answer, source: Source, *, watch: bool = False) -> list[tuple[int, pa.Table]]:
-        from dnb.engines.choice import ChosenEngine
-
-        with ChosenEngine() as engine:
-            return collect(self.fitted, answer, source, engine, watch=watch)
 
     def _pair(self, between: Sequence[Any] | None) -> tuple[int, int] | None:
         if between is None:
@@ -236,6 +285,10 @@ class Model:
     @cached_property
     def _record_encoder(self) -> RecordEncoder:
         return RecordEncoder(self.fitted.encoders)
+
+    @cached_property
+    def _contributions(self) -> Contributions:
+        return Contributions(self.fitted)
 
     @cached_property
     def _explainer(self) -> Explainer:
@@ -269,10 +322,3 @@ def load(uri: Location) -> Model:
         True
     """
     return Model(open_model(uri))
-
-
-def _like(data: Any, result: pa.Table, rows: Any = slice(None)) -> Any:
-    """A result in the same kind of table as the data that it is about. `rows` says which row each line is for."""
-    if nw.is_pandas_dataframe(data):
-        return result.to_pandas().set_axis(data.index[rows])
-    return nw.get_polars().DataFrame(result) if nw.is_polars_dataframe(data) or nw.is_polars_lazyframe(data) else result

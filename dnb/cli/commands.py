@@ -7,7 +7,7 @@ import click
 
 import dnb
 from dnb.api import arguments
-from dnb.cli import evaluations, explanations, summaries, terminal
+from dnb.cli import evaluations, explanations, exports, summaries, terminal
 from dnb.cli.options import as_flag, as_json, flags_of
 from dnb.errors import DnbError
 from dnb.options import schema
@@ -95,11 +95,14 @@ def inspect(model: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("model")
-@click.option("--format", type=click.Choice(["sql"]), default="sql", expose_value=False, help="What to write.")
+@click.option(
+    "--format", type=click.Choice(list(exports.FORMATS)), default="sql", help="What to write.  [default: sql]"
+)
+@click.option("--out", metavar="PATH", help="Where to write it, if not to standard output.")
 @flags_of(arguments.Export)
-def export(model: str, **options: Any) -> None:
-    """Print a query that scores inside a warehouse."""
-    print(dnb.load(model).to_sql(**options))
+def export(model: str, format: str, out: str | None, **options: Any) -> None:
+    """Write a model as a query for a warehouse, or as a scorecard."""
+    exports.export(model, format, out, options)
 
 
 @click.command()

@@ -7,15 +7,20 @@ from typing import Any
 from dnb.cli.terminal import Block, table
 from dnb.names import text_of
 
-_MOST_LINES = 12
+_MOST_LINES, _MOST_CHARACTERS = 12, 40
 
 
 def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
-    """One row's explanation: the sums of naive Bayes and of the dependence factor. Small lines are shown as one."""
+    """One row's explanation: each column's net effect, and then Zhang's two sums. Small lines are shown as one."""
     plus, minus = text_of(result["plus"]), text_of(result["minus"])
     chance = result["probabilities"][text_of(result["prediction"])]
     yield f"Row {result['row']:,} is predicted {result['prediction']!r}, with probability {chance:.4f}."
     yield f"Figures are log-odds of {plus!r} against {minus!r}: those above 0 speak for {plus!r}."
+
+    net = _shortened([(one["column"], _value(one["value"]), one["log_odds"]) for one in result["contributions"]])
+    typical, total = ("a typical row", "", result["intercept"]), ("this row", "", result["log_f_b"])
+    yield table(["net effect", "value", "log-odds"], [typical, *net, total], labels=2)
+    yield "The same sum, as naive Bayes's evidence and what the model changes about it:"
 
     def of_kind(kind: str) -> list[Mapping[str, Any]]:
         return sorted((one for one in result["lines"] if one["kind"] == kind), key=lambda one: -abs(one["log_odds"]))
@@ -33,6 +38,11 @@ def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
         yield table(headings, [*factor, ("log DF", *[""] * 5, result["log_df"])], labels=2)
     f_nb, df, f_b = (_odds(result[name]) for name in ("log_f_nb", "log_df", "log_f_b"))
     yield f"log f_b = {result['log_f_b']:.4f}. As odds, f_nb {f_nb} × DF {df} = f_b {f_b}."
+
+
+def _value(value: object) -> str:
+    text = "(missing)" if value is None else f"{value:.10g}" if isinstance(value, float) else text_of(value)
+    return text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
 
 
 def _shortened(lines: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

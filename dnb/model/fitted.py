@@ -53,8 +53,8 @@ class TrainingFacts:
 class FittedModel:
     """A class's score is its intercept plus a sum of terms, which look up the encoders' codes through views.
 
-    Encoders are in name order, and `views[i]` is what naive Bayes sees of `encoders[i]`. Prediction, reasons and
-    export read nothing below `decision`.
+    Encoders are in name order, and `views[i]` is what naive Bayes sees of `encoders[i]`. Prediction and
+    SQL read nothing below `decision`.
     """
 
     encoders: Sequence[Encoder]

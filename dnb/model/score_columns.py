@@ -15,7 +15,6 @@ from dnb.jit import Integers
 from dnb.model.explanations.reasons import Reasons
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
-from dnb.model.predictor import top_two
 from dnb.names import text_of
 
 _SYMBOLS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "+": "plus", "%": "pct"}
@@ -30,7 +29,7 @@ class ScoreColumns:
         types = {"model_version": pa.string(), "prediction": model.classes.type}
         types |= dict.fromkeys(probability_columns(model.classes.to_pylist()), pa.float64())
         fields = [pa.field(name, type_, nullable=False) for name, type_ in types.items()]
-        self.schema = pa.schema([*fields, *(self._reasons.types.items() if self._reasons else ())])
+        self.schema = pa.schema([*fields, *(self._reasons.schema if self._reasons else ())])
 
     def columns(self, cells: Cells, rows: int, unseen: dict[str, int] | None = None) -> tuple[list[pa.Array], Integers]:
         """The columns of `schema` for some rows, with text as dictionaries; and each row's prediction."""
@@ -44,8 +43,7 @@ class ScoreColumns:
             *map(pa.array, probabilities),
         ]
         if self._reasons is not None:
-            first, second = top_two(log_odds, self.predictor.intercept)
-            columns += self._reasons.find(codes, np.array([decided, np.where(first == decided, second, first)]))
+            columns += self._reasons.find(cells, codes, log_odds, decided)
         return columns, decided
 
     def table(self, cells: Cells, rows: int) -> pa.Table:

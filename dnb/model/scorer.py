@@ -12,7 +12,7 @@ from dnb.counting.views import Codes, View
 from dnb.jit import Floats, Integers, kernel
 from dnb.model.terms import Lookup, joined
 
-_DENSE, _MAPPED, _LISTED, _AS_BEFORE = range(4)
+_DENSE, _MAPPED, _LISTED = range(3)
 _BITS_A_CELL = 256  # A map of a sparse lookup may be this much larger than a list of its cells is long.
 _BLOCK_SUMS = 1 << 16  # A block is long enough to reuse a table once it is in the cache, and its sums stay there too.
 _BLOCK_CODES = 1 << 22
@@ -23,7 +23,7 @@ Uint64s = NDArray[np.uint64]
 class Scorer:
     """Computes several sums of lookups. Only odds matter, so each is kept relative to the first class.
 
-    With `shared_by`, there is a line for each column instead: its equal share of every sum that lists it.
+    With `shared_by`, `contrasts` gives a line for each column instead: its equal share of every sum that lists it.
     """
 
     def __init__(
@@ -53,8 +53,6 @@ class Scorer:
 
     def contrasts(self, codes: Codes, between: Integers) -> Floats:
         """The sums (sum, row), as log-odds of each row's class `between[0]` against its class `between[1]`."""
-        if self._program.scores.shape[1] == 1:
-            return np.asarray(self.log_odds(codes)[:, :, 0] * np.subtract(*between, dtype=np.float64))
         out = np.zeros((self._lines, codes.rows, 1))
         run_program(codes.matrix, tuple(self._program), np.ascontiguousarray(between, np.int32), out)
         for index, lookup in self._of_words:
@@ -95,10 +93,8 @@ class Program(NamedTuple):
         steps, axes, targets = list[tuple[int, ...]](), list[tuple[int, int]](), list[int]()
         scores = np.zeros((sum(len(lookup.scores) + 1 for lookup, _ in lookups), classes - 1))
         indices, words, rows = [np.zeros(0, np.uint64)], 0, 0
-        before = None
         for lookup, sums in lookups:
-            (kind, index), layout = _index(lookup), (lookup.cells is None, lookup.views, lookup.shape, lookup.gates)
-            kind, before = _AS_BEFORE if kind == _DENSE and layout == before else kind, layout
+            kind, index = _index(lookup)
             first_axis, end = len(axes), rows + 1 + len(lookup.scores)
             axes += [(place[view], width) for view, width in zip(lookup.views, lookup.shape, strict=True)]
             axes += [(place[view], views[view].size + 1) for view in lookup.gates]
@@ -115,8 +111,6 @@ class Program(NamedTuple):
 
 def _fewest(lookups: Sequence[Lookup], views: Sequence[View]) -> list[Lookup]:
     """Lookups with the same sum that are quicker to find."""
-    if len(lookups) == 1 and lookups[0].cells is None:
-        return list(lookups)
     used = {view for lookup in lookups for view in lookup.views}
     cuts = {view for view in used if views[view].codes.max() < views[view].size}
     of_cuts = dict.fromkeys(one for one in lookups if cuts.issuperset(one.views) and one.cells is not None)
@@ -169,15 +163,13 @@ def run_program(columns: Integers, program: Any, between: Integers | None, out: 
         _recode(columns, begin, end, views, recodes, codes)
         for step in steps:
             places, own = found[: end - begin], scores[step[8] : step[9]].reshape(-1)
-            if step[0] != _AS_BEFORE:
-                _find_rows(step[0], codes, axes[step[1] : step[2]], finders[step[4] : step[5]], places)
+            _find_rows(step[0], codes, axes[step[1] : step[2]], finders[step[4] : step[5]], places)
             for axis in range(step[2], step[3]):
                 gate, unknown = codes[axes[axis, 0]], axes[axis, 1] - 1
                 for row in range(len(places)):
                     places[row] *= gate[row] != unknown
             if between is None:
-                for target in targets[step[6] : step[7]]:
-                    _add_rows(own, width, places, out[target, begin:end].reshape(-1))
+                _add_rows(own, width, places, out[targets[step[6]], begin:end].reshape(-1))
             else:
                 _contrast(own, width, places, between[0, begin:end], between[1, begin:end], term)
                 for target in targets[step[6] : step[7]]:
@@ -268,6 +260,10 @@ def _add_rows(scores: Floats, width: int, places: Integers, sums: Floats) -> Non
 
 @kernel
 def _contrast(scores: Floats, width: int, places: Integers, plus: Integers, minus: Integers, out: Floats) -> None:
+    if width == 1:
+        for row in range(len(places)):
+            out[row] = scores[places[row]] * (plus[row] - minus[row])
+        return
     for row in range(len(places)):  # The first class has no score, and is sent to the neutral row's.
         before = np.int64(places[row]) * width - 1
         for_plus, for_minus = (before + plus[row]) * (plus[row] > 0), (before + minus[row]) * (minus[row] > 0)

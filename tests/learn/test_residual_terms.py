@@ -3,11 +3,9 @@
 import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 import dnb
-from dnb.model.explanations.reasons import Reasons
 from tests.learn.shapes import loss, public, smooth
 from tests.support import assert_close, assert_same_model, shared
 
@@ -33,13 +31,9 @@ def test_they_are_explained_exactly_and_count_as_dependence(model):
 
 
 def test_their_credits_add_up_and_pass_over_a_useless_column(model):
-    reasons = Reasons(model.fitted, 7)
-    cells = {name: pa.array(TEST[name][:500], from_pandas=True) for name in model.features}
-    codes, between = model.fitted.predictor.encode(cells, 500), np.repeat([[1], [0]], 500, axis=1)
-    for_it, against = (reasons.find(codes, classes) for classes in (between, between[::-1]))
-    total = [sum(credits.fill_null(0).to_numpy() for credits in found[1::2]) for found in (for_it, against)]
-    assert_close(total[0] - total[1], model.fitted.predictor.log_odds(codes)[:, 0])
-    assert sum(str(text).startswith("x5") for text in for_it[0].to_pylist()) < 25
+    chances = model.predict_proba(TEST[:500])
+    assert_close(model.contributions(TEST[:500]).sum(axis=1), np.log(chances[True] / chances[False]))
+    assert (model.reasons(TEST[:500], 1).reason_1_column == "x5").sum() < 25
 
 
 def test_a_record_a_file_and_sql_give_the_same_probabilities(tmp_path):

@@ -1,11 +1,9 @@
 import json
-from dataclasses import replace
 from itertools import product
 from math import log
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 
 import dnb
@@ -131,26 +129,6 @@ def test_any_two_classes_can_be_compared(trained):
     assert_close(lines.groupby("row").log_odds.sum(), np.log(chances[first] / chances[last]))
 
 
-def test_reasons_are_the_columns_credits_from_the_largest_down(trained, tmp_path):
-    model, frame = trained
-    counted = [term for term in model.fitted.terms if model.fitted.is_counted(term)]
-    model = dnb.Model(replace(model.fitted, terms=counted))
-    dnb.score(model, frame.head(40), tmp_path / "out", reasons=7)
-    scores, chances = pq.read_table(tmp_path / "out").to_pandas(), model.predict_proba(frame.head(40))
-    for at, scored in scores.iterrows():
-        between = chances.loc[at].sort_values(ascending=False, kind="stable").index[:2].tolist()
-        credits = dict.fromkeys(model.features, 0.0)
-        for line in model.explain(frame.loc[[at]], between).dropna(subset="column").itertuples():
-            given = [] if pd.isna(line.given) else line.given.replace(",", "").split()
-            for name in (names := {line.column, *(word for word in given if word in credits)}):
-                credits[name] += line.log_odds / len(names)
-        expected = sorted(((credit, name) for name, credit in credits.items() if credit > 1e-9), reverse=True)
-        found = [(scored[f"reason_{n}_log_odds"], scored[f"reason_{n}"]) for n in range(1, 8)]
-        found = [(credit, text.split()[0]) for credit, text in found if credit > 1e-9]
-        assert [name for _, name in found] == [name for _, name in expected]
-        assert_close([credit for credit, _ in found], [credit for credit, _ in expected])
-
-
 def test_the_command_shows_names_and_ranges(tmp_path):
     table = {"town": ["[red]Oslo", "Rome"] * 20, "age": [10, 30] * 20, "y": ["a", "b"] * 20}
     write(tmp_path / "in/0.parquet", table, row_group_size=7)
@@ -159,7 +137,11 @@ def test_the_command_shows_names_and_ranges(tmp_path):
     explain = ["explain", tmp_path / "m", tmp_path / "in", "--row"]
     shown = run(*explain, 22).stdout
     assert all(text in shown for text in ("predicted 'a'", "[red]Oslo", "< 20", "log f_nb", "log DF"))
-    lines = json.loads(run(*explain, 40, "--json").stdout)["lines"]
+    assert shown.index("net effect") < shown.index("naive evidence")
+    found = json.loads(run(*explain, 40, "--json").stdout)
+    lines, net = found["lines"], found["contributions"]
+    assert {one["column"]: one["value"] for one in net} == {"age": 99, "town": None}
+    assert_close(found["intercept"] + sum(one["log_odds"] for one in net), found["log_f_b"])
     assert [(line["value"], line["ddr"]) for line in lines[1:]] == [(">= 60", None), *[("(missing)", None)] * 2]
     assert_refused(invoke(*explain, 41), "no row 41")
     assert_refused(invoke(*explain, 0, "--between", "a", "z"), "'z'", "not a class")

@@ -163,11 +163,11 @@ def test_the_file_alone_gives_the_probabilities(structure, tmp_path):
 
 
 @pytest.mark.parametrize("structure", ["kdb", "auto"])
-def test_prediction_reasons_and_export_read_no_counts(structure):
+def test_prediction_and_sql_read_no_counts(structure):
     model = dnb.train(table := AWKWARD.drop_columns("note"), "y", structure=structure)
     bare = replace(model.fitted, facts=None, counts=None, smoothing=None, saved_version=model.version)
     cells = {name: table[name].combine_chunks() for name in table.column_names}
-    assert ScoreColumns(bare, 3).table(cells, len(table)) == ScoreColumns(model.fitted, 3).table(cells, len(table))
+    assert ScoreColumns(bare, 0).table(cells, len(table)) == ScoreColumns(model.fitted, 0).table(cells, len(table))
     assert dnb.Model(bare).to_sql() == model.to_sql()
 
 

@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -65,3 +66,11 @@ def test_its_scores_stay_when_their_files_change_and_so_do_the_versions_that_mad
         assert "Scored 200 rows" in run("run", "dnb.toml").stdout
     assert pd.read_parquet("scores").iloc[:1200].astype(str).equals(before.astype(str))
     assert dnb.load("store@1").version == released["store@1"]["version"]
+
+
+@pytest.mark.parametrize("name", ["nb", "tan", "kdb", "auto"])
+def test_a_model_is_explained(name, released):
+    model, frame = dnb.load(f"{name}.dnb"), pd.read_parquet("rows.parquet")
+    found = model.contributions(frame, ("yes", "no"))
+    assert_close(1 / (1 + np.exp(-found.sum(axis=1))), released[name]["yes"])
+    assert {*model.reasons(frame).reason_1_column.dropna()} <= {*model.effects().column} == {*found} - {"intercept"}

@@ -18,6 +18,7 @@ from dnb.jit import Floats, Integers
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.counted.families import naive_lookup
 from dnb.model.encoders import Encoder
+from dnb.model.explanations.compared import compared_classes, fixed_pair
 from dnb.model.explanations.naming import statements, value_names
 from dnb.model.explanations.reasons import strongest_words
 from dnb.model.fitted import FittedModel
@@ -42,18 +43,13 @@ class NaiveComparison:
     """
 
     def __init__(self, model: FittedModel, between: tuple[int, int] | None = None) -> None:
-        if between is None and len(model.classes) == 2 and (positive := model.decision.positive) is not None:
-            between = positive, 1 - positive
-        self.predictor, self.log_prior, self._between = model.predictor, model.log_prior, between
+        self.predictor, self.log_prior, self._pair = model.predictor, model.log_prior, fixed_pair(model, between)
         self.naive, self._is_naive = model.scorer([naive_lookups(model)]), model.facts.structure == "nb"
 
     def odds(self, codes: Codes, log_odds: Floats) -> Odds:
         """The two models' log-odds, given the predictor's `log_odds` of the same rows."""
         intercept = self.predictor.intercept
-        if self._between is None:
-            between = top_two(log_odds, intercept)
-        else:
-            between = np.repeat(np.array(self._between, np.int32)[:, None], codes.rows, axis=1)
+        between = compared_classes(self._pair, codes.rows, lambda: top_two(log_odds, intercept))
         scores = np.column_stack([np.zeros(len(log_odds)), log_odds]) + intercept
         log_f_b = np.subtract(*np.take_along_axis(scores.T, between, axis=0))
         log_f_nb = self.naive.contrasts(codes, between)[0] + np.subtract(*self.log_prior[between])
@@ -154,7 +150,7 @@ class Explainer:
         """For each row, the words that speak most for whichever class its text favours."""
         model, lookup = self._model, self._naive[text]
         favoured = np.where(model.scorer([[lookup]]).contrasts(codes, between) >= 0, between, between[::-1])
-        found, credits = strongest_words(codes.bags[text], lookup, favoured, _WORDS_SHOWN)
+        found, credits = strongest_words(codes.bags[text], lookup.scores, favoured, _WORDS_SHOWN)
         words = value_names(model.encoders[text], model.views[text]).take(found.T.ravel())
         lists = pa.FixedSizeListArray.from_arrays(pc.if_else(credits.T.ravel() > 0, words, ""), _WORDS_SHOWN)
         return pc.utf8_rtrim(pc.binary_join(lists.cast(pa.list_(pa.string())), " "), " ")

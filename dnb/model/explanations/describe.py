@@ -1,31 +1,29 @@
 """A model as plain values, for people and for JSON."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dnb.counting.information import mutual_information
 from dnb.counting.tables import ContingencyTable
-from dnb.counting.views import Codes, View, code_type
 from dnb.jit import Floats
 from dnb.model.counted.families import Families
 from dnb.model.encoders import Bins, Vocabulary
+from dnb.model.explanations.effects import against_others, feature_importances
+from dnb.model.explanations.splits import term_scores
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
-from dnb.model.scorer import Scorer
 from dnb.model.terms import Term
 
 
 def describe(model: FittedModel) -> dict[str, Any]:
     """What a model was trained on, and its columns and edges from the strongest down."""
     labels, names = model.classes.to_pylist(), [encoder.name for encoder in model.encoders]
-    effects, edges = np.zeros(len(names)), dict[tuple[int, ...], dict[str, Any]]()
+    effects, edges = feature_importances(model), dict[tuple[int, ...], dict[str, Any]]()
     residual_effects = iter(model.residual.effects)
     for term in model.terms:
-        *parents, node = columns = model.encoders_in(term)
+        *parents, node = model.encoders_in(term)
         effect = _effect(model, term) if model.is_counted(term) else next(residual_effects)
-        effects[list(columns)] += effect / len(columns)
         for parent in parents:
             blank = {"parent": names[parent], "child": names[node], "cmi": None, "effect": 0.0}
             edge = edges.setdefault((parent, node), blank)
@@ -58,6 +56,9 @@ def describe(model: FittedModel) -> dict[str, Any]:
         "class_counts": classes.weights.tolist(),
         "positive": None if positive is None else labels[positive],
         "columns": sorted(described, key=lambda column: -column["effect"]),
+        "increasing": list(facts.options.get("increasing", ())),
+        "decreasing": list(facts.options.get("decreasing", ())),
+        "max_interaction": facts.options.get("max_interaction"),
         "giveaways": list(facts.giveaways),
         "absent": dict(facts.absent),
         "left_out": dict(facts.left_out),
@@ -80,15 +81,9 @@ def _nats(counts: Floats, shares: Floats) -> float:
 
 def _effect(model: FittedModel, term: Term) -> float:
     """How far a term moves the log-odds between the row's own class and the others, on average over training."""
-    table, classes, axis_of = model.counts.table(term.views), model.counts.classes, term.views.index
-    lookups = [
-        replace(one, views=tuple(map(axis_of, one.views)), gates=tuple(map(axis_of, one.gates))) for one in term.lookups
-    ]
-    axes = [View(at, np.arange(size), size - 1) for at, size in enumerate(table.shape)]
-    odds = Scorer([lookups], axes, len(model.classes)).log_odds(Codes(np.array(table.codes(), code_type(axes)), {}))[0]
-    scores = np.column_stack([np.zeros(len(odds)), odds])
-    against_others = (scores - (scores @ classes.shares)[:, None]) / (1 - classes.shares)
-    return float((table.counts * np.abs(against_others)).sum() / classes.weights.sum())
+    table = model.counts.table(term.views)
+    scores = term_scores(model, term, table.codes())
+    return float((table.counts * np.abs(against_others(model, scores))).sum() / model.counts.classes.weights.sum())
 
 
 def _column(model: FittedModel, at: int) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from dnb.dataset.inputs import PART_VALUES
 from dnb.jit import Floats, Integers
 from dnb.model.encoders import Bins, Encoder, Vocabulary
 from dnb.model.explanations.attribution import Attribution, attribution_of
+from dnb.model.explanations.compared import default_class as default_class
+from dnb.model.explanations.compared import fixed_pair
 from dnb.model.explanations.naming import MISSING, RARE, UNSEEN, category_name
 from dnb.model.explanations.ranges import MOST_RANGES, broad_ranges, exact_ranges
 from dnb.model.explanations.splits import Side, Split, splits
@@ -54,11 +56,6 @@ class Interaction(NamedTuple):
     strength: float  # the root mean square of `log_odds`, to compare with an importance
 
 
-def default_class(model: FittedModel) -> int:
-    """The position of the class whose log-odds are shown, of two: the positive one."""
-    return len(model.classes) - 1 if model.decision.positive is None else model.decision.positive
-
-
 def feature_effect(model: FittedModel, feature: int, against: int | None = None) -> Effect:
     """A feature's mean contribution, by value. Neighbouring ranges with the same effect are one.
 
@@ -68,6 +65,7 @@ def feature_effect(model: FittedModel, feature: int, against: int | None = None)
     encoder, attribution = model.encoders[feature], attribution_of(model)
     coding, scores, shares = encoder.coding, attribution.effects[feature], attribution.shares[feature]
     special = {"missing": (MISSING, coding.size), "unseen": (UNSEEN, coding.size + 1)}
+    codes: Integers
     if isinstance(coding, Bins):
         codes = np.flatnonzero(np.append(True, np.abs(np.diff(scores[:-2], axis=0)).max(axis=1) > 1e-13))
         kind, ranges, values = "range", exact_ranges(encoder, codes), [None] * len(codes)
@@ -98,14 +96,13 @@ def feature_effect(model: FittedModel, feature: int, against: int | None = None)
         lows,
         highs,
         np.append(listed_shares, shares[more_codes]),
-        _against_others(model, scores) if against is None else scores - scores[:, [against]],
+        against_others(model, scores) if against is None else scores - scores[:, [against]],
     )
 
 
 def effects_table(model: FittedModel, between: tuple[int, int] | None = None) -> pa.Table:
     """The effects of all features, the most important first. Of more than two classes, each has its own lines."""
-    if between is None and len(model.classes) == 2:
-        between = default_class(model), 1 - default_class(model)
+    between = fixed_pair(model, between)
     shown, against = (range(len(model.classes)), None) if between is None else (between[:1], between[1])
     tables = []
     for feature in np.argsort(-feature_importances(model), kind="stable").tolist():
@@ -169,7 +166,7 @@ class _Grid(NamedTuple):
     def given(self, side: Side) -> Floats:
         """How the rows of each of a side's groups fall into the parts (group, part)."""
         mass = np.column_stack([np.bincount(side.groups, part, len(side.shares)) for part in self.shares.T])
-        return _ratio(mass, side.shares[:, None])
+        return _ratio(mass.astype(np.float64), side.shares[:, None])
 
     def means(self, scores: Floats) -> Floats:
         """The mean (part, class) of some scores by code."""
@@ -179,18 +176,17 @@ class _Grid(NamedTuple):
 def _grid(encoder: Encoder, at: int, attribution: Attribution) -> _Grid:
     coding, shares = encoder.coding, attribution.shares[at]
     if isinstance(coding, Bins):
-        parts, ranges = broad_ranges(encoder, at, attribution)
+        ranges, parts = broad_ranges(encoder, at, attribution)
         labels = [one.label() for one in ranges]
     else:
         order = _natural_order(encoder)
         kept = order[np.sort(np.argsort(-shares[order], kind="stable")[: MOST_RANGES + 1])]
-        labels, parts = (
-            [*map(category_name, coding.values.take(kept).to_pylist()), _OTHERS],
-            np.full(coding.size, len(kept)),
-        )
-        parts[kept] = np.arange(len(kept))
+        labels = [*map(category_name, coding.values.take(kept).to_pylist()), _OTHERS]
+        parts = np.arange(coding.size)[:, None] == kept
+        parts = np.column_stack([parts, ~parts.any(axis=1)])
     labels.append(MISSING)
-    table = np.eye(len(labels))[np.append(parts, [-1, -1])] * shares[:, None]
+    table = np.pad(parts * shares[:-2, None], ((0, 2), (0, 1)))
+    table[-2, -1] = shares[-2]
     occupied = np.flatnonzero(table.any(axis=0))
     return _Grid([labels[part] for part in occupied], table[:, occupied])
 
@@ -218,8 +214,8 @@ def _interactions(model: FittedModel, pairs: Sequence[tuple[int, int]]) -> list[
             (model.encoders[first].name, model.encoders[second].name),
             (grids[first].labels, grids[second].labels),
             mass,
-            _against_others(model, own),
-            _against_others(model, own + down[:, None] + across),
+            against_others(model, own),
+            against_others(model, own + down[:, None] + across),
             attribution.mean_square(own.reshape(mass.size, -1), mass.ravel()) ** 0.5,
         )
 
@@ -240,7 +236,7 @@ def _ratio(sums: Floats, shares: Floats) -> Floats:
     return np.asarray(sums / np.where(shares > 0, shares, 1))
 
 
-def _against_others(model: FittedModel, scores: Floats) -> Floats:
+def against_others(model: FittedModel, scores: Floats) -> Floats:
     """Each class's score less the mean of the others', which count by their shares of the training rows."""
     shares = model.counts.classes.shares
     return np.asarray((scores - (scores @ shares)[..., None]) / (1 - shares))

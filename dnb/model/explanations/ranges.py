@@ -1,6 +1,7 @@
 """Ranges of a number as a person would give them: few, cut where the effect changes, and with round bounds."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from collections.abc import Iterator
+from decimal import Decimal
 from itertools import pairwise
 from math import ceil, floor, inf, isfinite, log10
 from typing import NamedTuple
@@ -14,7 +15,9 @@ from dnb.model.explanations.attribution import Attribution
 MOST_RANGES = 6
 _MOST_CANDIDATES = 512  # places to cut, whose square is the work
 _LEAST_GAIN = 0.002  # of the effect's variance, for one more range
-_COUNTABLE = 10_000  # Below this, "30 to 39" reads better than "30 to under 40".
+_ROUNDING_LOSS = 0.01  # of that variance, for a rounder bound
+_HUGE = 1e300
+_COUNTABLE = 100  # Below this, "30 to 39" reads better than "30 to under 40".
 
 
 class Range(NamedTuple):
@@ -40,7 +43,7 @@ class Range(NamedTuple):
 
     def _words(self) -> tuple[str, str, str]:
         low, high = (ceil(one) if self.whole and isfinite(one) else one for one in (self.low, self.high))
-        if self.whole and (abs(high) < _COUNTABLE or high - low == 1) and (high % 100 or high - low == 1 or not high):
+        if self.whole and (abs(high) < _COUNTABLE or high - low == 1):
             return _number(low), "≤", _number(high - 1)
         return _number(low), "<", _number(high)
 
@@ -61,26 +64,61 @@ def exact_ranges(encoder: Encoder, starts: Integers) -> list[Range]:
     return [Range(low, high, whole) for low, high in pairwise(bounds)]
 
 
-def broad_ranges(encoder: Encoder, at: int, attribution: Attribution) -> tuple[Integers, list[Range]]:
-    """For the numeric feature at a position, the broad range of each of its bins, and those ranges.
+class BroadRanges(NamedTuple):
+    """A few ranges that hold all numbers between them."""
 
-    Bounds are rounded outward, so a range is true of every value in it, and neighbours may overlap a little.
-    """
+    ranges: list[Range]
+    overlaps: Floats  # (bin, range): about how the rows of each of the encoder's bins fall into the ranges
+
+
+def broad_ranges(encoder: Encoder, at: int, attribution: Attribution) -> BroadRanges:
+    """The broad ranges of the numeric feature at a position. Their bounds need not be cuts of its encoder."""
     assert isinstance(encoder.coding, Bins)
     shares, effects = attribution.shares[at][:-2], attribution.balanced(attribution.effects[at][:-2])
     # A feature that acts only with others has no effect to follow, and is then cut into ranges of equal shares.
     ranks = (np.cumsum(shares) - shares / 2) * np.sqrt(attribution.interaction_variances[at])
-    starts = _steps(np.column_stack([effects, ranks]), shares)
-    exact, cuts = exact_ranges(encoder, starts), encoder.coding.cuts.tolist()
-    span = cuts[-1] - cuts[0] if len(cuts) > 1 else 0 if exact[0].whole else inf
-    lows, highs = [-inf], []
-    for below, above in pairwise(exact):
-        cut = ceil(above.low) if above.whole else above.low
-        down, up = _rounded(cut, min(below.high - below.low, above.high - above.low, span))
-        lows.append(min(down, above.low) if down != cut else above.low)
-        highs.append(max(up, above.low) if up != cut else above.low)
-    ranges = [Range(low, high, exact[0].whole) for low, high in zip(lows, [*highs, inf], strict=True)]
-    return np.searchsorted(starts, np.arange(len(shares)), "right") - 1, ranges
+    values, whole = np.column_stack([effects, ranks]), holds_whole_numbers(encoder)
+    cuts = np.ceil(encoder.coding.cuts) if whole else encoder.coding.cuts
+    edges, starts = _edges(cuts, whole), _steps(values, shares)
+    means = np.add.reduceat(values * shares[:, None], starts) / np.add.reduceat(shares + 1e-300, starts)[:, None]
+    errors = shares[:, None] * ((values[:, None] - means) ** 2).sum(axis=2)  # (bin, range that it is put in)
+    spare = _ROUNDING_LOSS * (shares @ (values - shares @ values) ** 2).sum()
+
+    bounds = [-inf, *cuts[starts[1:] - 1].tolist(), inf]
+    for step in range(1, len(starts)):
+        cut, is_below = bounds[step], np.arange(len(shares)) < starts[step]
+        for bound in _roundings(cut):
+            loss = (_shares_below(edges, bound) - is_below) @ (errors[:, step - 1] - errors[:, step])
+            if bounds[step - 1] < bound < bounds[step + 1] and loss <= spare:
+                bounds[step] = bound
+                break
+    bounds = sorted(set(bounds))
+    overlaps = np.diff([_shares_below(edges, bound) for bound in bounds], axis=0).T
+    return BroadRanges([Range(low, high, whole) for low, high in pairwise(bounds)], overlaps)
+
+
+def _edges(cuts: Floats, whole: bool) -> Floats:
+    """The edges of all bins. How far the outer two reach is not known, so they are taken to be narrow."""
+    if not len(cuts):
+        return np.array([0.0, 1.0])
+    cuts = cuts.clip(-_HUGE, _HUGE)
+    narrow = np.abs(cuts) / (100 if whole else 10)  # Whole numbers, such as years, may all lie close to a cut.
+    first, last = (np.diff(cuts) if len(cuts) > 1 else narrow)[[0, -1]]
+    return np.array([cuts[0] - first, *cuts, cuts[-1] + last])
+
+
+def _shares_below(edges: Floats, bound: float) -> Floats:
+    """The share of each bin that lies below a bound, if its rows are spread evenly."""
+    lows, widths = edges[:-1], np.diff(edges)
+    return np.asarray(np.divide((bound - lows).clip(0, widths), widths, out=(lows < bound) * 1.0, where=widths > 0))
+
+
+def _roundings(cut: float) -> Iterator[float]:
+    """Numbers near a cut, from the roundest: of one digit, then of two that end in 5, then of any two, and so on."""
+    for digits in range(6) if 1 / _HUGE < abs(cut) < _HUGE else ():
+        for multiple in 10, 5:
+            unit = multiple * Decimal(10) ** (floor(log10(abs(cut))) - digits - 1)
+            yield float(round(Decimal(cut) / unit) * unit)
 
 
 def _steps(values: Floats, shares: Floats) -> Integers:
@@ -102,16 +140,6 @@ def _steps(values: Floats, shares: Floats) -> Integers:
             break
         best, paths = totals.max(axis=0), [[*paths[start], start] for start in totals.argmax(axis=0).tolist()]
     return np.asarray(places[paths[-1]])
-
-
-def _rounded(cut: float, room: float) -> tuple[float, float]:
-    """A cut rounded down and up to two digits, or to as many more as keep it well within the room on each side."""
-    exact = Decimal(repr(cut)).normalize()
-    if len(exact.as_tuple().digits) <= 3 or not room:
-        return cut, cut
-    unit = Decimal(10) ** floor(log10(min(abs(cut) / 10, room / 5)))
-    down, up = (float((exact / unit).to_integral_value(way) * unit) for way in (ROUND_FLOOR, ROUND_CEILING))
-    return down, up
 
 
 def _number(value: float) -> str:

@@ -1,77 +1,129 @@
 """The columns that did most for each row's prediction, fast enough to write beside every score."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.views import Codes
+from dnb.counting.views import Codes, View
 from dnb.counting.words import Bag
+from dnb.dataset.arrays import numbers
+from dnb.dataset.batch import Cells
+from dnb.dataset.types import plain
 from dnb.jit import Floats, Integers, kernel
-from dnb.model.encoders import whole_views
-from dnb.model.explanations.naming import statements
+from dnb.model.encoders import Bins, Encoder
+from dnb.model.explanations.attribution import attribution_of
+from dnb.model.explanations.naming import MISSING, statements
+from dnb.model.explanations.ranges import Range, broad_ranges
+from dnb.model.explanations.stop_words import stop_words
 from dnb.model.fitted import FittedModel
-from dnb.model.residual import by_cut
-from dnb.model.scorer import Scorer
-from dnb.model.terms import Lookup
+from dnb.model.predictor import top_two
 
-_VALUES_AT_ONCE = 1 << 19
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 14, 1 << 21
+_LEAST_CREDIT = 1e-10  # Less is what rounding leaves of nothing.
 
 
 class Reasons:
-    """Credits each column with its own terms, and with an equal share of each term that it has with others.
+    """The largest contributions for each row's prediction, against the likeliest other class.
 
-    A residual term's columns each get what their cut changed. In a text, each word is credited on its own.
+    A reason names a category's value, the broad range that holds a number, or a word that is not a stop word.
     """
 
     def __init__(self, model: FittedModel, count: int) -> None:
-        self._count, whole = count, whole_views(model.encoders)
-        shares: dict[frozenset[int], list[Lookup]] = {}
-        for term in model.terms:
-            if model.is_counted(term):
-                shares.setdefault(frozenset(model.encoders_in(term)), []).extend(term.lookups)
+        attribution, self._predictor, self._count = attribution_of(model), model.predictor, count
+        self._credits, self._numbers, self._words = attribution.credits, dict[int, _Numbers](), dict[int, Floats]()
+        texts = []
+        for at, encoder in enumerate(model.encoders):
+            if encoder.is_numeric:
+                self._numbers[at] = _Numbers(encoder, broad_ranges(encoder, at, attribution).ranges)
+                texts.append(self._numbers[at].statements)
             else:
-                for step in by_cut(term.lookups[0]):
-                    shares.setdefault(frozenset([model.views[step.views[-1]].column]), []).append(step)
-        self._word_lookups = {text: own[0] for text in model.texts if (own := shares.pop(frozenset([text]), None))}
-        columns = list(map(sorted, shares))
-        self._scorer = Scorer(list(shares.values()), model.views, len(model.classes), shared_by=columns)
-        texts = list(map(statements, model.encoders, whole))
+                texts.append(statements(encoder, View.whole(at, encoder.coding.size)))
+            if encoder.is_text:
+                is_named = np.append(~stop_words(encoder, model.counts.columns[at]), [False, False])
+                self._words[at] = attribution.effects[at] * is_named[:, None]
         self._texts, self._starts = pa.concat_arrays(texts), np.cumsum([0, *map(len, texts[:-1])])
+        self._columns = pa.array(model.column_types, pa.string())
+        places = {name: place for place, name in enumerate(model.column_types)}
+        self._column_of = np.array([places[encoder.input.column] for encoder in model.encoders], np.int32)
 
     @property
-    def types(self) -> dict[str, pa.DataType]:
+    def schema(self) -> pa.Schema:
         """The columns that `find` gives."""
-        kinds = (("", pa.string()), ("_log_odds", pa.float64()))
-        return {f"reason_{rank}{suffix}": type_ for rank in range(1, self._count + 1) for suffix, type_ in kinds}
+        kinds = (("", pa.string()), ("_column", pa.string()), ("_log_odds", pa.float64()))
+        return pa.schema(
+            (f"reason_{rank + 1}{suffix}", type_) for rank in range(self._count) for suffix, type_ in kinds
+        )
 
-    def find(self, codes: Codes, between: Integers) -> list[pa.Array]:
-        """Each reason's text and log-odds for the first class of `between`, strongest first; null once none is left."""
-        rows, step = codes.rows, max(_VALUES_AT_ONCE // len(self._starts), 1)
-        columns, credits = np.zeros((self._count, rows), np.int64), np.zeros((self._count, rows))
-        for start in range(0, rows, step):
-            part = slice(start, start + step)
-            by_column = self._scorer.contrasts(codes.take(part), between[:, part])
-            _keep_largest(by_column, start, columns, credits)
-        places = self._starts[columns] + np.take_along_axis(codes.matrix, columns, axis=0)
-        for text, lookup in self._word_lookups.items():
-            words, more = strongest_words(codes.bags[text], lookup, between, self._count)
-            places, credits = np.vstack([places, self._starts[text] + words]), np.vstack([credits, more])
-            order = np.argsort(-credits, axis=0, kind="stable")[: self._count]
-            places, credits = np.take_along_axis(places, order, axis=0), np.take_along_axis(credits, order, axis=0)
+    def table(self, cells: Cells, rows: int) -> pa.Table:
+        """The reasons of some rows."""
+        log_odds = self._predictor.log_odds(codes := self._predictor.encode(cells, rows))
+        found = self.find(cells, codes, log_odds, self._predictor.decide(log_odds)[1])
+        return pa.table(found, self.schema.names).cast(self.schema)
+
+    def find(self, cells: Cells, codes: Codes, log_odds: Floats, decided: Integers) -> list[pa.Array]:
+        """The columns of `schema` for rows that have been scored, with text as dictionaries. Null once none is left."""
+        first, second = top_two(log_odds, self._predictor.intercept)
+        between = np.array([decided, np.where(first == decided, second, first)])
+        features, credits = self._strongest_features(codes, between)
+        named = codes.matrix.copy()
+        for at, ranges in self._numbers.items():
+            named[at] = ranges.locate(cells)
+        places = self._starts[features] + np.take_along_axis(named, features, axis=0)
+        for text, scores in self._words.items():
+            words, more = strongest_words(codes.bags[text], scores, between, self._count)
+            both = (features, np.full_like(words, text)), (places, self._starts[text] + words), (credits, more)
+            order = np.argsort(-np.vstack([credits, more]), axis=0, kind="stable")[: self._count]
+            features, places, credits = (np.take_along_axis(np.vstack(pair), order, axis=0) for pair in both)
         found = []
-        for place, credit in zip(places, credits, strict=True):
-            used, absent = np.flatnonzero(np.bincount(place)), credit <= 0
-            numbers = np.zeros(len(self._texts), np.int32)
-            numbers[used] = np.arange(len(used))
-            texts = pa.DictionaryArray.from_arrays(numbers[place], self._texts.take(used), mask=absent, safe=False)
-            found += [texts, pa.array(credit, mask=absent)]
+        for feature, place, credit in zip(features, places, credits, strict=True):
+            used, absent = np.flatnonzero(np.bincount(place)), credit <= _LEAST_CREDIT
+            renumbered = np.zeros(len(self._texts), np.int32)
+            renumbered[used] = np.arange(len(used))
+            for indices, texts in (
+                (renumbered[place], self._texts.take(used)),
+                (self._column_of[feature], self._columns),
+            ):
+                found.append(pa.DictionaryArray.from_arrays(indices, texts, mask=absent, safe=False))
+            found.append(pa.array(credit, mask=absent))
         return found
 
+    def _strongest_features(self, codes: Codes, between: Integers) -> tuple[Integers, Floats]:
+        """The features (rank, row) that contribute most, texts aside, and their contributions."""
+        step = min(_ROWS_AT_ONCE, max(_VALUES_AT_ONCE // len(self._starts), 1))
+        features, credits = np.zeros((self._count, codes.rows), np.int64), np.zeros((self._count, codes.rows))
+        for start in range(0, codes.rows, step):
+            part = slice(start, start + step)
+            _keep_largest(self._credits.contrasts(codes.take(part), between[:, part]), start, features, credits)
+        return features, credits
 
-def strongest_words(bag: Bag, lookup: Lookup, between: Integers, count: int) -> tuple[Integers, Floats]:
+
+class _Numbers:
+    """States which broad range a number is in. A fraction where training had whole numbers has its own wording."""
+
+    def __init__(self, encoder: Encoder, ranges: Sequence[Range]) -> None:
+        self._input, self._whole = encoder.input, ranges[0].whole
+        self._bins = Bins(np.array([one.low for one in ranges[1:]], np.float64))
+        usual, fractional = (
+            [one._replace(whole=whole).statement(encoder.name) for one in ranges] for whole in (self._whole, False)
+        )
+        self.statements = pa.array([*usual, f"{encoder.name} = {MISSING}", *fractional], pa.string())
+
+    def locate(self, cells: Cells) -> Integers:
+        """Each row's position in `statements`."""
+        places, _ = self._bins.locate(values := self._input.read(cells))
+        if self._whole and not pa.types.is_integer(plain(values.type)):
+            floats = numbers(values)
+            if (is_fraction := np.floor(floats) < floats).any():
+                return np.asarray(places + is_fraction * (self._bins.size + 1))
+        return places
+
+
+def strongest_words(bag: Bag, scores: Floats, between: Integers, count: int) -> tuple[Integers, Floats]:
     """The words (rank, row) that speak most for the first class of `between`, and by how much; 0 once none does."""
     shape = count, len(bag.starts) - 1
     words, credits = np.zeros(shape, np.int64), np.zeros(shape)
-    _keep_strongest(*bag, lookup.scores, between, words, credits)
+    _keep_strongest(*bag, scores, between, words, credits)
     return words, credits
 
 

@@ -6,7 +6,7 @@ own counts, so its columns get their Shapley values as if they were independent.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from math import prod
@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dnb.counting.labels import add_rows, over_classes
+from dnb.counting.labels import over_classes
 from dnb.counting.views import Axes
 from dnb.jit import Floats, Integers, kernel
+from dnb.model.explanations.shapley import CutGame, partial_dependences
 from dnb.model.fitted import FittedModel
 from dnb.model.residual import cut_places
 from dnb.model.terms import Term
@@ -42,12 +43,13 @@ class Split(NamedTuple):
     scores: Floats  # by cell, less the mean
     effects: Sequence[Floats]  # by side, then group: the mean of what the column gets, in the rows of that group
     own: Sequence[Floats] = ()  # of a counted term, by side, then group: what the column gets before the equal share
-    parts: Sequence[Floats] = ()  # of a residual term, by side, then cell: what the column gets
+    rest: Floats | None = None  # of a counted term, by cell: what is shared equally
+    game: CutGame | None = None  # of a residual term
 
     @property
     def interaction(self) -> Floats:
         """By cell, what the term adds to the effects of its columns."""
-        return np.asarray(self.scores - sum(map(_rows, self.effects, self.groups)))
+        return np.asarray(self.scores - _total(self.effects, self.groups))
 
 
 def code_shares(model: FittedModel) -> list[Floats]:
@@ -67,24 +69,22 @@ def splits(model: FittedModel, terms: Sequence[Term]) -> Iterator[Split]:
         yield split(model, term, tuple(map(tuple, axes.values())), side_of)
 
 
-def term_scores(term: Term, codes: Mapping[int, Integers], unknown: Callable[[int], int]) -> Floats:
-    """A term's scores (row, class) against the first class, from its views' codes and each view's unknown code."""
-    total = np.zeros((len(codes[term.views[0]]), term.lookups[0].scores.shape[1]))
-    for lookup in (lookup for lookup in term.lookups if len(lookup.scores)):
-        places = cells = np.ravel_multi_index([codes[view] for view in lookup.views], lookup.shape)
-        applies = np.ones(len(cells), np.bool_)
-        if lookup.cells is not None:
-            places = np.searchsorted(lookup.cells, cells).clip(max=len(lookup.cells) - 1)
-            applies = lookup.cells[places] == cells
+def term_scores(model: FittedModel, term: Term, codes: Sequence[Integers]) -> Floats:
+    """A term's scores (row, class) against the first class, from some rows' codes for each of its views."""
+    of_view, total = dict(zip(term.views, codes, strict=True)), np.zeros((len(codes[0]), len(model.classes)))
+    for lookup in term.lookups:
+        cells = _joint([of_view[view] for view in lookup.views], lookup.shape).astype(np.int64, copy=False)
         for gate in lookup.gates:
-            applies &= codes[gate] != unknown(gate)
-        total += _rows(lookup.scores, places) * applies[:, None]
-    return np.asarray(total - total[:, :1])
+            cells = np.where(of_view[gate] == model.views[gate].size, -1, cells)
+        _add_listed(
+            lookup.scores, np.arange(len(lookup.scores)) if lookup.cells is None else lookup.cells, cells, total
+        )
+    return total
 
 
 def _side(model: FittedModel, shares: Sequence[Floats], views: Axes, shape: tuple[int, ...]) -> Side:
     column = model.views[views[0]].column
-    groups = np.ravel_multi_index([model.views[view].codes for view in views], shape)
+    groups = _joint([model.views[view].codes for view in views], shape)
     return Side(column, groups, np.bincount(groups, shares[column], prod(shape)).astype(np.float64))
 
 
@@ -92,26 +92,26 @@ def _split_counted(model: FittedModel, term: Term, axes: Sequence[Axes], side_of
     table = model.counts.table(term.views)
     codes, shapes = table.codes(), [tuple(table.shape[axis] for axis in some) for some in axes]
     sides = [side_of(tuple(term.views[at] for at in some), shape) for some, shape in zip(axes, shapes, strict=True)]
-    groups = np.array(list(map(np.ravel_multi_index, ([codes[at] for at in some] for some in axes), shapes)))
+    groups = np.array([_joint([codes[at] for at in some], shape) for some, shape in zip(axes, shapes, strict=True)])
     shares = over_classes(table.counts) / model.counts.classes.weights.sum()
-    scores = term_scores(term, dict(zip(term.views, codes, strict=True)), model.counts.sizes.__getitem__)
-    mean = shares @ scores
+    scores = term_scores(model, term, codes)
 
-    def by_group(at: int, values: Floats, outside: Floats | float = 0.0) -> Floats:
-        """The mean of the cells' values in each group of a side, given the sum in the rows that the table lacks."""
-        sums = np.zeros((len(sides[at].shares), values.shape[1]))
-        add_rows(values * shares[:, None], groups[at], sums)
-        return np.asarray((sums + outside) / np.where(sides[at].shares, sides[at].shares, 1)[:, None])
+    def group_means(side: Side, sums: Floats) -> Floats:
+        return np.asarray(sums / np.where(side.shares, side.shares, 1)[:, None])
 
-    own = [by_group(at, scores) - mean for at in range(len(sides))]
-    together, effects = sum(map(_rows, own, groups)), []
-    for at, side in enumerate(sides):
-        others = together - _rows(own[at], groups[at])
+    sums = [_group_sums(scores, shares, some, len(side.shares)) for side, some in zip(sides, groups, strict=True)]
+    mean = sums[0].sum(axis=0)
+    own = [group_means(side, its_sums) - mean for side, its_sums in zip(sides, sums, strict=True)]
+    together, effects = _total(own, groups), []
+    for side, its_own, its_groups in zip(sides, own, groups, strict=True):
+        counted = np.bincount(its_groups, shares, len(side.shares))
+        others = _group_sums(together, shares, its_groups, len(counted)) - its_own * counted[:, None]
         # Rows with an unknown value are not in the table. The others' mean there is what makes it 0 over all rows.
-        lacking = np.maximum(side.shares - np.bincount(groups[at], shares, len(side.shares)), 0)
-        outside = np.outer(lacking / lacking.sum(), -shares @ others) if lacking.sum() > 1e-9 else 0.0
-        effects.append(own[at] - by_group(at, others, outside) / len(sides))
-    return Split(term, sides, groups, shares, mean, scores - mean, effects, own=own)
+        if (lacking := np.maximum(side.shares - counted, 0)).sum() > 1e-9:
+            others -= np.outer(lacking / lacking.sum(), others.sum(axis=0))
+        effects.append(its_own - group_means(side, others) / len(sides))
+    scores -= mean
+    return Split(term, sides, groups, shares, mean, scores, effects, own=own, rest=scores - together)
 
 
 def _split_residual(model: FittedModel, term: Term, axes: Sequence[Axes], side_of: Callable[..., Side]) -> Split:
@@ -122,9 +122,10 @@ def _split_residual(model: FittedModel, term: Term, axes: Sequence[Axes], side_o
     chances = np.array([side.shares[own] for side, own in zip(sides, groups, strict=True)])
     shares = chances.prod(axis=0)
     scores -= (mean := shares @ scores)
-    parts, dependences = _shapley(scores, chances, masks, *_quadrature(len(sides))), _partial(scores, chances, groups)
+    dependences = partial_dependences(scores, chances, groups)
     effects = [own[: len(side.shares)] for own, side in zip(dependences, sides, strict=True)]
-    return Split(term, sides, groups, shares, mean, scores, effects, parts=list(parts))
+    game = CutGame(term.views, [side.column for side in sides], masks, chances, scores)
+    return Split(term, sides, groups, shares, mean, scores, effects, game=game)
 
 
 @cache
@@ -136,58 +137,41 @@ def _layout(axes: Sequence[Axes]) -> tuple[Integers, Integers]:
     return np.array(groups), np.array([sum(1 << depth - 1 - axis for axis in some) for some in axes])
 
 
-@cache
-def _quadrature(players: int) -> tuple[Floats, Floats]:
-    """Gauss's nodes and weights on (0, 1), which are exact for a polynomial of a degree below `players`."""
-    nodes, weights = np.polynomial.legendre.leggauss((players + 1) // 2)
-    return (nodes + 1) / 2, weights / 2
+def _joint(codes: Sequence[Integers], shape: Sequence[int]) -> Integers:
+    """The flat index into `shape` of some codes for each axis."""
+    cells = codes[0]
+    for more, size in zip(codes[1:], shape[1:], strict=True):
+        cells = cells * np.int64(size) + more
+    return cells
 
 
-def _rows(table: Floats, places: Integers) -> Floats:
-    return np.asarray(table.take(places, axis=0))
-
-
-@kernel
-def _shapley(scores: Floats, chances: Floats, masks: Integers, nodes: Floats, weights: Floats) -> Floats:
-    """The Shapley values (side, cell, class) of a centred table, without a visit to every subset of the sides.
-
-    Each part of the table's functional ANOVA is shared equally by its n sides. Keeping a share t of every side's
-    variation scales that part by t**n, so the integral of the result over t, divided by t, scales it by 1 / n.
-    """
-    shared, parts = np.zeros_like(scores), np.empty((len(masks), len(scores), scores.shape[1]))
-    for node in range(len(nodes)):
-        damped = scores.copy()
-        for side in range(len(masks)):
-            _mix_with_mean(damped, chances[side], masks[side], nodes[node], 1 - nodes[node])
-        damped *= weights[node] / nodes[node]
-        shared += damped
-    for side in range(len(masks)):
-        parts[side] = shared
-        _mix_with_mean(parts[side], chances[side], masks[side], 1.0, -1.0)
-    return parts
+def _total(by_side: Sequence[Floats], groups: Integers) -> Floats:
+    """For each cell, the sum of its groups' scores."""
+    total = by_side[0].take(groups[0], axis=0)
+    for scores, own in zip(by_side[1:], groups[1:], strict=True):
+        total += scores.take(own, axis=0)
+    return np.asarray(total)
 
 
 @kernel
-def _mix_with_mean(scores: Floats, chances: Floats, mask: int, of_score: float, of_mean: float) -> None:
-    """Replace each score by a weighted sum of itself and its mean over the bits of `mask`."""
-    means = np.zeros_like(scores)
+def _group_sums(scores: Floats, shares: Floats, groups: Integers, size: int) -> Floats:
+    """The sum (group, class) of the cells' scores times their shares."""
+    sums = np.zeros((size, scores.shape[1]))
     for cell in range(len(scores)):
         for label in range(1, scores.shape[1]):
-            means[cell & ~mask, label] += chances[cell] * scores[cell, label]
-    for cell in range(len(scores)):
-        for label in range(1, scores.shape[1]):
-            scores[cell, label] = of_score * scores[cell, label] + of_mean * means[cell & ~mask, label]
+            sums[groups[cell], label] += shares[cell] * scores[cell, label]
+    return sums
 
 
 @kernel
-def _partial(scores: Floats, chances: Floats, groups: Integers) -> Floats:
-    """The partial dependence (side, group, class): the table's mean over the other sides."""
-    means = np.zeros((len(groups), groups.max() + 1, scores.shape[1]))
-    for side in range(len(groups)):
-        for cell in range(len(scores)):
-            chance = 1.0
-            for other in range(len(groups)):
-                chance *= chances[other, cell] if other != side else 1.0
+def _add_listed(scores: Floats, listed: Integers, cells: Integers, total: Floats) -> None:
+    """Add to each cell's total its scores against the first class, if it is listed. Neighbours need no search."""
+    place = 0  # of the first listed cell that is not below the last one looked for
+    for at in range(len(cells)):
+        if place < len(listed) and listed[place] < cells[at]:
+            place += 1
+        if (place < len(listed) and listed[place] < cells[at]) or (place and listed[place - 1] >= cells[at]):
+            place = int(np.searchsorted(listed, cells[at]))
+        if place < len(listed) and listed[place] == cells[at]:
             for label in range(1, scores.shape[1]):
-                means[side, groups[side, cell], label] += chance * scores[cell, label]
-    return means
+                total[at, label] += scores[place, label] - scores[place, 0]
