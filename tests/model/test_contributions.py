@@ -13,7 +13,7 @@ import pytest
 
 import dnb
 from dnb.model.explanations.effects import feature_importances, interaction, strongest_pairs
-from tests.support import added, assert_close, chain, dated, shared
+from tests.support import added, assert_close, chain, dated, run, shared
 
 ALL = ["auto", "nb", "tan", "kdb"]
 
@@ -179,6 +179,18 @@ def test_columns_that_act_only_together_are_important():
     assert_close(feature_importances(fitted), [log(9) / 2, log(9) / 2, 0])
     assert [pair.names for pair in strongest_pairs(fitted, 3)] == [("a", "b")]
     assert_close(interaction(fitted, 0, 1).log_odds[..., 1], np.array([[-1, 1], [1, -1]]) * log(9))
+
+
+def test_a_constrained_column_has_a_monotone_effect_and_is_pointed_out(tmp_path):
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 4000))
+    frame = pd.DataFrame({"a": a, "b": b, "y": a + np.sin(4 * a) + a * b - b + noise > 0})
+    (model := dnb.train(frame, "y", increasing="a", decreasing="b", max_interaction=2)).save(tmp_path / "model")
+    steps = model.effects().query("kind == 'range'").groupby("column").log_odds
+    assert steps.size().min() > 3
+    assert steps.get_group("a").is_monotonic_increasing
+    assert steps.get_group("b").is_monotonic_decreasing
+    shown = run("inspect", tmp_path / "model").stdout
+    assert all(text in shown for text in ("never falls as 'a' grows", "never rises as 'b' grows", "2 columns act"))
 
 
 def test_values_come_in_their_natural_order():

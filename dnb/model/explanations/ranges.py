@@ -16,7 +16,7 @@ MOST_RANGES = 6
 _MOST_CANDIDATES = 512  # places to cut, whose square is the work
 _LEAST_GAIN = 0.002  # of the effect's variance, for one more range
 _ROUNDING_LOSS = 0.01  # of that variance, for a rounder bound
-_HUGE = 1e300
+_HUGE = 1e307  # Twice this is still finite.
 _COUNTABLE = 100  # Below this, "30 to 39" reads better than "30 to under 40".
 
 
