@@ -129,17 +129,21 @@ def strongest_words(bag: Bag, scores: Floats, between: Integers, count: int) -> 
 
 @kernel
 def _keep_largest(by_column: Floats, start: int, columns: Integers, credits: Floats) -> None:
-    """Insert each column into every row's ranking, from the last rank up, with selects in place of branches."""
+    """Pass each column down every row's ranking, swapping it for any less. With no branches, that vectorises."""
+    passed, passed_columns = np.empty(512), np.empty(512, columns.dtype)
     for begin in range(0, by_column.shape[1], 512):
         for column in range(len(by_column)):
-            new, first = by_column[column, begin : begin + 512], start + begin
-            for rank in range(min(column, len(credits) - 1), -1, -1):
-                held, above = credits[rank, first:], credits[max(rank - 1, 0), first:]
-                name, name_above = columns[rank, first:], columns[max(rank - 1, 0), first:]
+            new = by_column[column, begin : begin + 512]
+            for row in range(len(new)):
+                passed[row], passed_columns[row] = new[row], column
+            for rank in range(min(column + 1, len(credits))):
+                held, held_columns = credits[rank, start + begin :], columns[rank, start + begin :]
                 for row in range(len(new)):
-                    enters, pushes = new[row] > held[row], (new[row] > above[row]) & (rank > 0)
-                    name[row] = name_above[row] if pushes else column if enters else name[row]
-                    held[row] = above[row] if pushes else max(new[row], held[row])
+                    ours, our_column = passed[row], passed_columns[row]
+                    theirs, their_column = held[row], held_columns[row]
+                    swap = (our_column ^ their_column) * (ours > theirs)
+                    held[row], passed[row] = max(ours, theirs), min(ours, theirs)
+                    held_columns[row], passed_columns[row] = their_column ^ swap, our_column ^ swap
 
 
 @kernel
