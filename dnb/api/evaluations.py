@@ -55,7 +55,7 @@ def evaluate(job: arguments.Evaluate) -> Evaluation:
     model = for_one_job(job.model, job)
     with ChosenEngine(job.engine, job.cluster) as engine:
         source = open_to_predict(job.data, model, job, job, engine)
-        result = evaluate_model(model, source, job.sample_weight, engine, job.allow_unseen)
+        result = evaluate_model(model, source, job.sample_weight, job.by, engine, job.allow_unseen)
     if job.report is not None:
         page.write_report(job.report, model, result)
     return Evaluation(result)
@@ -91,5 +91,5 @@ def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
         candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
     with ChosenEngine(job.engine, job.cluster) as engine:
         source = open_to_train(job.data, candidates[0], job, engine, model)
-        results = cross_validate_models(source, candidates, job.folds, engine)
+        results = cross_validate_models(source, candidates, job.folds, job.by, engine)
     return {structure: Evaluation(result) for structure, result in results.items()}

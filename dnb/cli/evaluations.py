@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dnb.cli.summaries import MOST_CLASSES, left_out_notes, unseen_notes
-from dnb.cli.terminal import Block, table
-from dnb.evaluation import METRIC_TITLES
+from dnb.cli.summaries import MOST_CLASSES
+from dnb.cli.terminal import Block, figure, table
+from dnb.evaluation import SEGMENT_METRICS, metric_titles
+from dnb.report.notes import evaluation_notes, left_out_notes, segment_name
 
 _THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
@@ -15,14 +16,13 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
     baseline, labels = result["baseline"], result["classes"]
     positive = "" if result["positive"] is None else f" The positive class is {result['positive']!r}."
     yield f"Evaluated on {result['rows']:,} rows: {result['split']}.{positive}"
-    yield from left_out_notes(result)
-    if result["unknown_label_rows"]:
-        yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
-    yield from unseen_notes(result["unseen"], result["rows"])
+    yield from evaluation_notes(result)
 
-    rows = [(title, result[name], baseline[name]) for name, title in METRIC_TITLES.items()]
-    rows += [("lift in the top 10%", lift["lift"], 1.0) for lift in result["lift"] if lift["top"] == 0.1]
-    yield table(["metric", "model", "majority baseline"], rows)
+    rows = [
+        (title, result[name], baseline[name], _interval(result, name)) for name, title in metric_titles(result).items()
+    ]
+    rows += [("lift in the top 10%", lift["lift"], 1.0, "") for lift in result["lift"] if lift["top"] == 0.1]
+    yield table(["metric", "model", "majority baseline", "model's 95% interval"], rows)
 
     matrix = len(labels) <= 6
     yield table(
@@ -36,6 +36,8 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
     lines = [(at["threshold"], f"{at['flagged']:.1%}", at["precision"], at["recall"]) for at in result["by_threshold"]]
     if lines:
         yield table(["threshold", "flagged", "precision", "recall"], [line for line in lines if line[0] in _THRESHOLDS])
+    if "segments" in result:
+        yield _segments(result)
     if analysis := result.get("dependence"):
         yield from _dependence(analysis, result["rows"])
 
@@ -47,20 +49,42 @@ def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
     first = next(iter(results.values()))
     yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
     yield from left_out_notes(first)
-    columns = [*results.values(), first["baseline"]]
-    rows = [(title, *(result[name] for result in columns)) for name, title in METRIC_TITLES.items()]
+    baseline = first["baseline"]
+    rows = [
+        (title, *(_with_interval(result, name) for result in results.values()), baseline[name])
+        for name, title in metric_titles(first).items()
+    ]
     rows.append(("log loss, spread over folds", *(pstdev(one["fold_log_loss"]) for one in results.values()), None))
     yield table(["metric", *results, "majority baseline"], rows)
+    yield "Brackets hold 95% intervals."
+    for structure, result in results.items():
+        if "segments" in result:
+            yield from (f"The segments for {structure}:", _segments(result))
+
+
+def _interval(result: Mapping[str, Any], name: str) -> str:
+    return " to ".join(map(figure, result["intervals"].get(name, ())))
+
+
+def _with_interval(result: Mapping[str, Any], name: str) -> str:
+    ends = ", ".join(f"{end:.3f}" for end in result["intervals"].get(name, ()))
+    return figure(result[name]) + f" [{ends}]" * bool(ends)
+
+
+def _segments(result: Mapping[str, Any]) -> Block:
+    titles = metric_titles(result, SEGMENT_METRICS)
+    rows = []
+    for one in result["segments"]:
+        figures = [_with_interval(one, name) for name in titles]
+        rows.append((segment_name(one), f"{one['rows']:,}", *figures, one["baseline"]["log_loss"]))
+    return table([result["by"], "rows", *titles.values(), "baseline's log loss"], rows, len(rows))
 
 
 def _dependence(analysis: Mapping[str, Any], rows: int) -> Iterator[Block]:
     sampled = f" (On {analysis['rows']:,} of the rows.)" if analysis["rows"] < rows else ""
     yield f"Is naive Bayes good enough here? {analysis['verdict']}{sampled}"
     low, middle, high = (analysis["log_df"][share] for share in ("0.05", "0.5", "0.95"))
-    yield (
-        f"Its accuracy is {analysis['nb_accuracy']:.4f} and its log loss {analysis['nb_log_loss']:.4f}. "
-        f"The median log DF is {middle:.2f}, and 90% of rows lie between {low:.2f} and {high:.2f}."
-    )
+    yield f"The median log DF is {middle:.2f}, and 90% of rows lie between {low:.2f} and {high:.2f}."
     edges = [
         (edge["child"], ", ".join(edge["parents"]), edge["cmi"], edge["mean_abs_log_ddr"], f"{edge['decides']:.2%}")
         for edge in analysis["edges"]

@@ -1,11 +1,11 @@
 """What each command says when it is done."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dnb
 from dnb.cli.terminal import Block, table
+from dnb.report.notes import absent_notes, left_out_notes, unseen_notes
 
 MOST_CLASSES = 12
 
@@ -42,7 +42,7 @@ def scores(summary: "dnb.ScoreSummary") -> Iterator[Block]:
         for label, count in summary.predicted.items()
     ]
     yield f"Scored {summary.rows:,} rows with model {summary.model_version}."
-    yield from _absent(summary.absent)
+    yield from absent_notes(summary.absent)
     yield from unseen_notes(summary.unseen, summary.rows)
     yield table(["prediction", "probability in", "rows", "share"], rows, MOST_CLASSES, labels=2)
     yield f"Wrote {summary.out}"
@@ -64,26 +64,6 @@ def _coding(column: Mapping[str, Any]) -> str:
     if column["kind"] == "numeric":
         return f"{len(column['cuts']) + 1} bin{'s' if column['cuts'] else ''}"
     return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + ", the rest pooled" * bool(column["pooled"])
-
-
-def left_out_notes(figures: Mapping[str, Any]) -> Iterator[str]:
-    """The rows that a job left out, and the columns that some files lack."""
-    for key, why in (("unlabelled_rows", "no label"), ("zero_weight_rows", "a weight of 0")):
-        if figures[key]:
-            yield f"{figures[key]:,} rows had {why}, and were left out."
-    yield from _absent(figures["absent"])
-
-
-def _absent(absent: Mapping[str, int]) -> Iterator[str]:
-    for name, rows in absent.items():
-        yield f"Column {name!r} is not in the files that hold {rows:,} of the rows, and counts as missing there."
-
-
-def unseen_notes(unseen: Mapping[str, int], rows: int) -> Iterator[str]:
-    """The columns with values that training never saw."""
-    shares = [f"{name!r} in {count:,} ({count / rows:.1%})" for name, count in Counter(unseen).most_common()]
-    if shares:
-        yield f"Rows with a value that training never saw, which counts as no evidence: {', '.join(shares[:8])}."
 
 
 def status(found: Mapping[str, Any], periods: int = 14, runs: int = 7) -> Iterator[Block]:

@@ -12,8 +12,10 @@ from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine, accumulating_each
 from dnb.dataset.source import Source, Subset
 from dnb.errors import DnbError, option
-from dnb.evaluation.evaluator import Evaluator, Measurements, figures_of
+from dnb.evaluation.evaluator import Evaluator, figures_of
+from dnb.evaluation.measuring import Measurements
 from dnb.evaluation.metrics import Figures
+from dnb.evaluation.segments import segmenter_for
 from dnb.evaluation.splits import Split, labelled_times
 from dnb.learn.cuts import even_cuts
 from dnb.learn.inputs import check_classes, choose_counters, positive_class
@@ -27,7 +29,7 @@ _ENTITY_PARTS = 5  # where the same entities come back in every period
 
 
 def cross_validate_models(
-    source: Source, candidates: Sequence[TrainOptions], folds: int, engine: Engine
+    source: Source, candidates: Sequence[TrainOptions], folds: int, by: str | None, engine: Engine
 ) -> dict[str, Figures]:
     """Evaluate each candidate's structure on rows that it was not trained on. They differ in nothing else.
 
@@ -44,7 +46,9 @@ def cross_validate_models(
     parts = list(engine.reduce(scan, counting, "Counting values").values())
     whole = combine(parts).classes
     check_classes(whole, options, source.name)
-    evaluator = Evaluator(source, target, whole.labels, positive := positive_class(whole, options.positive))
+    positive, codes = positive_class(whole, options.positive), options.categorical
+    segmenter = None if by is None else segmenter_for(source, by, len(whole.labels), options.time, codes)
+    evaluator = Evaluator(source, target, whole.labels, positive, by=segmenter)
 
     def trained(held_out: int) -> dict[tuple[int, str], FittedModel]:
         stats = combine([parts[part] for part in plan[held_out]])

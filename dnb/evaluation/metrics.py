@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.histogram import Histogram, HistogramCounter
+from dnb.counting.histogram import Histogram
 from dnb.counting.labels import Outcomes
+from dnb.evaluation.ranking import LIFT_AT, RECALLS, WeightedHits, by_recall, by_threshold, ranker, ranking_of, share
 from dnb.jit import Floats, Integers, kernel
 
 CALIBRATION_BINS = 10
@@ -16,10 +17,7 @@ LEAST_PROBABILITY = 1e-15
 Figures = dict[str, Any]
 """Metrics by name, as JSON holds them."""
 
-
-_RECALLS = np.linspace(0, 1, 101)
-_THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_LIFT_AT = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,30 +29,37 @@ class MetricSums:
     log_loss: float
     squared_error: float  # over all classes
     calibration: Floats  # (bin; weight, predicted, observed)
-    rankings: Sequence[Histogram]  # per class: the odds given to it, counted by (other class, this class)
+    rankings: Sequence[Histogram]  # per class: the odds given to it, as `dnb.evaluation.ranking` reads them
+    squares: Floats  # of the weights (actual; wrong, right). Only intervals need this and the next.
+    moments: Floats  # (log loss, squared error; its sum, and that of its square), by the squares of the weights
 
     @classmethod
-    def empty(cls, classes: int) -> "MetricSums":
+    def empty(cls, classes: int, weighted: bool) -> "MetricSums":
         """The sums of no rows."""
         confusion, calibration = np.zeros((classes + 1, classes)), np.zeros((CALIBRATION_BINS, 3))
-        return cls(0, confusion, 0.0, 0.0, calibration, [Histogram.empty(2)] * classes)
+        rankings = [Histogram.empty(4 if weighted else 2)] * classes
+        return cls(0, confusion, 0.0, 0.0, calibration, rankings, np.zeros((classes + 1, 2)), np.zeros((2, 2)))
 
     def add(self, probabilities: Floats, likeliest: Integers, outcomes: Outcomes, positive: int | None) -> "MetricSums":
         """These sums with more rows added, from their probabilities (class, row). Merge the result before use.
 
         Calibration is that of the `positive` class or, without one, of each row's likeliest.
         """
-        labels, confusion, calibration = outcomes.labels, self.confusion.copy(), self.calibration.copy()
+        labels, weights = outcomes.labels, outcomes.weights
+        confusion, calibration, squares = self.confusion.copy(), self.calibration.copy(), self.squares.copy()
         watched = likeliest if positive is None else np.full_like(likeliest, positive)
-        log_loss, error = _add_up(probabilities, likeliest, watched, labels, outcomes.weights, confusion, calibration)
+        log_loss, error, moments = _add_up(
+            probabilities, likeliest, watched, labels, weights, confusion, calibration, squares
+        )
         rankings = []
         for label, chance in enumerate(probabilities):
             with np.errstate(divide="ignore"):
                 odds = pa.array(chance / (1 - chance))  # A float's top bits are its logarithm: even in log-odds.
-            hits = Outcomes((labels == label).astype(np.uint16), outcomes.weights, 2)
-            rankings += _ranker(len(probabilities)).add([self.rankings[label]], odds, hits)
-        rows = self.rows + len(labels)
-        return MetricSums(rows, confusion, self.log_loss + log_loss, self.squared_error + error, calibration, rankings)
+            is_hit = (labels == label).astype(np.uint16)
+            hits = Outcomes(is_hit, None, 2) if weights is None else WeightedHits(is_hit, weights, 4)
+            rankings += ranker(len(probabilities)).add([self.rankings[label]], odds, hits)
+        rows, log_loss, error = self.rows + len(labels), self.log_loss + log_loss, self.squared_error + error
+        return MetricSums(rows, confusion, log_loss, error, calibration, rankings, squares, self.moments + moments)
 
     def unranked(self) -> "MetricSums":
         """These sums with all rows tied, as they are under a prior, though each fold's differs a little."""
@@ -64,14 +69,16 @@ class MetricSums:
     @classmethod
     def merged(cls, parts: Sequence["MetricSums"]) -> "MetricSums":
         """The sums of all the parts' rows."""
-        ranker = _ranker(len(parts[0].rankings))
+        counter = ranker(len(parts[0].rankings))
         return cls(
             sum(part.rows for part in parts),
             np.sum([part.confusion for part in parts], axis=0),
             sum(part.log_loss for part in parts),
             sum(part.squared_error for part in parts),
             np.sum([part.calibration for part in parts], axis=0),
-            [ranker.merge(same) for same in zip(*(part.rankings for part in parts), strict=True)],
+            [counter.merge(same) for same in zip(*(part.rankings for part in parts), strict=True)],
+            np.sum([part.squares for part in parts], axis=0),
+            np.sum([part.moments for part in parts], axis=0),
         )
 
 
@@ -79,10 +86,6 @@ def row_losses(probabilities: Floats, labels: Integers) -> Floats:
     """Each row's log loss, from probabilities (class, row or 1). A label past the last class was given none."""
     padded = np.vstack([probabilities, np.zeros(probabilities.shape[1])])
     return np.asarray(-np.log(np.maximum(np.take_along_axis(padded, labels[None], axis=0)[0], LEAST_PROBABILITY)))
-
-
-def _ranker(classes: int) -> HistogramCounter:
-    return HistogramCounter(max(1 << 12, (1 << 15) // classes))
 
 
 @kernel
@@ -94,34 +97,32 @@ def _add_up(
     weights: Floats | None,
     confusion: Floats,
     calibration: Floats,
-) -> tuple[float, float]:
-    log_loss = squared_error = 0.0
+    squares: Floats,
+) -> tuple[float, float, Floats]:
+    log_loss = squared_error = losses = squared_losses = errors = squared_errors = 0.0
     for row in range(len(labels)):
         label, weight = labels[row], 1.0 if weights is None else weights[row]
         confusion[label, likeliest[row]] += weight
         given = probabilities[label, row] if label < len(probabilities) else 0.0
-        log_loss -= weight * np.log(max(given, LEAST_PROBABILITY))
-        error = (1 - given) ** 2
+        loss, error = -np.log(max(given, LEAST_PROBABILITY)), (1 - given) ** 2
         for other in range(len(probabilities)):
             error += probabilities[other, row] ** 2 * (other != label)
+        log_loss += weight * loss
         squared_error += weight * error
+        squares[label, int(label == likeliest[row])] += weight**2
+        losses, squared_losses = losses + weight**2 * loss, squared_losses + (weight * loss) ** 2
+        errors, squared_errors = errors + weight**2 * error, squared_errors + (weight * error) ** 2
         claimed = probabilities[watched[row], row]
         place = min(int(claimed * len(calibration)), len(calibration) - 1)
         calibration[place, 0] += weight
         calibration[place, 1] += weight * claimed
         calibration[place, 2] += weight * (watched[row] == label)
-    return log_loss, squared_error
+    return log_loss, squared_error, np.array([[losses, squared_losses], [errors, squared_errors]])
 
 
-class _Ranking(NamedTuple):
-    """How well one class is ranked above the rest."""
-
-    auc: float
-    auc_error: float
-    average_precision: float
-    average_precision_error: float
-    lift: Floats
-    curve: Floats  # (false positive rate, precision; recall)
+def headline_rankings(by_class: Sequence[_Item], positive: int | None) -> Sequence[_Item]:
+    """Of two classes, the rankings that count are the positive one's. Of more, they are all of them."""
+    return [by_class[positive]] if positive is not None and len(by_class) == 2 else by_class
 
 
 def metrics(sums: MetricSums, labels: Sequence[Any], positive: int | None) -> Figures:
@@ -131,9 +132,8 @@ def metrics(sums: MetricSums, labels: Sequence[Any], positive: int | None) -> Fi
     """
     actual, predicted = sums.confusion.sum(axis=1), sums.confusion.sum(axis=0)
     right, total = np.diagonal(sums.confusion), actual.sum()
-    rankings = [_ranking(histogram) for histogram in sums.rankings]
-    chosen = [rankings[positive]] if positive is not None and len(labels) == 2 else rankings
-    defined = [ranking for ranking in chosen if ranking is not None]
+    rankings = [ranking_of(histogram) for histogram in sums.rankings]
+    defined = [ranking for ranking in headline_rankings(rankings, positive) if ranking is not None]
     lifted = defined if positive is None else [ranking for ranking in [rankings[positive]] if ranking is not None]
     weight, claimed, observed = sums.calibration.T
     return {
@@ -145,14 +145,15 @@ def metrics(sums: MetricSums, labels: Sequence[Any], positive: int | None) -> Fi
             name: float(np.mean([getattr(ranking, name) for ranking in defined])) if defined else None
             for name in ("auc", "auc_error", "average_precision", "average_precision_error")
         },
+        "ks": defined[0].ks if defined and len(labels) == 2 else None,
         "calibration_error": float(np.abs(claimed - observed).sum() / total),
         "confusion": sums.confusion[:-1].tolist(),
         "per_class": [
             {
                 "class": label,
                 "weight": float(actual[index]),
-                "precision": _share(right[index], predicted[index]),
-                "recall": _share(right[index], actual[index]),
+                "precision": share(right[index], predicted[index]),
+                "recall": share(right[index], actual[index]),
                 "auc": ranking and ranking.auc,
                 "average_precision": ranking and ranking.average_precision,
             }
@@ -163,61 +164,23 @@ def metrics(sums: MetricSums, labels: Sequence[Any], positive: int | None) -> Fi
                 "from": place / CALIBRATION_BINS,
                 "to": (place + 1) / CALIBRATION_BINS,
                 "weight": float(weight[place]),
-                "predicted": _share(claimed[place], weight[place]),
-                "observed": _share(observed[place], weight[place]),
+                "predicted": share(claimed[place], weight[place]),
+                "observed": share(observed[place], weight[place]),
             }
             for place in range(CALIBRATION_BINS)
         ],
-        "by_threshold": [] if positive is None else [_at_threshold(sums.rankings[positive], at) for at in _THRESHOLDS],
+        "by_threshold": [] if positive is None else by_threshold(sums.rankings[positive]),
+        "by_recall": [] if positive is None else by_recall(sums.rankings[positive]),
         "curve": [
             {"recall": round(recall, 2), "false_positive_rate": rate, "precision": precision}
             for recall, rate, precision in zip(
-                _RECALLS.tolist(), *np.mean([one.curve for one in lifted], axis=0).tolist(), strict=True
+                RECALLS.tolist(), *np.mean([one.curve for one in lifted], axis=0).tolist(), strict=True
             )
         ]
         if lifted
         else [],
         "lift": [
             {"top": top, "lift": float(np.mean([ranking.lift[index] for ranking in lifted]))}
-            for index, top in enumerate(_LIFT_AT if lifted else ())
+            for index, top in enumerate(LIFT_AT if lifted else ())
         ],
     }
-
-
-def _ranking(histogram: Histogram) -> _Ranking | None:
-    """Rows in one bucket count as tied. The errors are the most that their true order could change."""
-    misses, hits = histogram.counts[::-1].T
-    if not (hits.any() and misses.any()):
-        return None
-    mixed = (histogram.low < histogram.high)[::-1]
-    found, passed = np.cumsum(hits), np.cumsum(misses)
-    pairs, precision = found[-1] * passed[-1], found / (found + passed)
-
-    best = found / np.maximum(found + passed - misses, np.finfo(float).tiny)
-    worst = (found - hits) / np.maximum(found - hits + passed, np.finfo(float).tiny)
-    error = np.maximum(best - precision, precision - worst)
-
-    depth = np.array(_LIFT_AT)
-    caught = np.interp(depth * (found + passed)[-1], np.append(0, found + passed), np.append(0, found))
-    recalled = np.maximum(_RECALLS, 1e-9) * found[-1]
-    at = np.searchsorted(found, recalled).clip(max=len(found) - 1)
-    let_in = passed[at] - misses[at] * (found[at] - recalled) / np.maximum(hits[at], np.finfo(float).tiny)
-    return _Ranking(
-        curve=np.array([let_in / passed[-1], recalled / (recalled + let_in)]),
-        auc=float(misses @ (found - hits / 2) / pairs),
-        auc_error=float(misses[mixed] @ hits[mixed] / 2 / pairs),
-        average_precision=float(hits @ precision / found[-1]),
-        average_precision_error=float(hits[mixed] @ error[mixed] / found[-1]),
-        lift=caught / found[-1] / depth,
-    )
-
-
-def _at_threshold(odds: Histogram, threshold: float) -> dict[str, float | None]:
-    misses, hits = odds.counts[odds.high >= threshold / (1 - threshold)].sum(axis=0)
-    flagged, precision = _share(hits + misses, odds.counts.sum()), _share(hits, hits + misses)
-    recall = _share(hits, odds.counts[:, 1].sum())
-    return {"threshold": threshold, "flagged": flagged, "precision": precision, "recall": recall}
-
-
-def _share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole > 0 else None

@@ -104,7 +104,7 @@ def _ordered_way(input_: Input, kind: Kind, way: str | None, named_by: str) -> s
 
 
 def _named(source: Source, options: TrainOptions, name: str) -> set[Input]:
-    return {_find(source, column, name) for column in options.named(name)}
+    return {find_input(source, column, name) for column in options.named(name)}
 
 
 def check_some_left(inputs: Collection[Input], left_out: Mapping[str, str], where: str) -> None:
@@ -114,7 +114,7 @@ def check_some_left(inputs: Collection[Input], left_out: Mapping[str, str], wher
         raise DnbError(f"There is no column to learn from in {where}.{reasons} Add a column of text or numbers.")
 
 
-def _find(source: Source, name: str, named_by: str) -> Input:
+def find_input(source: Source, name: str, named_by: str) -> Input:
     """The column that an option names; or if there is none, the part of a column of dates."""
     column = source.spelling(name.rpartition(".")[0])
     if not source.has(name) and source.has(column) and kind_of(type_ := source.type_of(column)) is Kind.TIME:

@@ -1,58 +1,69 @@
 """The report and the views for notebooks. Jinja escapes whatever comes from the data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from importlib.resources import files
-from typing import Any
 
 import jinja2
-import numpy as np
-from markupsafe import Markup
 
-from dnb.counting.views import View
-from dnb.evaluation import METRIC_TITLES
+from dnb.evaluation import SEGMENT_METRICS, metric_titles
 from dnb.evaluation.metrics import Figures
 from dnb.io.storage.locations import check_replaceable, write_whole
-from dnb.jit import Floats
-from dnb.model.encoders import Encoder
 from dnb.model.explanations.describe import describe
-from dnb.model.explanations.naming import value_names
+from dnb.model.explanations.effects import default_class
 from dnb.model.fitted import FittedModel
 from dnb.names import text_of
 from dnb.options import Location
-from dnb.report import figures
+from dnb.report import columns, performance, plots
+from dnb.report.notes import evaluation_notes, segment_name
 
 _SIGNATURE = b'<meta name="generator" content="dnb">'
-_MOST_VALUES = 12
+_SHORT_NAME, _LONGEST_NAME = 28, 160
 
 
 def report(
     model: FittedModel,
     result: Figures,
-    current: Figures | None = None,
-    verdict: str | None = None,
+    replaced: Figures | None = None,
+    outcome: str | None = None,
     drift: Sequence[Figures] = (),
 ) -> str:
-    """The whole page. A pipeline also gives the `current` model's figures, its `verdict`, and new data's `drift`."""
-    described, analysis = describe(model), result.get("dependence")
-    charts = {"performance": list(figures.performance(result, current))}
-    charts["edges"] = [figures.edge_graph(described["edges"], described["columns"])] if described["edges"] else []
-    charts["dependence"] = [figures.dependence(analysis["points"])] if analysis else []
-    plotly = Markup(files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8"))
-    shown = {"model": described, "result": result, "current": current, "verdict": verdict or _verdict(result)}
-    page = _templates().get_template("report.html")
-    return page.render(shown, drift=drift, evidence=evidence(model), charts=charts, plotly=plotly)
+    """The whole page. A pipeline also gives the `replaced` model's figures, its `outcome`, and new data's `drift`."""
+    cards, more_columns, unused_columns = columns.cards(model)
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            model=describe(model),
+            decision=model.decision,
+            shown_class=model.classes[default_class(model)].as_py(),
+            cards=cards,
+            more_columns=more_columns,
+            unused_columns=unused_columns,
+            pairs=columns.pairs(model),
+            result=result,
+            replaced=replaced,
+            verdict=_verdict(result),
+            outcome=outcome,
+            curves=list(performance.curves(result, replaced)),
+            confusions=performance.commonest_confusions(result),
+            classes=performance.classes_by_recall(result),
+            nightly_drift=drift,
+        )
+    )
 
 
 def model_view(description: Figures) -> str:
     """A model's description as HTML, for a notebook."""
-    view = '{% import "parts.html" as parts %}{{ parts.model(model, 10) }}'
+    view = '{% import "parts.html" as parts %}{{ parts.model(model) }}{{ parts.columns(model) }}'
     return _templates().from_string(view).render(model=description)
 
 
 def evaluation_view(result: Figures) -> str:
     """An evaluation as HTML, for a notebook."""
-    view = '{% import "parts.html" as parts %}<p>{{ verdict }}</p>{{ parts.metrics(result, None) }}'
+    view = (
+        '{% import "parts.html" as parts %}<p>{{ verdict }}</p>{{ parts.notes(result) }}'
+        "{{ parts.metrics(result, None) }}{% if result.segments %}{{ parts.segments(result) }}{% endif %}"
+    )
     return _templates().from_string(view).render(result=result, verdict=_verdict(result))
 
 
@@ -69,47 +80,49 @@ def write_report(location: Location, model: FittedModel, result: Figures) -> Non
 
 def _verdict(result: Figures) -> str:
     loss, usual = result["log_loss"], result["baseline"]["log_loss"]
-    gain = "is no better than" if loss >= usual else f"removes {1 - loss / usual:.0%} of the loss of"
-    return f"The model {gain} guessing by class shares. Its log loss is {loss:.4f}, against {usual:.4f}."
+    gain = "is no better than" if loss >= usual else f"has {_share(1 - loss / usual, 0)} less log loss than"
+    verdict = (
+        f"The model {gain} the baseline, which knows only how common each class is. It is right on "
+        f"{result['accuracy']:.1%} of rows, and the baseline on {result['baseline']['accuracy']:.1%}."
+    )
+    for one in result["per_class"]:
+        if one["class"] == result["positive"] and one["recall"] is not None:
+            found = _share(one["recall"], 0) if one["recall"] else "none"
+            verdict += f" It finds {found} of the rows of class {_name(one['class'])}."
+    return verdict
+
+
+def _figure(value: float | None, form: str = ".4f") -> str:
+    return "–" if value is None else format(value, form).replace("-", "−")
+
+
+def _share(value: float | None, digits: int = 1) -> str:
+    """A percentage. One that is not quite nothing is never shown as 0."""
+    least = 10.0 ** -(digits + 2)
+    return f"<{least:.{digits}%}" if value and value < least / 2 else _figure(value, f".{digits}%")
+
+
+def _weight(weight: float) -> str:
+    return f"{weight:,.0f}" if weight >= 100 else f"{weight:.3g}"
+
+
+def _name(value: object) -> str:
+    """A user's text. Only what is far longer than any name is cut, in its middle, since names often differ last."""
+    text, half = text_of(value), _LONGEST_NAME // 2
+    return text if len(text) <= _LONGEST_NAME else f"{text[:half]}…{text[-half:]}"
+
+
+def _has_long_names(values: Iterable[object]) -> bool:
+    """Whether some names need a line of their own."""
+    return any(len(text_of(value)) > _SHORT_NAME for value in values)
 
 
 @cache
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("dnb.report", "."), autoescape=True, trim_blocks=True)
-    environment.filters["figure"] = lambda value, form=".4f": "–" if value is None else format(value, form)
-    environment.globals["titles"] = METRIC_TITLES
+    loader = jinja2.PackageLoader("dnb.report", ".")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {"figure": _figure, "share": _share, "weight": _weight, "name": _name}
+    environment.tests["long"] = _has_long_names
+    helpers = {"metric_titles": metric_titles, "evaluation_notes": evaluation_notes, "segment_name": segment_name}
+    environment.globals |= {**helpers, "frame": plots, "segment_metrics": SEGMENT_METRICS}
     return environment
-
-
-def evidence(model: FittedModel) -> dict[str, list[dict[str, Any]]]:
-    """For each column, its commonest values or its bins: their share, and the log-odds they add to a class's prior."""
-    return {encoder.name: _lines(model, encoder, model.counts.columns[at]) for at, encoder in enumerate(model.encoders)}
-
-
-def _lines(model: FittedModel, encoder: Encoder, own: Floats) -> list[dict[str, Any]]:
-    view, prior = _view(encoder, own), model.counts.classes.shares
-    codes, counts = view.codes[:-1], np.zeros((view.size, len(prior)))
-    np.add.at(counts, codes, own)
-    rows = counts.sum(axis=1)
-    shares = (counts + len(prior) * prior) / (rows[:, None] + len(prior))
-    log_odds = np.log(shares / np.maximum(1 - shares, 1e-15)) - np.log(prior / (1 - prior))
-
-    shown = np.flatnonzero(rows)
-    if not encoder.is_numeric:
-        shown = shown[np.argsort(-rows[shown], kind="stable")[:_MOST_VALUES]]
-    names, lines = value_names(encoder, view), []
-    for code in shown:
-        label = int(log_odds[code].argmax()) if model.decision.positive is None else model.decision.positive
-        line = {"value": names[int(np.argmax(codes == code))].as_py(), "share": rows[code] / rows.sum()}
-        lines.append(line | {"label": text_of(model.classes[label].as_py()), "log_odds": log_odds[code, label]})
-    return lines
-
-
-def _view(encoder: Encoder, own: Floats) -> View:
-    """A view that keeps each value apart, but merges many bins into runs of about equal weight."""
-    weights = own[:-1].sum(axis=1)
-    codes = np.arange(len(weights))
-    if encoder.is_numeric and len(weights) > _MOST_VALUES:
-        middles = (np.cumsum(weights) - weights / 2) * _MOST_VALUES / max(weights.sum(), 1e-300)
-        codes = np.unique(middles.astype(int), return_inverse=True)[1]
-    return View.merging(0, codes, knows_missing=True)

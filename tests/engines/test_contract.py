@@ -42,7 +42,12 @@ def test_the_same_scores(cluster, data, expected, files, s3, bucket, tmp_path):
 
 
 def test_the_same_evaluation(cluster, data, expected, files):
-    assert_same_evaluation(dnb.evaluate(expected["kdb"], data, cluster=cluster), dnb.evaluate(expected["kdb"], files))
+    actual = dnb.evaluate(expected["kdb"], data, by="number", cluster=cluster)
+    alone = dnb.evaluate(expected["kdb"], files, by="number")
+    assert_same_evaluation(actual, alone)
+    for ours, theirs in zip(actual.segments, alone.segments, strict=True):
+        assert ours["value"] == theirs["value"]
+        assert_same_evaluation(dnb.Evaluation(ours), dnb.Evaluation(theirs))
 
 
 def test_a_mistake_found_by_a_task_keeps_its_type_and_words(cluster, tmp_path):

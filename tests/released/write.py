@@ -73,7 +73,7 @@ def write(folder):
     for number in (1, 2):
         model = dnb.load(folder / f"store@{number}")
         expected[f"store@{number}"] = {"version": model.version, "yes": model.predict_proba(new)["yes"].to_pylist()}
-    for report in folder.rglob("report.html"):  # Each takes 5 MB.
+    for report in folder.rglob("report.html"):  # Nothing reads them, and older versions wrote 5 MB each.
         report.unlink()
     (folder / "expected.json").write_text(json.dumps(expected))
     shutil.make_archive(f"dnb-{dnb.__version__}", "zip", folder)

@@ -14,7 +14,8 @@ from dnb.dataset.batch import Batch
 from dnb.dataset.periods import DAY, Period
 from dnb.dataset.reduction import Engine, accumulating_each
 from dnb.dataset.source import Selector
-from dnb.evaluation.evaluator import Evaluator, Measurements, figures_of
+from dnb.evaluation.evaluator import Evaluator, figures_of
+from dnb.evaluation.measuring import Measurements
 from dnb.io.storage.folder import Folder, to_json
 from dnb.model.fitted import FittedModel
 from dnb.pipeline.ingest.ingested import Ingested, Partition

@@ -11,8 +11,9 @@ from dnb.dataset.arrays import positions_in
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Selector, Subset
 from dnb.errors import DnbError, listing
-from dnb.evaluation.dependence import dependence_figures
-from dnb.evaluation.evaluator import Evaluator, Measurements, figures_of
+from dnb.evaluation.diagnosis import diagnosis_figures
+from dnb.evaluation.evaluator import Evaluator, figures_of
+from dnb.evaluation.measuring import Measurements
 from dnb.evaluation.metrics import Figures
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.listing import PinnedFile
@@ -137,7 +138,7 @@ def measure(
     measured = Evaluator(rows, target, classes, positive, plan.parts).run(models, engine, analyse)
     if not measured[0].sums.rows:
         return []
-    split, blank = f"the holdout, {plan.description}", {"absent": {}, **dependence_figures(candidate, None)}
+    split, blank = f"the holdout, {plan.description}", {"absent": {}, **diagnosis_figures(candidate, None)}
     figures = [figures_of(found, classes, positive, split) | blank for found in measured]
-    figures[0] |= dependence_figures(candidate, measured[0].dependence)
+    figures[0] |= diagnosis_figures(candidate, measured[0].diagnosis)
     return list(zip(measured, figures, strict=True))

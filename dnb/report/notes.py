@@ -1,0 +1,41 @@
+"""Sentences about the rows that a job met, which the terminal and the report both show."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def evaluation_notes(result: Mapping[str, Any]) -> Iterator[str]:
+    """All that a reader should know about the rows of an evaluation."""
+    yield from left_out_notes(result)
+    if result["unknown_label_rows"]:
+        yield f"{result['unknown_label_rows']:,} rows have a label that the model never saw, and count as wrong."
+    yield from unseen_notes(result["unseen"], result["rows"])
+
+
+def segment_name(segment: Mapping[str, Any]) -> str:
+    """What to call one of an evaluation's segments."""
+    from dnb.model.explanations.naming import MISSING, category_name  # `dnb --help` cannot wait for Numba.
+
+    return MISSING if segment["value"] is None else category_name(segment["value"])
+
+
+def left_out_notes(figures: Mapping[str, Any]) -> Iterator[str]:
+    """The rows that a job left out, and the columns that some files lack."""
+    for key, why in (("unlabelled_rows", "no label"), ("zero_weight_rows", "a weight of 0")):
+        if figures[key]:
+            yield f"{figures[key]:,} rows had {why}, and were left out."
+    yield from absent_notes(figures["absent"])
+
+
+def absent_notes(absent: Mapping[str, int]) -> Iterator[str]:
+    """The columns that some files lack."""
+    for name, rows in absent.items():
+        yield f"Column {name!r} is not in the files that hold {rows:,} of the rows, and counts as missing there."
+
+
+def unseen_notes(unseen: Mapping[str, int], rows: int) -> Iterator[str]:
+    """The columns with values that training never saw."""
+    shares = [f"{name!r} in {count:,} ({count / rows:.1%})" for name, count in Counter(unseen).most_common()]
+    if shares:
+        yield f"Rows with a value that training never saw, which counts as no evidence: {', '.join(shares[:8])}."
