@@ -228,7 +228,7 @@ class Model:
             >>> duckdb.sql(model.to_sql("walks", keep=["sky"])).columns
             ['sky', 'prediction', 'proba_no', 'proba_yes']
         """
-        from dnb.export.sql import to_sql
+        from dnb.export.sql.query import to_sql
 
         return to_sql(self.fitted, export.table, export.dialect, export.keep)
 

@@ -68,8 +68,13 @@ def epoch_seconds(column: pa.Array, name: str) -> Floats:
         with same_kind(name):
             return numbers(column)
     unit = column.type.unit if pa.types.is_timestamp(column.type) else "ms"
-    ticks = column.cast(pa.timestamp(unit)).cast(pa.int64())
-    return numbers(ticks) / _TICKS[unit]
+    ticks, each = column.cast(pa.timestamp(unit)).cast(pa.int64()), int(_TICKS[unit])
+    seconds = numbers(ticks) / each
+    if unit in ("us", "ns"):  # Rounding must not carry the last instant of an hour into the next.
+        ends = _filled(ticks, np.int64, 0) // each + 1
+        if len(late := np.flatnonzero(seconds >= ends)):
+            seconds[late] = np.nextafter(ends[late], -np.inf)
+    return seconds
 
 
 def zone_of_text(times: pa.Array) -> str | None:

@@ -1,0 +1,1 @@
+"""A model as one SQL query, to score inside a warehouse."""

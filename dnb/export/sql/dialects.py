@@ -1,0 +1,185 @@
+"""What differs between SQL dialects. sqlglot writes names, values and usual functions; the rest is listed here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from functools import cache
+from math import isfinite
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.dialects import Dialects
+
+from dnb.errors import DnbError, suggestion
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """Each template is for `str.format`. One that is None has a slower or longer stand-in that runs anywhere."""
+
+    name: str = ""
+    most_bytes: int = 16_000_000  # in a query
+    most_columns: int = 10_000  # in a SELECT
+    longest_text: int = 65_000
+    has_star_except: bool = False
+    has_nan: bool = True
+    trims_any: bool = True  # whether TRIM takes a set of characters
+    expands_variables: bool = False  # whether ${name} is replaced even inside quotes
+
+    element: str | None = None  # the integer at position {index}, from 0, of the list {items}
+    packed: str = "{0}"  # a text {0} of digits, in the form that is quickest to cut a piece from
+    position: str | None = None  # of {value} among the texts {items}, from 1, or else 0
+    interval: str | None = None  # how many of the numbers {items} the number {value} reaches
+    flag: str = "CASE WHEN {test} THEN {number} ELSE 0 END"
+    is_nan: str | None = None
+    microseconds: str | None = None  # of the time {0} since 1970, whatever the session's time zone
+
+    # A planner may copy a step's expressions into each place that uses them, which multiplies the work at every step.
+    step_fence: str = ""  # ends a step, and keeps it from being merged into the next
+    filter_fence: str = ""  # adds 0 to a score, in a way that keeps a caller's WHERE from being pushed into the steps
+
+    def call(self, expression: str, *arguments: str) -> str:
+        """An expression in DuckDB's SQL, whose arguments are named _0, _1 and so on, in this dialect."""
+        return _translated(expression, self.name, len(arguments)).format(*arguments)
+
+    def double(self, value: str) -> str:
+        """A number as a float of double precision."""
+        return self.call("CAST(_0 AS DOUBLE)", value)
+
+    def identifier(self, name: str) -> str:
+        """A name of the user's, in quotes."""
+        if "\0" in name or (self.expands_variables and "${" in name):
+            raise DnbError(f"{self.name} SQL has no sure way to write the name {name!r}. Rename it.")
+        return exp.to_identifier(name, quoted=True).sql(self.name)
+
+    def literal(self, value: object, column: str) -> str:
+        """A value of some column."""
+        if isinstance(value, float) and isfinite(value):
+            return number(value)
+        if isinstance(value, str) and self.expands_variables and "${" in value:
+            parts = value.replace("${", "$\0{").split("\0") if "\0" not in value else ["\0"]
+            return f"CONCAT({', '.join(self.literal(part, column) for part in parts)})"
+        if isinstance(value, str) and "\0" not in value:
+            return "N" * (self.name == "tsql") + _generator(self.name).sql(exp.Literal.string(value))
+        if isinstance(value, int | Decimal) or type(value) is date:
+            return _generator(self.name).sql(
+                exp.Literal.number(value) if isinstance(value, Decimal) else exp.convert(value)
+            )
+        raise DnbError(
+            f"Column {column!r} has the value {value!r}, which SQL has no sure way to write. Store it as text."
+        )
+
+
+_VOLATILE_ZERO = " + CAST(FLOOR(RANDOM()) AS BIGINT)"
+_EPOCH = "CAST(EXTRACT(EPOCH FROM {0}) * 1000000 AS BIGINT)"
+_SPARK = Dialect(
+    has_star_except=True,
+    expands_variables=True,
+    element="CAST(SPLIT('{items}', ',') AS ARRAY<BIGINT>)[{index}]",
+    position="ARRAY_POSITION(ARRAY({items}), {value})",
+    flag="INT({test})*{number}",
+    microseconds="IF(TYPEOF({0}) = 'timestamp', UNIX_MICROS(CAST({0} AS TIMESTAMP)), "
+    "TIMESTAMPDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST({0} AS TIMESTAMP_NTZ)))",
+    filter_fence=_VOLATILE_ZERO,
+)
+_TRINO = Dialect(
+    most_bytes=1_000_000,
+    microseconds="1000000 * DATE_DIFF('second', CAST('1970-01-01' AS TIMESTAMP), "
+    "DATE_TRUNC('second', CAST({0} AS TIMESTAMP)))",
+    filter_fence=_VOLATILE_ZERO,
+)
+_DIALECTS = {
+    "duckdb": Dialect(
+        most_bytes=1 << 27,
+        has_star_except=True,
+        element="('[{items}]'::BIGINT[])[{index}+1]",
+        position="COALESCE(LIST_POSITION([{items}], {value}), 0)",
+        flag="({test})::INT*{number}",
+        microseconds="EPOCH_US({0})",
+        filter_fence=_VOLATILE_ZERO,
+    ),
+    "postgres": Dialect(
+        most_bytes=1 << 27,
+        most_columns=1664,
+        element="('{{{items}}}'::BIGINT[])[{index}+1]",
+        position="COALESCE(ARRAY_POSITION(ARRAY[{items}], {value}), 0)",
+        interval="WIDTH_BUCKET({value}, '{{{items}}}'::FLOAT8[])",
+        is_nan="{0} = 'NaN'",
+        microseconds=_EPOCH,
+        step_fence=" OFFSET 0",
+    ),
+    "sqlite": Dialect(
+        most_bytes=1 << 27,
+        most_columns=2000,
+        longest_text=1 << 27,
+        has_nan=False,
+        packed="CAST({0} AS BLOB)",
+        flag="({test})*{number}",
+        microseconds="UNIXEPOCH(REPLACE({0}, '.999', '.000')) * 1000000",  # It rounds to milliseconds.
+        step_fence=" LIMIT -1 OFFSET 0",
+    ),
+    "spark": replace(_SPARK, most_bytes=1 << 27),
+    "databricks": _SPARK,
+    **dict.fromkeys(("hive", "spark2"), Dialect(expands_variables=True)),
+    **dict.fromkeys(("trino", "presto"), _TRINO),
+    "athena": replace(_TRINO, most_bytes=262_144),
+    "bigquery": Dialect(
+        most_bytes=1_024_000,
+        has_star_except=True,
+        element="[{items}][OFFSET({index})]",
+        microseconds="UNIX_MICROS(CAST({0} AS TIMESTAMP))",
+    ),
+    "clickhouse": Dialect(
+        most_bytes=262_144,
+        element="toInt64([{items}][{index}+1])",
+        position="indexOf([{items}], {value})",
+        flag="({test})*{number}",
+    ),
+    "snowflake": Dialect(has_star_except=True, is_nan="{0} = 'NaN'", microseconds="DATE_PART(EPOCH_MICROSECOND, {0})"),
+    "redshift": Dialect(most_columns=1600, is_nan="{0} = 'NaN'", microseconds=_EPOCH),
+    "mysql": Dialect(
+        most_columns=1017,
+        has_nan=False,
+        trims_any=False,
+        microseconds="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0})",
+        step_fence=" LIMIT 18446744073709551615",
+    ),
+    "tsql": Dialect(most_columns=4096, has_nan=False, trims_any=False),
+    "oracle": Dialect(most_columns=1000, longest_text=4000),
+}
+
+
+def dialect_named(name: str) -> Dialect:
+    """Any of sqlglot's dialects."""
+    if name not in (known := [one.value for one in Dialects if one.value]):
+        raise DnbError(f"There is no SQL dialect {name!r}. {suggestion(name, known)}")
+    return replace(_DIALECTS.get(name, Dialect()), name=name)
+
+
+def number(value: float) -> str:
+    """A float with an exponent, or SQL would take it for a decimal and round it."""
+    return text if "e" in (text := repr(float(value)).removesuffix(".0")) else f"{text}e0"
+
+
+def total(parts: Sequence[str]) -> str:
+    """Add expressions up in halves, since parsers limit how deep an expression may be."""
+    half = len(parts) // 2
+    return "+".join(parts) if len(parts) <= 8 else f"({total(parts[:half])})+({total(parts[half:])})"
+
+
+@cache
+def _generator(dialect: str) -> sqlglot.generator.Generator:
+    return sqlglot.Dialect.get_or_raise(dialect).generator()
+
+
+@cache
+def _translated(expression: str, dialect: str, arguments: int) -> str:
+    """The expression as a template. It is translated once, since a query repeats it thousands of times."""
+    parsed = sqlglot.parse_one(expression, "duckdb")
+    for column in list(parsed.find_all(exp.Column)):
+        column.replace(exp.Var(this=f"{{{column.name[1:]}}}"))
+    try:
+        return parsed.sql(dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
+    except sqlglot.errors.UnsupportedError as error:
+        raise DnbError(f"The dialect {dialect} cannot express this model: {error}") from error
