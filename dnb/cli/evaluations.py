@@ -62,12 +62,17 @@ def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
             yield from (f"The segments for {structure}:", _segments(result))
 
 
+def _ends(result: Mapping[str, Any], name: str) -> list[float]:
+    """A metric's interval, if it has one. An evaluation that an older version stored has none."""
+    return list(result.get("intervals", {}).get(name, ()))
+
+
 def _interval(result: Mapping[str, Any], name: str) -> str:
-    return " to ".join(map(figure, result["intervals"].get(name, ())))
+    return " to ".join(map(figure, _ends(result, name)))
 
 
 def _with_interval(result: Mapping[str, Any], name: str) -> str:
-    ends = ", ".join(f"{end:.3f}" for end in result["intervals"].get(name, ()))
+    ends = ", ".join(f"{end:.3f}" for end in _ends(result, name))
     return figure(result[name]) + f" [{ends}]" * bool(ends)
 
 

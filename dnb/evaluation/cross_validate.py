@@ -10,7 +10,7 @@ from dnb.counting.column_stats import ColumnStatsCounter, count_columns
 from dnb.counting.labels import Target
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine, accumulating_each
-from dnb.dataset.source import Source, Subset
+from dnb.dataset.source import Source, Subset, mapped
 from dnb.errors import DnbError, option
 from dnb.evaluation.evaluator import Evaluator, figures_of
 from dnb.evaluation.measuring import Measurements
@@ -38,17 +38,22 @@ def cross_validate_models(
     """
     options = candidates[0]
     target, (counters, _) = Target(options.target, options.sample_weight), choose_counters(source, options)
+    segmenter = None if by is None else partial(segmenter_for, source, by, options.time, options.categorical)
+    loosest = segmenter(2) if segmenter else None  # The classes are not yet counted, and more would leave less room.
     split, plan, how = _plan(source, find_relations(source, list(counters), options, engine), options, folds, engine)
     combine, columns = count_columns(target, counters).combine, [input_.column for input_ in counters]
     starts: dict[Any, Any] = {(part, ""): partial(ColumnStatsCounter, target, counters) for part in range(split.count)}
-    scan = source.scan([*columns, *target.columns, *split.columns])
+    scan = source.scan([*columns, *target.columns, *split.columns, *([loosest.input.column] if loosest else [])])
+    if loosest:  # A column of too many values is refused now, and not after all the training.
+        scan = mapped(scan, loosest.checked)
     counting = accumulating_each(starts, combine, partial(_folds, split, starts))
     parts = list(engine.reduce(scan, counting, "Counting values").values())
     whole = combine(parts).classes
     check_classes(whole, options, source.name)
-    positive, codes = positive_class(whole, options.positive), options.categorical
-    segmenter = None if by is None else segmenter_for(source, by, len(whole.labels), options.time, codes)
-    evaluator = Evaluator(source, target, whole.labels, positive, by=segmenter)
+    positive = positive_class(whole, options.positive)
+    evaluator = Evaluator(
+        source, target, whole.labels, positive, by=segmenter(len(whole.labels)) if segmenter else None
+    )
 
     def trained(held_out: int) -> dict[tuple[int, str], FittedModel]:
         stats = combine([parts[part] for part in plan[held_out]])

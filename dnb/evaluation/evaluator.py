@@ -66,7 +66,7 @@ def evaluate_model(
     """Compare a model's predictions with a source's labels, and with always giving the prior."""
     target, positive = Target(model.facts.target.name, sample_weight), model.decision.positive
     codes = [encoder.name for encoder in model.encoders if isinstance(encoder.coding, Vocabulary)]
-    segmenter = None if by is None else segmenter_for(source, by, len(model.classes), model.facts.time, codes)
+    segmenter = None if by is None else segmenter_for(source, by, model.facts.time, codes, len(model.classes))
     (found,) = Evaluator(source, target, model.classes, positive, by=segmenter).run([model], engine, analyse=True)
     if not found.sums.confusion[:-1].any():
         raise DnbError(

@@ -78,6 +78,11 @@ class Segmenter(ABC):
         places[present] = np.repeat(np.arange(len(firsts)), np.diff([*firsts, len(present)]).astype(np.int64))
         return level, [*(self.cell_of(ascending[first], level) for first in firsts), None], places[positions]
 
+    def checked(self, batch: Batch) -> Batch:
+        """The batch, unless it alone has too many values."""
+        self.cells_of(batch, 0)
+        return batch
+
     def level_for(self, ascending: Any, least: int) -> int:
         """The finest level, from `least` on, at which some values fill few enough cells."""
 
@@ -132,11 +137,16 @@ class _Numbers(Segmenter):
         if not level and len(cells) <= _MOST_APART:
             return [({"value": _plain(cell)}, [cell]) for cell in cells]
         cuts = even_cuts(np.array(list(rows.values()), float), _RANGES)
-        ends = pairwise([None, *(_plain(cells[cut]) for cut in cuts), None])
+        ends = pairwise([None, *(_plain(self._between(cells[cut - 1], cells[cut])) for cut in cuts), None])
         return [
             ({"value": _range_name(low, high), "from": low, "to": high}, cells[first:last])
             for (low, high), (first, last) in zip(ends, pairwise([0, *cuts, len(cells)]), strict=True)
         ]
+
+    def _between(self, cell: Decimal, next_cell: Decimal) -> Decimal:
+        """The number of the fewest digits that parts two cells."""
+        shorter = (self.cell_of(next_cell, level) for level in range(_DIGITS, 0, -1))
+        return next((number for number in shorter if number > cell), next_cell)
 
 
 def _plain(number: Decimal) -> int | float | str:
@@ -203,7 +213,7 @@ class _Times(Segmenter):
         return segments
 
 
-def segmenter_for(source: Source, column: str, classes: int, time: str | None, codes: Collection[str]) -> Segmenter:
+def segmenter_for(source: Source, column: str, time: str | None, codes: Collection[str], classes: int) -> Segmenter:
     """How to segment by a column, or by a part of its dates. The numbers in the columns `codes` are categories."""
     input_ = find_input(source, column, "by")
     type_ = source.type_of(input_.column)

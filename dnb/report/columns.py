@@ -20,6 +20,7 @@ from dnb.names import text_of
 from dnb.report.plots import LEFT, RIGHT, Axis, Line, Plot, Tick
 
 _MOST_CARDS, _MOST_PAIRS = 30, 4
+_CARDS_WITH_TIPS = 8  # Tips are most of a card's size.
 _MOST_BARS = {"range": 12, "value": 16, "word": 30}
 _LEAST_CELL = 0.0005  # of the training rows
 _LEAST_ROWS = 10  # A rarer value is shown only if there is room.
@@ -77,6 +78,7 @@ def cards(model: FittedModel) -> tuple[list[Card], int, list[str]]:
     importances = feature_importances(model)
     used = [at for at in np.argsort(-importances, kind="stable").tolist() if importances[at]]
     shown = [_card(model, at, importances[at]) for at in used[:_MOST_CARDS]]
+    shown[_CARDS_WITH_TIPS:] = [card._replace(tips=()) for card in shown[_CARDS_WITH_TIPS:]]
     return shown, len(used) - len(shown), [model.encoders[at].name for at in np.flatnonzero(importances == 0).tolist()]
 
 
@@ -86,8 +88,9 @@ def pairs(model: FittedModel) -> list[Pair]:
 
 
 def _card(model: FittedModel, feature: int, importance: float) -> Card:
-    effect = feature_effect(model, feature)
-    kind, labels = effect.kinds[0], list(map(text_of, model.classes.to_pylist()))
+    effect, encoder = feature_effect(model, feature), model.encoders[feature]
+    kind = "range" if encoder.is_numeric else "word" if encoder.is_text else "value"
+    labels = list(map(text_of, model.classes.to_pylist()))
     listed, is_two = effect.kinds.count(kind), len(labels) == 2
     favoured = np.full(len(effect.labels), default_class(model)) if is_two else effect.log_odds.argmax(axis=1)
     log_odds = effect.log_odds[np.arange(len(favoured)), favoured]
@@ -95,7 +98,7 @@ def _card(model: FittedModel, feature: int, importance: float) -> Card:
     shape, tips, lines, most = None, list[Tip](), list(range(listed)), _MOST_BARS[kind]
     if kind == "range" and listed > most:
         classes = [default_class(model)] if is_two else _most_moved(effect.shares, effect.log_odds, len(_STYLES))
-        cuts = np.ceil(effect.lows) if holds_whole_numbers(model.encoders[feature]) else effect.lows
+        cuts = np.ceil(effect.lows) if holds_whole_numbers(encoder) else effect.lows
         (shape, tips), lines = _shape(effect, cuts[1:listed], {at: labels[at] for at in classes}), []
     elif listed > most:
         is_common = effect.shares[:listed] * model.counts.classes.rows >= _LEAST_ROWS

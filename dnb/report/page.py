@@ -80,7 +80,9 @@ def write_report(location: Location, model: FittedModel, result: Figures) -> Non
 
 def _verdict(result: Figures) -> str:
     loss, usual = result["log_loss"], result["baseline"]["log_loss"]
-    gain = "is no better than" if loss >= usual else f"has {_share(1 - loss / usual, 0)} less log loss than"
+    gain = "is no better than" if loss >= usual else "is barely better than"
+    if loss < 0.99 * usual:
+        gain = f"has {1 - loss / usual:.0%} less log loss than"
     verdict = (
         f"The model {gain} the baseline, which knows only how common each class is. It is right on "
         f"{result['accuracy']:.1%} of rows, and the baseline on {result['baseline']['accuracy']:.1%}."

@@ -37,15 +37,18 @@ def curves(result: Figures, replaced: Figures | None) -> Iterator[Curve]:
     def lines(key: str, x: str, y: str, skipped: int = 0) -> list[Line]:
         return [Line(name, style, [(at[x], at[y]) for at in one[key][skipped:]]) for name, style, one in models]
 
-    recall, diagonal = Axis.of_shares("recall"), [(0.0, 0.0), (1.0, 1.0)]
     if result["curve"]:
+        recall, diagonal = Axis.of_shares("recall"), [(0, 0), (1, 1)]
         roc = [line._replace(points=[*line.points, (1, 1)]) for line in lines("curve", "false_positive_rate", "recall")]
         plot = Plot(Axis.of_shares("false positive rate"), recall, [Line("baseline", "guide", diagonal), *roc])
         yield Curve("ROC", "Nearer the top left is better.", plot)
 
         usual = [(at["recall"], at["precision"]) for at in result["baseline"]["curve"]]
         precision = lines("curve", "recall", "precision", skipped=1)  # At a recall of 0 it rests on one row.
-        plot = Plot(recall, Axis.of_shares("precision"), [Line("baseline", "guide", usual), *precision])
+        precision.insert(0, Line("baseline", "guide", usual))
+        plot = Plot(
+            recall, Axis.of_shares("precision", max(y for line in precision for _, y in line.points)), precision
+        )
         yield Curve("Precision and recall", "Nearer the top right is better.", plot)
 
         lift = lines("lift", "top", "lift")
@@ -56,7 +59,9 @@ def curves(result: Figures, replaced: Figures | None) -> Iterator[Curve]:
         )
 
     bins = [Line(name, f"{style} dotted", _calibration(one)) for name, style, one in models]
-    plot = Plot(Axis.of_shares("predicted"), Axis.of_shares("observed"), [Line("perfect", "guide", diagonal), *bins])
+    largest = max(max(point) for line in bins for point in line.points)
+    predicted, observed = (Axis.of_shares(title, largest) for title in ("predicted", "observed"))
+    plot = Plot(predicted, observed, [Line("perfect", "guide", [(0, 0), (observed.high, observed.high)]), *bins])
     yield Curve("Calibration", "Nearer the diagonal is better.", plot)
 
 

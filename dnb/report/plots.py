@@ -1,11 +1,12 @@
 """Line charts, laid out as the coordinates that the templates draw in SVG. They hold numbers, never users' text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from math import ceil, floor, log10
 from typing import NamedTuple
 
 WIDTH, HEIGHT = 340, 210
-LEFT, RIGHT, TOP, BOTTOM = 42, 326, 8, 172
+LEFT, RIGHT, TOP, BOTTOM = 52, 320, 8, 172
 
 Point = tuple[float, float]
 Tick = tuple[float, str]
@@ -20,9 +21,10 @@ class Axis(NamedTuple):
     ticks: Sequence[Tick]
 
     @classmethod
-    def of_shares(cls, title: str) -> "Axis":
-        """An axis from 0% to 100%."""
-        return cls(title, 0, 1, [(quarter / 4, f"{quarter / 4:.0%}") for quarter in range(5)])
+    def of_shares(cls, title: str, largest: float = 1.0) -> "Axis":
+        """An axis from 0% to 100%, or to less if the `largest` share would be lost on that, as a rare class's is."""
+        high = next(end for end in (0.004, 0.02, 0.04, 0.1, 0.2, 0.4, 1.0) if end >= min(largest, 1))
+        return cls(title, 0, high, [(high * quarter / 4, f"{25 * high * quarter:g}%") for quarter in range(5)])
 
     @classmethod
     def covering(cls, title: str, values: Sequence[float]) -> "Axis":
@@ -61,6 +63,11 @@ class Plot(NamedTuple):
         """The vertical coordinate of a value."""
         return self.y.place(value, BOTTOM, TOP)
 
-    def coordinates(self, points: Iterable[Point]) -> str:
-        """Some points as a polyline lists them."""
-        return " ".join(f"{self.across(x):g},{self.up(y):g}" for x, y in points)
+    def path(self, line: Line) -> str:
+        """A line as SVG's path data. Level and upright moves have a short form, which halves the size of a shape."""
+        points = [(self.across(x), self.up(y)) for x, y in line.points]
+        moves = (
+            f"H{x:g}" if y == last_y else f"V{y:g}" if x == last_x else f"L{x:g} {y:g}"
+            for (last_x, last_y), (x, y) in pairwise(points)
+        )
+        return "".join([*(f"M{x:g} {y:g}" for x, y in points[:1]), *moves])

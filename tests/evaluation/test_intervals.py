@@ -5,6 +5,7 @@ from scipy import stats
 from sklearn import metrics
 
 import dnb
+from dnb.cli import evaluations, terminal
 from tests.support import added, assert_close, chain, proba
 
 SIZES = (3, 4, 5, 6, 7)
@@ -47,6 +48,14 @@ def test_accuracy_has_wilsons_interval_whatever_the_scale_of_the_weights():
         expected = stats.binomtest(right, len(rows)).proportion_ci(method="wilson")
         assert_close(dnb.evaluate(model, rows, sample_weight="w").intervals["accuracy"], expected, 1e-6)
     assert dnb.evaluate(model, table[:1]).intervals == {}
+
+
+def test_an_evaluation_stored_without_intervals_can_still_be_shown(capsys):
+    result = dnb.evaluate(dnb.train(chain(), "y", structure="tan"), chain())
+    terminal.show(*evaluations.evaluation({key: result[key] for key in result.keys() - {"intervals", "ks"}}))
+    assert f"log loss {result.log_loss:.4f} {result.baseline['log_loss']:.4f} Brier" in " ".join(
+        capsys.readouterr().out.split()
+    )
 
 
 def test_ks_equals_scipys_and_is_for_two_classes():

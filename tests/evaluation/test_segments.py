@@ -115,6 +115,7 @@ def test_segments_are_named_in_order(kind, first, count):
 def test_many_numbers_make_even_ranges_with_round_ends():
     segments = segments_by(np.arange(ROWS) * 8 / ROWS)
     assert [one["value"] for one in segments] == ["< 1", *(f"{n} to < {n + 1}" for n in range(1, 7)), "≥ 7"]
+    assert [one["to"] for one in segments_by(np.resize(np.arange(40) * 10 + np.pi, ROWS))][:2] == [50, 100]
 
 
 def test_text_is_read_by_the_one_rule():
@@ -160,6 +161,13 @@ def test_cross_validation_pools_each_segment_over_the_folds():
     for segment in result.segments:
         own = COLUMNS["text"] == segment["value"]
         assert segment["log_loss"] == pytest.approx(log_loss(CLEAN["y"].filter(own), chances[own]))
+
+
+def test_cross_validation_refuses_too_many_segments_before_it_trains(caplog):
+    caplog.set_level(logging.INFO, "dnb")
+    with pytest.raises(dnb.DnbError, match="over 200 values"):
+        dnb.cross_validate(added(CLEAN, s=np.arange(ROWS).astype(str)), "y", structure="tan", ignore="s", by="s")
+    assert "Counting pairs" not in caplog.text
 
 
 def test_the_command_shows_segments_and_intervals(tmp_path):

@@ -31,7 +31,7 @@ def version_files(
     }
     files = {**candidate.files, "version.json": to_json(version), "manifest.json": to_json(data.ingested.manifest)}
     if publish and verdict.candidate is not None:
-        outcome = f"It was published. {verdict.reason} It was judged before the holdout was counted in."
+        outcome = f"It was published. {verdict.reason} The metrics are from before it learned from the holdout."
         page = report(candidate.model, verdict.candidate, verdict.current, outcome, drift)
         files["report.html"] = page.encode()
     return files
