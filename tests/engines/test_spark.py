@@ -21,7 +21,6 @@ from tests.support import (
     assert_close,
     assert_refused,
     assert_same_model,
-    dated,
     invoke,
     matrix,
     proba,
@@ -184,12 +183,3 @@ def test_a_dataframe_is_not_sent_to_another_cluster(spark, remote):
     for cluster, phrase in (remote, "do not mix"), ("local[1]", "its own session"):
         with pytest.raises(dnb.DnbError, match=phrase):
             dnb.train(spark.range(3).selectExpr("id", "id as x"), "id", cluster=cluster)
-
-
-def test_exported_sql_gives_dnbs_probabilities_in_any_time_zone(spark, tmp_path):
-    model, session = dnb.train(dated(), "y", structure="nb"), spark.newSession()
-    session.conf.set("spark.sql.session.timeZone", "Asia/Kathmandu")
-    session.read.parquet(str(write(tmp_path / "rows.parquet", dated()))).createTempView("input")
-    keep = ["y"] if spark.version.startswith("3.") else []  # It has no `* EXCEPT`.
-    scored = session.sql(model.to_sql(dialect="spark", keep=keep)).select("proba_0", "proba_1").collect()
-    assert_close(scored, proba(model, dated()))

@@ -104,7 +104,8 @@ def last_instants(unit):
     starts = np.array(
         ["1970-01-01", "1969-03-01", "1900-03-01", "2000-03-01", "2024-01-01T10", "2200-01-01"], f"M8[{unit}]"
     )
-    times = pa.array(np.concatenate([starts, starts - 1, [np.datetime64("NaT")]]))
+    starts = np.append(starts, np.datetime64("10000-01-01", "us")) if unit == "us" else starts
+    times = pa.array(np.concatenate([starts[:6], starts - 1, [np.datetime64("NaT")]]))
     days = pa.array([date(1969, 12, 31), date(2024, 2, 29), date(9999, 12, 31), None] * 4)[: len(times)]
     return model, pa.table({"at": times, "zoned": times.cast(pa.timestamp(unit, "UTC")), "day": days})
 

@@ -1,66 +1,107 @@
-import sqlite3
-from contextlib import closing
-from datetime import UTC
-from decimal import Decimal
+"""The exported query on real engines. Spark's tests are with the other tests of Spark."""
 
-import duckdb
+import re
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import sqlglot
 
 import dnb
-from tests.support import added, assert_close, assert_refused, chain, dated, invoke, matrix, proba, run
-
-ODD = ["it's", 'say "hi"', "back\\slash", "'); DROP TABLE input; --", "", "ünï\n"]
-
-
-def awkward(classes, seed):
-    rng, table = np.random.default_rng(seed), chain(1500, (3, 52, 52, 52), classes, missing=0.05, seed=seed)
-    label = np.unique(table["y"].to_numpy(), return_inverse=True)[1]
-    number = rng.normal(label, 1) * 1e-3
-    number[:30] = np.tile([np.nan, np.inf, -np.inf], 10)
-    when = pd.to_datetime(rng.integers(-40, 40, 1500) * 31_557_600 + label * 9_000_000 + seed, unit="s", utc=True)
-    columns = {
-        'a "b"; c': pa.array(ODD).take((label + rng.integers(4 + seed, size=1500)) % 6),
-        "select": pa.array(number, mask=rng.random(1500) < 0.1),
-        "price": pa.array([Decimal(int(cents)) / 100 for cents in rng.integers(50, size=1500) + 20 * label]),
-        "flag": rng.random(1500) < 0.3 + 0.2 * label,
-        "when": pa.array(when.tz_convert(UTC)),
-    }
-    return added(table, **columns, y=pa.array(ODD).take(label))
+from benchmarks import databases
+from benchmarks.databases import in_duckdb, in_sqlite
+from dnb.export.sql import dialects
+from tests.export.cases import BUSINESS_TABLES, CASES, ODD, assert_scores, case
+from tests.support import assert_refused, invoke, run, shared
 
 
-def in_duckdb(query, table):
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-        database.execute("SET TimeZone = 'Asia/Kathmandu'")
-        database.register("input", table)
-        return database.sql(query).to_arrow_table()
+@pytest.fixture(scope="module")
+def postgres():
+    if not databases.has_postgres():
+        pytest.skip(databases.NO_POSTGRES)
+    with databases.postgres() as socket_folder:
+        yield partial(databases.in_postgres, socket_folder)
+
+
+def check(name, holding, dialect):
+    model, rows = case(name)
+    with holding(rows) as database:
+        found, classes = database.execute(model.to_sql(dialect=dialect)).fetchall(), len(model.classes)
+    assert_scores(name, [row[-classes:] for row in found], [row[-classes - 1] for row in found])
 
 
 @pytest.mark.parametrize(
-    ("structure", "classes", "rule"),
-    [
-        ("auto", 2, {"threshold": 0.2}),
-        ("auto", 3, {}),
-        ("nb", 3, {"alpha": 0, "max_values": 40, "costs": {ODD[2]: {ODD[0]: 7}}}),
-        ("tan", 2, {}),
-        ("kdb", 2, {}),
-    ],
+    ("dialect", "name"),
+    [one for one in product(["duckdb", "sqlite", "postgres"], CASES) if one != ("postgres", "last nanoseconds")],
 )
-def test_duckdb_gives_dnbs_probabilities_and_predictions(structure, classes, rule):
-    model, fresh = dnb.train(awkward(classes, 0), "y", structure=structure, **rule), awkward(classes, 1)
-    fresh = added(fresh, x0=pa.array(["unseen", *fresh["x0"].to_pylist()[1:]]))
-    scored = in_duckdb(model.to_sql(), fresh)
-    assert scored.column_names[: -classes - 1] == fresh.column_names
-    assert_close(matrix(scored.select(scored.column_names[-classes:])), proba(model, fresh))
-    assert scored["prediction"].to_pylist() == model.predict(fresh).to_pylist()
+def test_an_engine_scores_as_dnb_does(dialect, name, request):
+    check(name, {"duckdb": in_duckdb, "sqlite": in_sqlite}.get(dialect) or request.getfixturevalue(dialect), dialect)
+
+
+@pytest.mark.parametrize("name", ["interactions", "kdb", "auto of three classes"])
+def test_the_forms_that_need_nothing_of_a_dialect_score_the_same(name, monkeypatch):
+    plain = dialects.Dialect(longest_text=500, microseconds="EPOCH_US({0})")
+    monkeypatch.setitem(dialects._DIALECTS, "duckdb", plain)
+    check(name, in_duckdb, "duckdb")
+
+
+def test_the_query_gives_every_column_or_those_kept_and_can_be_filtered():
+    model, rows = case("auto with a threshold")
+    scores = ["prediction", "proba_it_s", "proba_say_hi"]
+    with in_duckdb(rows) as database:
+        assert database.sql(model.to_sql()).columns == rows.column_names + scores
+        assert database.sql(model.to_sql(keep=["y", "when"])).columns == ["y", "when", *scores]
+        flagged = database.execute(f"SELECT COUNT(*) FROM ({model.to_sql()}) WHERE prediction = ?", [ODD[1]]).fetchone()
+    assert flagged == (model.predict(rows).to_pylist().count(ODD[1]),)
+
+
+@pytest.mark.parametrize("name", BUSINESS_TABLES)
+def test_ten_thousand_numbers_take_under_400_kb_and_the_size_that_a_refusal_names_fits(name):
+    rows = pq.read_table(shared(f"data/sets/{name}.parquet"))[:50_000]
+    model = dnb.train(rows, "class", max_size=10_000)
+    assert max(len(model.to_sql(dialect=one).encode()) for one in ("duckdb", "bigquery", "trino")) < 400_000
+    try:
+        query = case(name)[0].to_sql(dialect="athena")
+    except dnb.DnbError as error:
+        size = int(re.search(r"athena allows 262,144.*max_size=(\d+)", str(error))[1])
+        query = dnb.train(rows, "class", max_size=size).to_sql(dialect="athena")
+    assert len(query.encode()) <= 262_144
+
+
+def test_past_a_limit_the_way_to_a_smaller_model_is_named(monkeypatch):
+    with pytest.raises(dnb.DnbError, match=r"bigquery allows 1,024,000.*structure='auto'.*max_size=\d+"):
+        case("many classes")[0].to_sql(dialect="bigquery")
+    monkeypatch.setitem(dialects._DIALECTS, "postgres", replace(dialects._DIALECTS["postgres"], most_columns=10))
+    with pytest.raises(dnb.DnbError, match="columns, and postgres allows 10"):
+        case("kdb")[0].to_sql(dialect="postgres")
+
+
+@pytest.mark.parametrize("dialect", [one.value for one in sqlglot.dialects.Dialects if one.value in dialects._DIALECTS])
+def test_users_text_stays_text_in_any_dialect(dialect):
+    name, labels = "a'b\"c`d]e --", np.arange(60) % 6
+    model = dnb.train(
+        pa.table({name: pa.array(ODD).take(labels), "y": pa.array(ODD).take(labels // 2)}), "y", structure="nb"
+    )
+    (parsed,) = sqlglot.parse(query := model.to_sql(dialect=dialect), dialect)
+    for joined in list(parsed.find_all(sqlglot.exp.Concat)):
+        joined.replace(sqlglot.exp.convert("".join(part.name for part in joined.expressions)))
+    assert set(ODD) <= {one.name for one in parsed.find_all(sqlglot.exp.Literal, sqlglot.exp.National)}
+    assert name in {one.name for one in parsed.find_all(sqlglot.exp.Column)}
+    assert ("${" in query) != (dialect in ("spark", "spark2", "databricks", "hive"))
+
+
+def test_dates_are_refused_where_there_is_no_sure_way():
+    with pytest.raises(dnb.DnbError, match=r"'at'.*oracle"):
+        case("last microseconds")[0].to_sql(dialect="oracle")
 
 
 @pytest.mark.parametrize("dialect", ["bigquery", "postgres", "snowflake", "spark", "trino"])
 def test_other_dialects_parse_as_one_query_of_the_table_named(tmp_path, dialect):
-    dnb.train(awkward(2, 0), "y", structure="nb").save(tmp_path / "m")
+    case("nb with costs and pooling")[0].save(tmp_path / "m")
     query = run(
         "export", tmp_path / "m", "--format", "sql", "--dialect", dialect, "--table", "my db.t;", "--keep", "x0"
     )
@@ -86,15 +127,5 @@ def test_a_column_named_like_one_of_the_scores_is_refused():
     for keep in (), ["Prediction"]:
         with pytest.raises(dnb.DnbError, match="'Prediction' of their own"):
             model.to_sql(keep=keep)
-    assert in_duckdb(model.to_sql(keep=["a"]), pa.table({"a": [0], "Prediction": [1]})).num_columns == 4
-
-
-def test_dates_are_taken_apart_in_sqlite_and_refused_where_there_is_no_sure_way():
-    table = dated()
-    model = dnb.train(table, "y", structure="nb")
-    with closing(sqlite3.connect(":memory:")) as database:
-        table.to_pandas().astype(str).to_sql("input", database)
-        scored = database.execute(model.to_sql(dialect="sqlite")).fetchall()
-    assert_close([row[1:] for row in scored], proba(model, table))
-    with pytest.raises(dnb.DnbError, match=r"'day'.*oracle"):
-        model.to_sql(dialect="oracle")
+    with in_duckdb(pa.table({"a": [0], "Prediction": [1]})) as database:
+        assert len(database.sql(model.to_sql(keep=["a"])).columns) == 4

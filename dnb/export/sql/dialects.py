@@ -61,9 +61,9 @@ class Dialect:
             parts = value.replace("${", "$\0{").split("\0") if "\0" not in value else ["\0"]
             return f"CONCAT({', '.join(self.literal(part, column) for part in parts)})"
         if isinstance(value, str) and "\0" not in value:
-            return "N" * (self.name == "tsql") + _generator(self.name).sql(exp.Literal.string(value))
+            return "N" * (self.name == "tsql") + _generator(self.name).generate(exp.Literal.string(value))
         if isinstance(value, int | Decimal) or type(value) is date:
-            return _generator(self.name).sql(
+            return _generator(self.name).generate(
                 exp.Literal.number(value) if isinstance(value, Decimal) else exp.convert(value)
             )
         raise DnbError(
@@ -96,7 +96,9 @@ _DIALECTS = {
         element="('[{items}]'::BIGINT[])[{index}+1]",
         position="COALESCE(LIST_POSITION([{items}], {value}), 0)",
         flag="({test})::INT*{number}",
-        microseconds="EPOCH_US({0})",
+        # EPOCH alone takes every kind of time, but its float cannot tell the last microsecond of the year 9999.
+        microseconds="CASE TYPEOF({0}) WHEN 'TIMESTAMP' THEN EPOCH_US({0}::TIMESTAMP) WHEN 'TIMESTAMP WITH TIME ZONE' "
+        "THEN EPOCH_US({0}::TIMESTAMPTZ) ELSE (EPOCH({0}) * 1e6)::BIGINT END",
         filter_fence=_VOLATILE_ZERO,
     ),
     "postgres": Dialect(

@@ -24,7 +24,7 @@ from dnb.model.score_columns import check_names, probability_columns
 _TOLERANCE = 1e-9  # in the log-odds, if every table's score were rounded the same way
 _CELLS_A_SCORE = 6  # An empty cell takes two bytes, and a hashed one some twelve more than its score.
 _FEW_CELLS = 128  # take fewer bytes than the expressions of a hash
-_BYTES_A_NUMBER = 40  # that a small model takes at most
+_LEAST_BYTES, _MOST_BYTES = 8, 40  # that a number comes to in a query
 
 
 def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str]) -> str:
@@ -36,6 +36,7 @@ def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str
     has_all = dialect.has_star_except and not keep
     check_names(list(model.column_types) if has_all else keep, ["prediction", *names])
     _check_distinct(list(model.column_types))
+    _check_length(_LEAST_BYTES * model.size, model, dialect)
     steps = Steps(dialect, [table, *keep, *model.column_types])
 
     scores = _Scores(model, compact(model, "SQL"), dialect, steps).columns()
@@ -172,10 +173,10 @@ def _check_distinct(columns: Sequence[str]) -> None:
 
 def _check_length(length: int, model: FittedModel, dialect: Dialect) -> None:
     if length > dialect.most_bytes:
-        fitting = int(min(dialect.most_bytes / _BYTES_A_NUMBER, 0.6 * model.size * dialect.most_bytes / length))
+        fitting = int(dialect.most_bytes / max(_MOST_BYTES, 1.6 * length / max(model.size, 1)))
         rounded = int(str(fitting)[:2].ljust(len(str(fitting)), "0"))
         structure = "" if model.facts.structure == "auto" else f"{option('structure', 'auto')} and "
         raise DnbError(
-            f"The query would take {length:,} bytes, and {dialect.name} allows {dialect.most_bytes:,}. Train with "
-            f"{structure}{option('max_size', rounded)}, for a model that fits."
+            f"The query would take at least {length:,} bytes, and {dialect.name} allows {dialect.most_bytes:,}. "
+            f"Train with {structure}{option('max_size', rounded)}, for a model that fits."
         )
