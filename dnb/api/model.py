@@ -5,6 +5,7 @@ A web service loads a model and scores records, so whatever else a method needs 
 
 from collections.abc import Sequence
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import narwhals.dependencies as nw
@@ -231,6 +232,23 @@ class Model:
         from dnb.export.sql.query import to_sql
 
         return to_sql(self.fitted, export.table, export.dialect, export.keep)
+
+    def to_onnx(self) -> bytes:
+        """Write the model as an ONNX graph, which scores raw columns with no dnb installed. See docs/tools.md.
+
+        Returns:
+            The content of an ONNX file.
+
+        Example:
+            >>> import onnx
+            >>> [column.name for column in onnx.load_from_string(model.to_onnx()).graph.input]
+            ['sky', 'wind']
+        """
+        if find_spec("onnx") is None:
+            raise DnbError("Writing ONNX needs the package onnx. Install dnb with its extra `onnx`.")
+        from dnb.export.onnx.model import to_onnx
+
+        return to_onnx(self.fitted, self.version)
 
     def to_scorecard(self) -> str:
         """Write an additive model as points for each value or range, which add up to the score. See docs/tools.md.

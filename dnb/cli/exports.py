@@ -37,15 +37,22 @@ def _scorecard(model: "dnb.Model", out: str | None) -> None:
     _deliver(mark + card, out, "scorecard", lambda start: headings in start)
 
 
-def _deliver(text: str, out: str | None, kind: str, starts_one: Callable[[bytes], bool]) -> None:
+def _onnx(model: "dnb.Model", out: str | None) -> None:
+    if out is None:
+        raise DnbError(f"An ONNX graph is not text. Name a file for it with {as_flag('out')}.")
+    producer = b"\x12\x03dnb"  # as Protocol Buffers write it, after the two bytes of the IR version
+    _deliver(model.to_onnx(), out, "graph", lambda start: start[2:].startswith(producer))
+
+
+def _deliver(content: str | bytes, out: str | None, kind: str, starts_one: Callable[[bytes], bool]) -> None:
     from dnb.io.storage.locations import check_replaceable, shown, write_whole
 
     if out is None:
-        print(text, end="")
+        print(content, end="")
         return
     check_replaceable(out, kind, starts_one)
-    write_whole(out, text.encode())
+    write_whole(out, content.encode() if isinstance(content, str) else content)
     terminal.show(f"Wrote {shown(out)}")
 
 
-FORMATS = {"sql": Format(_sql, schema(arguments.Export)), "scorecard": Format(_scorecard)}
+FORMATS = {"sql": Format(_sql, schema(arguments.Export)), "onnx": Format(_onnx), "scorecard": Format(_scorecard)}

@@ -113,10 +113,10 @@ def compact(model: FittedModel, format_name: str) -> CompactModel:
         for view, new in renumbered.items()
     ]
     places, tables = {view: at for at, view in enumerate(renumbered)}, []
-    for views, codes, scores in listed:
+    for views, old, scores in listed:
         own = tuple(map(places.__getitem__, views))
         shape = tuple(axes[at].size for at in own)
-        numbers = np.ravel_multi_index([renumbered[view][one] for view, one in zip(views, codes, strict=True)], shape)
+        numbers = np.ravel_multi_index([renumbered[view][one] for view, one in zip(views, old, strict=True)], shape)
         tables.append(Table(own, shape, numbers, scores))
     columns = {at: reading for at, (reading, _) in entries.items()}
     return CompactModel(columns, axes, tables, model.intercept[1:] - model.intercept[0])
