@@ -18,6 +18,7 @@ from benchmarks import (
     scale,
     scale_files,
     spark,
+    sql,
     tables,
     text,
 )
@@ -180,6 +181,7 @@ CASES: dict[str, Case] = {
     "accuracy-smooth": partial(accuracy.at_scale, shape="smooth", most_ratio=1.003),
     "accuracy-clicks": partial(accuracy.at_scale, shape="clicks", most_ratio=0.95),
     "constraints": constraints.measure,
+    "sql": sql.measure,
     "flights-forward": flights.forward,
     "nights-flights": nights.flights_year,
     "nights-orders": nights.orders_year,

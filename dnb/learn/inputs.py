@@ -22,6 +22,7 @@ from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 MAX_COLUMNS = 10_000
 _ROW_NUMBERS = re.compile(rf"{ROW_NUMBERS}(\.\d+)*")
 _HISTOGRAM_BUCKETS = 4096
+_LEAST_VALUES = 256  # that a column may keep, however small the model
 _HISTOGRAM_COUNTS = 1 << 22  # in all the histograms, unless they have few classes
 _LEAST_MEAN_WEIGHT = 1e-100
 _LEAST_SHARE = 1e-15  # A class with less is lost in rounding.
@@ -76,6 +77,10 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
     numeric = [input_ for input_, counter in counters.items() if isinstance(counter, HistogramCounter)]
     each = max(_HISTOGRAM_COUNTS // max(len(numeric), 1), 4 * _HISTOGRAM_BUCKETS)
     counters |= dict.fromkeys(numeric, HistogramCounter(_HISTOGRAM_BUCKETS, most_counts=each))
+    if options.max_size and not options.max_values:  # Values take room in an export, even those that get no score.
+        valued = [input_ for input_, counter in counters.items() if type(counter) is ValueCounter]
+        share = options.max_size // min(len(valued) + 1, 5)
+        counters |= dict.fromkeys(valued, ValueCounter(min(max(share, _LEAST_VALUES), DEFAULT_MAX_VALUES)))
     if len(counters) > MAX_COLUMNS:
         raise DnbError(f"There are {len(counters):,} columns, over {MAX_COLUMNS:,}. Choose with {option('feature')}.")
     return {source.described(one): counters[one] for one in sorted(counters, key=lambda one: one.name)}, left_out

@@ -9,6 +9,7 @@ from dnb.export.compact import Intervals, Values
 from dnb.export.sql.dialects import Dialect, number
 
 _BRANCHES = 8
+_SINGLE = "float"  # as Arrow writes it
 _HOUR = 3_600_000_000  # in microseconds
 _DAYS_TO_1970 = 719_468  # from 1 March of the year 0. Years that start in March have their leap day last.
 
@@ -30,8 +31,7 @@ def value_of(dialect: Dialect, input_: Input, reading: Intervals | Values, hours
         return dialect.call(f"(CAST(_0 AS BIGINT) % {divisor})", value)
 
     if input_.part is None:
-        column = dialect.identifier(input_.column)
-        return dialect.double(column) if isinstance(reading, Intervals) else column
+        return _plain_value(dialect, input_, reading)
     if input_.part == "seconds":
         return f"{_microseconds(dialect, input_.column)}/1e6"
     if input_.part == "hour":
@@ -44,17 +44,45 @@ def value_of(dialect: Dialect, input_: Input, reading: Intervals | Values, hours
     return rest(f"{whole(f'({of_year})*5+2', 153)}+2", 12)
 
 
-def entry_of(dialect: Dialect, value: str, reading: Intervals | Values, name: str) -> str:
-    """The entry of a value of the feature `name`."""
+def entry_of(dialect: Dialect, value: str, reading: Intervals | Values, input_: Input) -> str:
+    """The entry of a feature's value."""
     if isinstance(reading, Intervals):
-        missing, is_float, entry = len(reading.cuts) + 1, True, _interval(dialect, value, reading)
+        missing, is_float, entry = (
+            len(reading.cuts) + 1,
+            True,
+            _interval(dialect, value, reading, input_.type == _SINGLE),
+        )
     else:
-        missing, is_float = len(reading.values) + 1, any(isinstance(one, float) for one in reading.values)
-        entry = _position(dialect, value, reading, name)
+        missing, is_float = len(reading.values) + 1, _are_floats(reading)
+        entry = _position(dialect, value, reading, input_.name)
     absent = f"{value} IS NULL"
     if is_float and dialect.has_nan:
         absent += " OR " + (dialect.is_nan.format(value) if dialect.is_nan else dialect.call("ISNAN(_0)", value))
     return f"CASE WHEN {absent} THEN {missing} ELSE {entry} END"
+
+
+def _plain_value(dialect: Dialect, input_: Input, reading: Intervals | Values) -> str:
+    """A float of single precision stands for its shortest decimal.
+
+    If training had such floats, `_interval` knows them even once they are widened. That takes more room.
+    """
+    column = dialect.identifier(input_.column)
+    if isinstance(reading, Values) and _are_texts(reading):
+        return dialect.call("CAST(_0 AS TEXT)", column)  # It may be an enum.
+    if isinstance(reading, Values):
+        return f"{dialect.double(column)}+0" if 0.0 in reading.values and _are_floats(reading) else column  # -0.0 is 0.
+    if len(reading.singles) and input_.type != _SINGLE and dialect.is_single:
+        decimal = dialect.double(dialect.call("CAST(_0 AS TEXT)", column))
+        return f"CASE WHEN {dialect.is_single.format(column)} THEN {decimal} ELSE {dialect.double(column)} END"
+    return dialect.double(column)
+
+
+def _are_texts(reading: Values) -> bool:
+    return any(isinstance(one, str) for one in reading.values[:1])
+
+
+def _are_floats(reading: Values) -> bool:
+    return any(isinstance(one, float) for one in reading.values[:1])
 
 
 def _microseconds(dialect: Dialect, column: str) -> str:
@@ -64,28 +92,27 @@ def _microseconds(dialect: Dialect, column: str) -> str:
     return dialect.microseconds.format(dialect.identifier(column))
 
 
-def _interval(dialect: Dialect, value: str, reading: Intervals) -> str:
+def _interval(dialect: Dialect, value: str, reading: Intervals, may_be_single: bool) -> str:
     cuts = list(map(number, reading.cuts))
     if dialect.interval and cuts:
         entry = dialect.interval.format(value=value, items=",".join(cuts))
     else:
         entry = _search(value, cuts, list(map(str, range(len(cuts) + 1))))
-    if len(reading.singles):
+    if may_be_single and len(reading.singles):
         entry += f"+CASE WHEN {value} IN ({','.join(map(number, reading.singles))}) THEN 1 ELSE 0 END"
     return entry
 
 
 def _position(dialect: Dialect, value: str, reading: Values, name: str) -> str:
     literals = [dialect.literal(one, name) for one in reading.values]
-    if not (literals and isinstance(reading.values[0], str)):
+    if not _are_texts(reading):
         starts = range(0, max(len(literals), 1), _BRANCHES)
         leaves = [_matches(value, literals[at : at + _BRANCHES], at + 1, "0") for at in starts]
         return _search(value, literals[_BRANCHES::_BRANCHES], leaves)
     # Texts cannot be searched by their order, which depends on the collation.
     count = len(literals) - reading.spaced
-    trimmed = f"TRIM({value})"
-    if dialect.trims_any:
-        trimmed = dialect.call("TRIM(_0, _1)", dialect.call("CAST(_0 AS TEXT)", value), dialect.literal(SPACES, name))
+    spaces = dialect.literal(SPACES, name)
+    trimmed = dialect.trim.format(value, spaces) if dialect.trim else dialect.call("TRIM(_0, _1)", value, spaces)
     if dialect.position and count:
         entry = dialect.position.format(items=",".join(literals[:count]), value=trimmed)
     else:

@@ -24,15 +24,16 @@ class Dialect:
     longest_text: int = 65_000
     has_star_except: bool = False
     has_nan: bool = True
-    trims_any: bool = True  # whether TRIM takes a set of characters
     expands_variables: bool = False  # whether ${name} is replaced even inside quotes
 
     element: str | None = None  # the integer at position {index}, from 0, of the list {items}
     packed: str = "{0}"  # a text {0} of digits, in the form that is quickest to cut a piece from
+    trim: str | None = None  # the text {0} without the characters {1} at its ends
     position: str | None = None  # of {value} among the texts {items}, from 1, or else 0
     interval: str | None = None  # how many of the numbers {items} the number {value} reaches
     flag: str = "CASE WHEN {test} THEN {number} ELSE 0 END"
     is_nan: str | None = None
+    is_single: str | None = None  # whether the column {0} holds floats of single precision
     microseconds: str | None = None  # of the time {0} since 1970, whatever the session's time zone
 
     # A planner may copy a step's expressions into each place that uses them, which multiplies the work at every step.
@@ -78,6 +79,7 @@ _SPARK = Dialect(
     expands_variables=True,
     element="CAST(SPLIT('{items}', ',') AS ARRAY<BIGINT>)[{index}]",
     position="ARRAY_POSITION(ARRAY({items}), {value})",
+    is_single="TYPEOF({0}) = 'float'",
     flag="INT({test})*{number}",
     microseconds="IF(TYPEOF({0}) = 'timestamp', UNIX_MICROS(CAST({0} AS TIMESTAMP)), "
     "TIMESTAMPDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), CAST({0} AS TIMESTAMP_NTZ)))",
@@ -85,6 +87,7 @@ _SPARK = Dialect(
 )
 _TRINO = Dialect(
     most_bytes=1_000_000,
+    is_single="TYPEOF({0}) = 'real'",
     microseconds="1000000 * DATE_DIFF('second', CAST('1970-01-01' AS TIMESTAMP), "
     "DATE_TRUNC('second', CAST({0} AS TIMESTAMP)))",
     filter_fence=_VOLATILE_ZERO,
@@ -94,8 +97,11 @@ _DIALECTS = {
         most_bytes=1 << 27,
         has_star_except=True,
         element="('[{items}]'::BIGINT[])[{index}+1]",
+        # TRIM sets its characters up anew for each row, so most rows go without it.
+        trim="IF(LEAST(ASCII({0}), ASCII({0}[-1])) > 32 AND STRLEN({0}) = LENGTH({0}), {0}, TRIM({0}, {1}))",
         position="COALESCE(LIST_POSITION([{items}], {value}), 0)",
         flag="({test})::INT*{number}",
+        is_single="TYPEOF({0}) = 'FLOAT'",
         # EPOCH alone takes every kind of time, but its float cannot tell the last microsecond of the year 9999.
         microseconds="CASE TYPEOF({0}) WHEN 'TIMESTAMP' THEN EPOCH_US({0}::TIMESTAMP) WHEN 'TIMESTAMP WITH TIME ZONE' "
         "THEN EPOCH_US({0}::TIMESTAMPTZ) ELSE (EPOCH({0}) * 1e6)::BIGINT END",
@@ -108,6 +114,7 @@ _DIALECTS = {
         position="COALESCE(ARRAY_POSITION(ARRAY[{items}], {value}), 0)",
         interval="WIDTH_BUCKET({value}, '{{{items}}}'::FLOAT8[])",
         is_nan="{0} = 'NaN'",
+        is_single="PG_TYPEOF({0}) = 'real'::REGTYPE",
         microseconds=_EPOCH,
         step_fence=" OFFSET 0",
     ),
@@ -136,6 +143,7 @@ _DIALECTS = {
         most_bytes=262_144,
         element="toInt64([{items}][{index}+1])",
         position="indexOf([{items}], {value})",
+        is_single="toTypeName({0}) LIKE '%Float32%'",
         flag="({test})*{number}",
     ),
     "snowflake": Dialect(has_star_except=True, is_nan="{0} = 'NaN'", microseconds="DATE_PART(EPOCH_MICROSECOND, {0})"),
@@ -143,11 +151,11 @@ _DIALECTS = {
     "mysql": Dialect(
         most_columns=1017,
         has_nan=False,
-        trims_any=False,
+        trim="TRIM({0})",
         microseconds="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0})",
         step_fence=" LIMIT 18446744073709551615",
     ),
-    "tsql": Dialect(most_columns=4096, has_nan=False, trims_any=False),
+    "tsql": Dialect(most_columns=4096, has_nan=False, trim="TRIM({0})"),
     "oracle": Dialect(most_columns=1000, longest_text=4000),
 }
 

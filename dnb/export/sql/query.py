@@ -24,6 +24,8 @@ from dnb.model.score_columns import check_names, probability_columns
 _TOLERANCE = 1e-9  # in the log-odds, if every table's score were rounded the same way
 _CELLS_A_SCORE = 6  # An empty cell takes two bytes, and a hashed one some twelve more than its score.
 _FEW_CELLS = 128  # take fewer bytes than the expressions of a hash
+_SAFE_SHARE = 0.75  # of a limit, that a smaller model should aim for
+_MANY_NUMBERS = 500_000  # With more, a query that is sure to be refused is not worth writing.
 _LEAST_BYTES, _MOST_BYTES = 8, 40  # that a number comes to in a query
 
 
@@ -36,7 +38,8 @@ def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str
     has_all = dialect.has_star_except and not keep
     check_names(list(model.column_types) if has_all else keep, ["prediction", *names])
     _check_distinct(list(model.column_types))
-    _check_length(_LEAST_BYTES * model.size, model, dialect)
+    if model.size > _MANY_NUMBERS:
+        _check_length(_LEAST_BYTES * model.size, 0, model, dialect)
     steps = Steps(dialect, [table, *keep, *model.column_types])
 
     scores = _Scores(model, compact(model, "SQL"), dialect, steps).columns()
@@ -50,7 +53,7 @@ def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str
     source = ".".join(map(dialect.identifier, table.rsplit(".", 2)))
     read, kept = (list(map(dialect.identifier, some)) for some in (model.column_types, keep))
     query = steps.query(source, read, None if has_all else kept, outputs)
-    _check_length(len(query.encode()), model, dialect)
+    _check_length(len(query.encode()), steps.length("values", "entries", "codes"), model, dialect)
     return query
 
 
@@ -64,7 +67,7 @@ class _Scores:
             input_ = model.encoders[at].input
             hours = "" if input_.part in (None, "seconds") else steps.column("hours", hours_of(dialect, input_.column))
             value = steps.column("values", value_of(dialect, input_, reading, hours))
-            self._entries[at] = steps.column("entries", entry_of(dialect, value, reading, input_.name))
+            self._entries[at] = steps.column("entries", entry_of(dialect, value, reading, input_))
         self._tests = self._tests_of({axis for table in tables.tables if _is_of_cuts(table) for axis in table.axes})
 
     def columns(self) -> list[str]:
@@ -171,12 +174,15 @@ def _check_distinct(columns: Sequence[str]) -> None:
             raise DnbError(f"SQL takes the columns {spellings[name.lower()]!r} and {name!r} for one. Rename either.")
 
 
-def _check_length(length: int, model: FittedModel, dialect: Dialect) -> None:
-    if length > dialect.most_bytes:
-        fitting = int(dialect.most_bytes / max(_MOST_BYTES, 1.6 * length / max(model.size, 1)))
-        rounded = int(str(fitting)[:2].ljust(len(str(fitting)), "0"))
-        structure = "" if model.facts.structure == "auto" else f"{option('structure', 'auto')} and "
-        raise DnbError(
-            f"The query would take at least {length:,} bytes, and {dialect.name} allows {dialect.most_bytes:,}. "
-            f"Train with {structure}{option('max_size', rounded)}, for a model that fits."
-        )
+def _check_length(length: int, for_reading: int, model: FittedModel, dialect: Dialect) -> None:
+    """Raise if a query is too long. Its bytes `for_reading` the columns shrink only as the root of the model's size."""
+    if length <= dialect.most_bytes:
+        return
+    root = np.roots([length - for_reading, for_reading, -_SAFE_SHARE * dialect.most_bytes]).max()
+    fitting = str(max(int(min(root**2 * model.size, dialect.most_bytes / _MOST_BYTES)), 1))
+    size = option("max_size", int(fitting[:2].ljust(len(fitting), "0")))
+    structure = "" if model.facts.structure == "auto" else f"{option('structure', 'auto')} and "
+    raise DnbError(
+        f"The query would take at least {length:,} bytes, and {dialect.name} allows {dialect.most_bytes:,}. "
+        f"Train with {structure}{size}, for a model that fits."
+    )

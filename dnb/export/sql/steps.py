@@ -25,6 +25,10 @@ class Steps:
         own = self._steps[step]
         return own.setdefault(expression, f"{self._prefix}_{_LETTERS[step]}{len(own)}")
 
+    def length(self, *steps: str) -> int:
+        """About how many bytes some steps take."""
+        return sum(len(expression.encode()) for step in steps for expression in self._steps[step])
+
     def query(self, table: str, read: Sequence[str], kept: Sequence[str] | None, outputs: Sequence[str]) -> str:
         """The query of a table, whose columns `read` give the values. It has the `kept` columns, or all, and more."""
         steps = [(step, columns) for step, columns in self._steps.items() if columns]
