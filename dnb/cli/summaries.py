@@ -5,7 +5,7 @@ from typing import Any
 
 import dnb
 from dnb.cli.terminal import Block, table
-from dnb.report.notes import absent_notes, left_out_notes, unseen_notes
+from dnb.report.notes import absent_notes, constraint_notes, left_out_notes, unseen_notes
 
 MOST_CLASSES = 12
 
@@ -19,7 +19,7 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
     )
     if description["snapshot"]:
         yield f"Its newest rows came from {description['snapshot']} of the table."
-    yield from _constraints(description)
+    yield from constraint_notes(description)
     yield from left_out_notes(description)
     for name, why in description["left_out"].items():
         yield f"Column {name!r} was left out: {why}."
@@ -46,16 +46,6 @@ def scores(summary: "dnb.ScoreSummary") -> Iterator[Block]:
     yield from unseen_notes(summary.unseen, summary.rows)
     yield table(["prediction", "probability in", "rows", "share"], rows, MOST_CLASSES, labels=2)
     yield f"Wrote {summary.out}"
-
-
-def _constraints(description: Mapping[str, Any]) -> Iterator[str]:
-    for key, never in (("increasing", "falls"), ("decreasing", "rises")):
-        if names := " or ".join(map(repr, description[key])):
-            yield f"The probability of {description['positive']!r} never {never} as {names} grows."
-    if (most := description["max_interaction"]) == 1:
-        yield "It is additive: each column acts alone."
-    elif most:
-        yield f"No more than {most} columns act together."
 
 
 def _coding(column: Mapping[str, Any]) -> str:

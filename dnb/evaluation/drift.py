@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from dnb.counting.labels import Outcomes, over_classes
 from dnb.counting.views import Codes
+from dnb.evaluation.metrics import Figures
 from dnb.jit import Floats, Integers
 from dnb.learn.cuts import even_cuts
 from dnb.model.fitted import FittedModel
@@ -25,9 +26,11 @@ def shares_of(counts: Floats) -> Floats:
     return np.asarray(counts.ravel() / counts.sum())
 
 
-def chance_drift(rows: int, trained_rows: int) -> float:
-    """A drift that chance alone seldom passes: three standard deviations above its mean, where groups are even."""
-    return min(1.4 * sqrt(_GROUPS * (1 / rows + 1 / trained_rows) / (2 * pi)), 1.0)
+def chance_drift(shares: Floats, observations: float, other_observations: float) -> float:
+    """A drift that two samples of some `shares` seldom pass: about three standard deviations above its mean."""
+    variances = shares * (1 - shares) * (1 / observations + 1 / other_observations)
+    mean, spread = np.sqrt(variances / (2 * pi)).sum(), sqrt(variances.sum() * (1 / 2 - 1 / pi))
+    return min(float(mean + 3 * spread), 1.0)
 
 
 def even_groups(weights: Floats, count: int) -> Integers:
@@ -49,14 +52,22 @@ class DriftCounter:
             for at, groups in self._groups.items()
         ]
 
-    def figures(self, model: FittedModel, sums: Sequence[Floats]) -> dict[str, float | None]:
-        """By name, each feature's distance from training; None if the model keeps nothing to compare it with."""
-        drift: dict[str, float | None] = {}
+    def figures(self, model: FittedModel, sums: Sequence[Floats], rows: int, worth: float) -> Figures:
+        """By name, each feature's `drift` and `chance_drift`; None if the model keeps nothing to compare it with.
+
+        Uneven weights make each of the `rows` count for only its `worth`. Those of training are taken to be as uneven.
+        """
+        trained_rows = model.counts.classes.rows * (1 if model.facts.target.weight is None else worth)
+        drift, chance = dict[str, float | None](), dict[str, float | None]()
         for (at, groups), found in zip(self._groups.items(), sums, strict=True):
             encoder, trained = model.encoders[at], _by_group(groups, _trained(model, at))
-            is_blind = encoder.is_numeric and encoder.coding.size == 1 and not (trained[1:].any() or found[1:].any())
-            drift[encoder.name] = None if is_blind else float(total_variation(shares_of(found), shares_of(trained)))
-        return drift
+            if encoder.is_numeric and encoder.coding.size == 1 and not (trained[1:].any() or found[1:].any()):
+                drift[encoder.name] = chance[encoder.name] = None
+                continue
+            now, before = shares_of(found), shares_of(trained)
+            drift[encoder.name] = float(total_variation(now, before))
+            chance[encoder.name] = chance_drift((now + before) / 2, rows * worth, trained_rows)
+        return {"drift": drift, "chance_drift": chance}
 
 
 def _by_group(groups: Integers, weights: Floats) -> Floats:

@@ -16,13 +16,14 @@ Interval = list[float]
 
 _Z = 1.959964
 _LEAST_ROWS = 2
+_LEAST_SQUARES = 1e-290  # Below this, the squares of a class's weights have lost their digits.
 
 
 def intervals(sums: MetricSums, figures: Figures, positive: int | None) -> dict[str, Interval]:
     """The interval of each of the `figures` that has one, by its name."""
-    if sums.rows < _LEAST_ROWS or not sums.squares.any():
-        return {}
     actual, right = sums.confusion.sum(axis=1), np.append(np.diagonal(sums.confusion), 0)
+    if sums.rows < _LEAST_ROWS or sums.squares[actual > 0].sum(axis=1).min() < _LEAST_SQUARES:
+        return {}
     total, halved = float(actual.sum()), 2 if len(sums.rankings) == 2 else 1
     brier = _of_mean(figures["brier"] * halved, total, sums.squares.sum(), sums.moments[1])
     found = {

@@ -57,7 +57,8 @@ def ranking_of(odds: Histogram) -> Ranking | None:
         return None
     mixed = (odds.low < odds.high)[::-1]
     found, passed = np.cumsum(hits), np.cumsum(misses)
-    pairs, precision = found[-1] * passed[-1], found / (found + passed)
+    precision, recall = found / (found + passed), found / found[-1]
+    miss_shares, hit_shares = misses / passed[-1], hits / found[-1]  # A product of tiny weights would be 0.
 
     best = found / np.maximum(found + passed - misses, _TINY)
     worst = (found - hits) / np.maximum(found - hits + passed, _TINY)
@@ -67,14 +68,14 @@ def ranking_of(odds: Histogram) -> Ranking | None:
     caught = np.interp(depth * (found + passed)[-1], np.append(0, found + passed), np.append(0, found))
     recalled = np.maximum(RECALLS, 1e-9) * found[-1]
     at = np.searchsorted(found, recalled).clip(max=len(found) - 1)
-    let_in = passed[at] - misses[at] * (found[at] - recalled) / np.maximum(hits[at], _TINY)
+    let_in = (passed - misses)[at] + misses[at] * ((recalled - (found - hits)[at]) / hits[at])
     return Ranking(
         curve=np.array([let_in / passed[-1], recalled / (recalled + let_in)]),
-        auc=float(misses @ (found - hits / 2) / pairs),
-        auc_error=float(misses[mixed] @ hits[mixed] / 2 / pairs),
+        auc=float(miss_shares @ (recall - hit_shares / 2)),
+        auc_error=float(miss_shares[mixed] @ hit_shares[mixed] / 2),
         average_precision=float(hits @ precision / found[-1]),
         average_precision_error=float(hits[mixed] @ error[mixed] / found[-1]),
-        ks=float(np.abs(found / found[-1] - passed / passed[-1]).max()),
+        ks=float(np.abs(recall - passed / passed[-1]).max()),
         lift=caught / found[-1] / depth,
     )
 

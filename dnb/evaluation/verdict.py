@@ -15,17 +15,23 @@ def verdict_of(figures: Figures) -> str:
 
 def _answer(figures: Figures) -> str:
     """Accuracy alone would praise a model that never predicts a rare class, so the recalls count too."""
-    gains = [
+    overall, balanced = (
         (figures[name] - figures[f"nb_{name}"]) / margin
         for name, margin in (("accuracy", _ACCURACY_MARGIN), ("balanced_accuracy", _BALANCED_MARGIN))
-    ]
+    )
     has_good_probabilities = figures["nb_log_loss"] <= (1 + _LOSS_MARGIN) * figures["log_loss"] + 1e-4
-    if max(gains) < 1:
+    if max(overall, balanced) < 1:
         return "Yes." if has_good_probabilities else "For decisions, but not for probabilities."
-    if min(gains) > -1 and (figures["rarest"]["recall"] or not figures["rarest"]["nb_recall"]):
+    if overall <= -1:
+        trade = "naive Bayes is right more often, and this model finds more of the smaller classes"
+    elif balanced <= -1:
+        trade = "this model is right more often, and naive Bayes finds more of the smaller classes"
+    elif figures["rarest"]["nb_recall"] and not figures["rarest"]["recall"]:
+        trade = "this model does better on the whole, but only naive Bayes finds any of the rarest class"
+    else:
         return "No: this model makes better decisions."
     probabilities = "For probabilities, yes." if has_good_probabilities else "Not for probabilities."
-    return f"{probabilities} In decisions, one is right more often, and the other finds more of the smaller classes."
+    return f"{probabilities} In decisions, {trade}."
 
 
 def _evidence(figures: Figures) -> str:

@@ -1,8 +1,19 @@
-"""Sentences about the rows that a job met, which the terminal and the report both show."""
+"""Sentences about a model and the rows that a job met, which the terminal and the report both show."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+
+def constraint_notes(description: Mapping[str, Any]) -> Iterator[str]:
+    """The constraints that a model was trained under."""
+    for key, never in (("increasing", "falls"), ("decreasing", "rises")):
+        if names := " or ".join(map(repr, description[key])):
+            yield f"The probability of {description['positive']!r} never {never} as {names} grows."
+    if (most := description["max_interaction"]) == 1:
+        yield "It is additive: each column acts alone."
+    elif most:
+        yield f"No more than {most} columns act together."
 
 
 def evaluation_notes(result: Mapping[str, Any]) -> Iterator[str]:

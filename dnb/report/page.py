@@ -14,7 +14,7 @@ from dnb.model.fitted import FittedModel
 from dnb.names import text_of
 from dnb.options import Location
 from dnb.report import columns, performance, plots
-from dnb.report.notes import evaluation_notes, segment_name
+from dnb.report.notes import constraint_notes, evaluation_notes, segment_name
 
 _SIGNATURE = b'<meta name="generator" content="dnb">'
 _SHORT_NAME, _LONGEST_NAME = 28, 160
@@ -47,6 +47,7 @@ def report(
             curves=list(performance.curves(result, replaced)),
             confusions=performance.commonest_confusions(result),
             classes=performance.classes_by_recall(result),
+            drifts=performance.drifts(result),
             nightly_drift=drift,
         )
     )
@@ -125,6 +126,6 @@ def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"figure": _figure, "share": _share, "weight": _weight, "name": _name}
     environment.tests["long"] = _has_long_names
-    helpers = {"metric_titles": metric_titles, "evaluation_notes": evaluation_notes, "segment_name": segment_name}
+    helpers = {one.__name__: one for one in (metric_titles, constraint_notes, evaluation_notes, segment_name)}
     environment.globals |= {**helpers, "frame": plots, "segment_metrics": SEGMENT_METRICS}
     return environment

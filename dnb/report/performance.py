@@ -1,4 +1,4 @@
-"""What the report shows of an evaluation: its curves, and the classes that are confused."""
+"""What the report shows of an evaluation: its curves, the classes that are confused, and the columns that drifted."""
 
 from collections.abc import Iterator
 from heapq import nlargest
@@ -28,6 +28,20 @@ class Confusion(NamedTuple):
     predicted: object
     weight: float
     share: float  # of the actual class
+
+
+class Drift(NamedTuple):
+    """How far a column is from training, and how far chance alone could take it."""
+
+    column: str
+    distance: float
+    chance: float
+    unseen: float  # the share of the rows with a value that training never saw
+
+    @property
+    def is_beyond_chance(self) -> bool:
+        """Whether the column has really changed."""
+        return self.distance > self.chance
 
 
 def curves(result: Figures, replaced: Figures | None) -> Iterator[Curve]:
@@ -89,3 +103,13 @@ def classes_by_recall(result: Figures) -> list[Figures]:
         if figures["weight"]:
             found.append(figures | {"taken_for": labels[other] if row[other] else None})
     return sorted(found, key=lambda figures: figures["recall"])
+
+
+def drifts(result: Figures) -> list[Drift]:
+    """The columns whose drift is known: first those beyond chance, and the furthest first."""
+    found = [
+        Drift(name, distance, result["chance_drift"][name], result["unseen"].get(name, 0) / result["rows"])
+        for name, distance in result["drift"].items()
+        if distance is not None
+    ]
+    return sorted(found, key=lambda one: (one.is_beyond_chance, one.distance), reverse=True)

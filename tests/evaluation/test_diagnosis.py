@@ -4,6 +4,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 import dnb
+from dnb.evaluation.verdict import verdict_of
 from tests.support import added, assert_close, proba
 
 
@@ -33,11 +34,41 @@ def test_unseen_values_do_not_pass_for_missing_ones():
 def test_drift_shows_in_a_column_that_says_nothing_and_in_one_of_many_values(model):
     table = shops(1)
     alike = dnb.evaluate(model, table)
-    assert max(alike.drift.values()) < alike.chance_drift < 0.06
+    assert all(drift < alike.chance_drift[name] < 0.07 for name, drift in alike.drift.items())
     renamed = np.where(np.arange(len(table)) % 2, table["shop"], "new")
     drift = dnb.evaluate(model, added(table, amount=table["amount"].to_numpy() * 100, shop=renamed)).drift
     assert drift["amount"] > 0.95
     assert drift["shop"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_drift_in_a_column_that_is_mostly_zero_is_beyond_its_own_chance():
+    def gains(seed, factor):
+        rng = np.random.default_rng(seed + 10)
+        return added(shops(seed), gain=rng.lognormal(7, 1, 6000) * (rng.random(6000) < 0.03) * factor)
+
+    found = dnb.evaluate(dnb.train(gains(0, 1), "y"), gains(1, 100))
+    assert found.drift["gain"] == pytest.approx(0.03, abs=0.005)
+    assert [name for name, drift in found.drift.items() if drift > found.chance_drift[name]] == ["gain"]
+
+
+def test_uneven_weights_do_not_pass_for_drift():
+    trained, later = (added(shops(at), w=np.random.default_rng(at + 10).exponential(size=6000) ** 2) for at in (0, 1))
+    found = dnb.evaluate(dnb.train(trained, "y", sample_weight="w"), later, sample_weight="w")
+    assert all(drift < found.chance_drift[name] < 0.2 for name, drift in found.drift.items())
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "balanced", "recall", "words"),
+    [
+        (0.9, 0.6, 0.3, "this model is right more often, and naive Bayes finds more"),
+        (0.7, 0.8, 0.7, "naive Bayes is right more often, and this model finds more"),
+        (0.9, 0.7, 0.0, "only naive Bayes finds any of the rarest class"),
+    ],
+)
+def test_the_verdict_says_which_model_is_better_at_what(model, accuracy, balanced, recall, words):
+    figures = dnb.evaluate(model, shops(1, 200)).dependence | {"nb_accuracy": 0.8, "nb_balanced_accuracy": 0.7}
+    rarest = {"class": True, "nb_recall": 0.5, "recall": recall}
+    assert words in verdict_of(figures | {"accuracy": accuracy, "balanced_accuracy": balanced, "rarest": rarest})
 
 
 def test_drift_is_undefined_where_the_model_keeps_no_ranges():

@@ -79,3 +79,15 @@ def test_each_recalls_threshold_just_reaches_it():
         highest = np.quantile(chances[is_hit], 1 - line["wanted"], method="lower")
         assert line["recall"] >= line["wanted"]
         assert flagged.sum() <= 1.01 * (chances >= highest).sum()
+
+
+@pytest.mark.parametrize("tiny", [[0], [0, 1]], ids=["one class", "both"])
+def test_weights_too_small_to_square_keep_the_rankings_and_give_no_intervals(tiny):
+    rng = np.random.default_rng(0)
+    level, weights = rng.integers(5, size=500), rng.uniform(1, 2, 500)
+    label = (level + rng.normal(size=500) > 2).astype(int)
+    table = pa.table({"level": level, "y": label})
+    model = dnb.train(table, "y", structure="nb")
+    found = dnb.evaluate(model, added(table, w=weights * np.where(np.isin(label, tiny), 1e-200, 1)), sample_weight="w")
+    assert_close(found.auc, metrics.roc_auc_score(label, proba(model, table)[:, 1], sample_weight=weights))
+    assert found.intervals == {}

@@ -132,6 +132,16 @@ def test_it_has_the_terminals_notes_and_no_empty_section(tmp_path):
     assert sections_of(page) == ["quality", "threshold", "columns", "drift"]
 
 
+def test_it_states_the_constraints_and_marks_the_column_that_drifted(tmp_path):
+    rng = np.random.default_rng(0)
+    use, gain = rng.random(2000), rng.lognormal(7, 1, 2000) * (rng.random(2000) < 0.05)
+    table = pa.table({"use": use, "gain": gain, "y": rng.random(2000) < use})
+    model = dnb.train(table, "y", increasing="use", max_interaction=1)
+    words = words_of(page_of(model, added(table, gain=gain * 100), tmp_path))
+    assert "The probability of True never falls as 'use' grows. It is additive" in words
+    assert re.search(r"1 column is beyond what chance alone gives.* drift gain ", words)
+
+
 def test_rows_of_one_class_have_a_report(tmp_path):
     table = chain()
     page = page_of(
