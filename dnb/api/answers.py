@@ -1,5 +1,6 @@
 """Applying a function of some cells to rows of any kind, and giving its answers back in the same kind."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import narwhals.dependencies as nw
@@ -12,6 +13,7 @@ from dnb.io.frames.lazy import FrameSource
 from dnb.io.frames.memory import as_table, is_record
 from dnb.io.opening import open_to_predict
 from dnb.model.fitted import FittedModel
+from dnb.progress import Advance, log_progress
 from dnb.scoring import collect, lazy_answers
 
 
@@ -44,8 +46,12 @@ def by_batch(model: FittedModel, answer: Answer, source: Source, *, watch: bool 
     """The answer for each batch, with the position of its first row."""
     from dnb.engines.choice import ChosenEngine
 
-    with ChosenEngine() as engine:
+    with ChosenEngine(progress=log_progress if source.rows > 1 else _no_progress) as engine:
         return collect(model, answer, source, engine, watch=watch)
+
+
+def _no_progress(title: str, rows: int | None) -> AbstractContextManager[Advance]:
+    return nullcontext(lambda more: None)
 
 
 def like(data: Any, result: pa.Table, rows: Any = slice(None)) -> Any:

@@ -77,17 +77,24 @@ def explain(job: arguments.Explain) -> dict[str, Any]:
     model = loaded(job.model)
     cells = pa.table(cells_of_row(model.fitted, job, job.row))
     *by_column, (_, intercept) = model.contributions(cells, job.between).to_pylist()[0].items()
-    values = {name: None if value != value else value for name, value in cells.to_pylist()[0].items()}
     by_column.sort(key=lambda item: -abs(item[1]))
     return {
         "row": job.row,
         "prediction": model.predict(cells)[0].as_py(),
         "probabilities": model.predict_proba(cells).to_pylist()[0],
         "intercept": intercept,
-        "contributions": [{"column": name, "value": values[name], "log_odds": one} for name, one in by_column],
+        "contributions": [
+            {"column": name, "value": _plain(cells[name][0]), "log_odds": one} for name, one in by_column
+        ],
         **model.dependence(cells, job.between).to_pylist()[0],
         "lines": model.explain(cells, job.between).drop_columns(["row", "plus", "minus"]).to_pylist(),
     }
+
+
+def _plain(cell: pa.Scalar) -> Any:
+    """A cell's value as the user wrote it: a single-precision 0.36 is not 0.36000001. NaN is missing."""
+    value = float(cell.cast(pa.string()).as_py()) if cell.is_valid and cell.type == pa.float32() else cell.as_py()
+    return None if value != value else value
 
 
 @takes(arguments.Ingest)

@@ -41,7 +41,9 @@ def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
 
 
 def _value(value: object) -> str:
-    text = "(missing)" if value is None else f"{value:.10g}" if isinstance(value, float) else text_of(value)
+    from dnb.model.explanations.naming import MISSING, category_name  # `dnb --help` cannot wait for Numba.
+
+    text = MISSING if value is None else f"{value:.10g}" if isinstance(value, float) else category_name(value)
     return text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
 
 

@@ -18,11 +18,9 @@ HEADINGS = ("column", "part", "kind", "value", "at_least", "below", "points", "l
 
 _POINTS, _AT_ODDS, _TO_DOUBLE = 600, 50, 20  # the scale that lenders commonly use
 _POINTS_A_NAT = _TO_DOUBLE / log(2)
-_NOTES = {
-    "missing": "The cell is empty.",
-    "unseen": "Any value that is not listed.",
-    "rare": "Any value that is not listed.",
-}
+_LEAST_LOG_ODDS = 1e-12  # Less is what centring leaves of a column with no effect.
+_UNLISTED = "Any value that is not listed, even without its outer spaces."
+_NOTES = {"missing": "The cell is empty.", "unseen": _UNLISTED, "rare": _UNLISTED}
 _WORD_NOTES = {"word": "Each time that it occurs.", "unseen": "Each word that is not listed."}
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _RETYPED = re.compile(rf"[\W\d_]|(true|false)$|({_MONTHS})[a-z]*\W*\d", re.IGNORECASE)
@@ -57,7 +55,7 @@ def _card(model: FittedModel, plus: int, minus: int) -> Iterator[dict[str, Any]]
     yield {"kind": "base", "points": even - _POINTS_A_NAT * base, "log_odds": base, "note": scale}
     for feature, encoder in enumerate(model.encoders):
         effect, notes = feature_effect(model, feature, minus), _WORD_NOTES if encoder.is_text else _NOTES
-        if not effect.log_odds[:, plus].any():
+        if abs(effect.log_odds[:, plus]).max() < _LEAST_LOG_ODDS:
             continue
         figures = (one.tolist() for one in (effect.lows, effect.highs, effect.shares, effect.log_odds[:, plus]))
         for kind, value, low, high, share, log_odds in zip(effect.kinds, effect.values, *figures, strict=True):

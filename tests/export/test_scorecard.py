@@ -91,3 +91,12 @@ def test_a_model_with_interactions_is_refused(tmp_path):
     dnb.train(chain(), "y", structure="tan").save(model := tmp_path / "model.dnb")
     assert_refused(invoke("export", model, "--format", "scorecard", "--out", tmp_path / "card"), "--max-interaction 1")
     assert not (tmp_path / "card").exists()
+
+
+def test_a_column_whose_constraint_leaves_it_no_effect_has_no_lines():
+    frame = loans(2, rows=1000)
+    frame["flag"] = (frame.note == "late").astype(int)
+    model = dnb.train(frame.drop(columns="note"), "y", max_interaction=1, decreasing="flag")
+    columns = {line["column"] for line in csv.DictReader(io.StringIO(model.to_scorecard()))}
+    assert "use" in columns
+    assert "flag" not in columns

@@ -162,3 +162,13 @@ def test_inspect_ranks_by_effect():
     described = dnb.train(frame, "y", structure="tan", alpha=0).inspect()
     assert [column["name"] for column in described["columns"]] == ["a", "b", "c"]
     assert_close([edge["effect"] for edge in described["edges"]], [log(9), 0])
+
+
+def test_the_command_shows_values_as_they_were_written_and_no_progress(tmp_path, caplog):
+    frame = pd.DataFrame({"use": np.float32([0.36, 0.7] * 5), "town": ["(missing)", "Oslo"] * 5, "y": [0, 1] * 5})
+    frame.to_parquet(tmp_path / "in")
+    dnb.train(frame, "y", structure="nb").save(tmp_path / "m")
+    found = run("explain", tmp_path / "m", tmp_path / "in", "--row", 0)
+    net_effects = found.stdout.partition("The same sum")[0].split()
+    assert {"0.36", "'(missing)'"} <= set(net_effects)
+    assert "Predicting" not in found.stderr + caplog.text

@@ -83,6 +83,19 @@ def test_a_stop_word_is_never_a_reason_in_any_language(structure):
     assert not words & {"of", "the", "of the", "und", "the und", "(missing)", "(unseen)"}
 
 
+@pytest.mark.parametrize("word", ["call", "bill", "fire"])
+def test_a_telling_word_is_a_reason_however_common_it_is_in_english(word):
+    rng = np.random.default_rng(0)
+    urgent = rng.random(2000) < 0.3
+    has_word = rng.random(2000) < np.where(urgent, 0.9, 0.4)
+    notes = [
+        f"this is the w{at} {word * has}"
+        for at, has in zip(rng.integers(300, size=2000), has_word.tolist(), strict=True)
+    ]
+    model = dnb.train(pd.DataFrame({"note": notes, "urgent": urgent}), "urgent", text="note", structure="nb")
+    assert model.deciding(threshold=0.2).reasons({"note": f"the {word}"}, 1)["reason_1"] == f"note has {word}"
+
+
 def test_a_part_of_a_date_is_a_reason_of_its_column():
     days = pd.date_range("2024", periods=700)
     model = dnb.train(pd.DataFrame({"day": days.date, "y": days.day_of_week == 6}), "y", structure="nb")

@@ -1,23 +1,34 @@
 """The words that a person would not accept as a reason, whatever the model makes of them."""
 
-import runpy
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 
+from dnb.counting.labels import over_classes
 from dnb.jit import Floats
 from dnb.model.encoders import Encoder, WordVocabulary
 
-_MORE_ENGLISH = "aren couldn did didn does doesn doing don hasn haven having isn just ll shall ve wasn weren wouldn"
+# Words that only do grammar. One that is also a common noun or verb, such as "mine" or "won", is left out.
+_FUNCTION_WORDS = """
+    an the this that these those each every either neither some any all both such other another
+    me my myself we us our ours ourselves you your yours yourself yourselves he him his himself she her hers herself
+    it its itself they them their theirs themselves who whom whose which what when where why how there here
+    am is are was were be been being have has had having do does did doing
+    can cannot could may might must shall should will would
+    aren couldn didn doesn don hadn hasn haven isn shouldn wasn weren wouldn ll re ve
+    about above across after against along among around as at before behind below between by down during for from in
+    into of off on onto out over per since through to toward towards under until up upon via with within without
+    and but or nor so yet if because although though unless whether while than then
+    no not also just too very
+"""
+_ENGLISH = frozenset(_FUNCTION_WORDS.split())
+_LEAST_ENGLISH = 0.2  # of all words, that are function words in English prose
 _COMMON_SHARE = 0.004  # of a class's words
 _COMMON_FACTOR = 10  # times the mean share of a word, which keeps the words of a small vocabulary
+_MOST_UNEVEN = 3  # times as common in one class as in another
 
 
 def stop_words(encoder: Encoder, counts: Floats) -> NDArray[np.bool_]:
-    """Which of a text's words are English stop words, very common in every class, or pairs of such words.
+    """Which of a text's words are function words, or pairs of them.
 
     The counts are (code, class). A list of strings is not prose, and has none.
     """
@@ -25,21 +36,17 @@ def stop_words(encoder: Encoder, counts: Floats) -> NDArray[np.bool_]:
     words = encoder.coding.values.to_pylist()
     if "list<" in (encoder.input.type or ""):
         return np.zeros(len(words), np.bool_)
-    singles = np.flatnonzero([" " not in word for word in words])
-    shares = counts[singles] / np.maximum(counts[singles].sum(axis=0), 1e-300)
-    common = singles[shares.min(axis=1) >= max(_COMMON_SHARE, _COMMON_FACTOR / max(len(singles), 1))]
-    stopped = _english() | {words[at] for at in common}
+    singles = [at for at, word in enumerate(words) if " " not in word]
+    stopped = _ENGLISH | _foreign_function_words([words[at] for at in singles], counts[singles])
     return np.array([stopped.issuperset(word.split(" ")) for word in words], np.bool_)
 
 
-@cache
-def _english() -> frozenset[str]:
-    """The list of scikit-learn, from its own file where possible, since importing the package takes a second."""
-    spec = find_spec("sklearn")
-    if spec and spec.origin and (file := Path(spec.origin).parent / "feature_extraction/_stop_words.py").is_file():
-        listed = runpy.run_path(str(file))["ENGLISH_STOP_WORDS"]
-    else:
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        listed = ENGLISH_STOP_WORDS
-    return frozenset([*listed, *_MORE_ENGLISH.split()])
+def _foreign_function_words(words: list[str], counts: Floats) -> set[str]:
+    """Of a text that is not English, the words that are very common in every class, and about equally so."""
+    totals = over_classes(counts)
+    if totals @ [word in _ENGLISH for word in words] >= _LEAST_ENGLISH * totals.sum():
+        return set()
+    shares = counts / np.maximum(counts.sum(axis=0), 1e-300)
+    least, most = shares.min(axis=1), shares.max(axis=1)
+    is_common = least >= max(_COMMON_SHARE, _COMMON_FACTOR / len(words))
+    return {words[at] for at in np.flatnonzero(is_common & (most <= _MOST_UNEVEN * least))}
