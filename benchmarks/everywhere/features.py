@@ -26,7 +26,7 @@ _MODEL_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class View:
+class Feature:
     ours: Callable[[], object]
     peer: str | None = None
     theirs: Callable[[float], object] = print  # given the time at which to give up
@@ -34,63 +34,63 @@ class View:
     reads_rows: bool = True
 
 
-def train_nb(table: Table, way: Library) -> View:
+def train_nb(table: Table, way: Library) -> Feature:
     columns = [[name] for name in table.features]
-    return View(partial(way.train, "nb"), "Polars counts", partial(peers.polars_counts, way.rows, columns), 2.5)
+    return Feature(partial(way.train, "nb"), "Polars counts", partial(peers.polars_counts, way.rows, columns), 2.5)
 
 
-def train_paired(structure: str, table: Table, way: Library) -> View:
+def train_paired(structure: str, table: Table, way: Library) -> Feature:
     pairs = partial(peers.polars_counts, way.rows, list(combinations(table.features, 2)))
     most_floors = 10 if structure == "tan" and len(table.features) == 30 else None
-    return View(partial(way.train, structure), "Polars pair counts", pairs, most_floors)
+    return Feature(partial(way.train, structure), "Polars pair counts", pairs, most_floors)
 
 
-def train_auto(table: Table, way: Library) -> View:
-    return View(
+def train_auto(table: Table, way: Library) -> Feature:
+    return Feature(
         partial(way.train, "auto"), "LightGBM", lambda until: peers.LightGbm(way.rows.table()).fit(ROUNDS, until)
     )
 
 
-def train_text(table: Table, way: Library) -> View:
-    return View(partial(way.train, "nb", text="text"), "scikit-learn", lambda _: peers.multinomial_nb(way.rows, "text"))
+def train_text(table: Table, way: Library) -> Feature:
+    return Feature(partial(way.train, "nb", text="text"), "scikit-learn", lambda _: peers.multinomial_nb(way.rows, "text"))
 
 
-def update(table: Table, way: Library) -> View:
+def update(table: Table, way: Library) -> Feature:
     model = _model(table, "tan")
     groups = [*([name] for name in table.features), *model.edges]
-    return View(partial(way.update, model), "Polars counts", partial(peers.polars_counts, way.rows, groups))
+    return Feature(partial(way.update, model), "Polars counts", partial(peers.polars_counts, way.rows, groups))
 
 
-def score(structure: str, table: Table, way: Library) -> View:
+def score(structure: str, table: Table, way: Library) -> Feature:
     theirs = partial(_sklearn(table).score, way.rows, way.out if way.writes_scores else None)
-    return View(partial(way.score, _model(table, structure), 0), "scikit-learn NB", theirs)
+    return Feature(partial(way.score, _model(table, structure), 0), "scikit-learn NB", theirs)
 
 
-def reasons(table: Table, way: Library) -> View:
+def reasons(table: Table, way: Library) -> Feature:
     theirs = partial(_boosted(table).explain, way.rows)
-    return View(partial(way.score, _model(table, "auto"), REASONS), "LightGBM contributions", theirs)
+    return Feature(partial(way.score, _model(table, "auto"), REASONS), "LightGBM contributions", theirs)
 
 
-def evaluate(table: Table, way: Library, report: bool = False) -> View:
+def evaluate(table: Table, way: Library, report: bool = False) -> Feature:
     ours = partial(way.evaluate, _model(table, "auto"), f"{way.out}/report.html" if report else None)
-    return View(ours, "scikit-learn NB", partial(_sklearn(table).evaluate, way.rows))
+    return Feature(ours, "scikit-learn NB", partial(_sklearn(table).evaluate, way.rows))
 
 
-def cross_validate(table: Table, way: Library) -> View:
+def cross_validate(table: Table, way: Library) -> Feature:
     theirs = partial(_sklearn(table).cross_validate, way.rows, FOLDS)
-    return View(partial(way.cross_validate, FOLDS), "scikit-learn NB", theirs)
+    return Feature(partial(way.cross_validate, FOLDS), "scikit-learn NB", theirs)
 
 
-def ingest(table: Table, way: Library) -> View:
-    return View(way.ingest, "Polars", lambda _: peers.polars_ingest(way.rows, Path(way.out, "peer")))
+def ingest(table: Table, way: Library) -> Feature:
+    return Feature(way.ingest, "Polars", lambda _: peers.polars_ingest(way.rows, Path(way.out, "peer")))
 
 
-def from_file(job: str, structure: str, table: Table, way: Library) -> View:
+def from_file(job: str, structure: str, table: Table, way: Library) -> Feature:
     _model(table, structure).save(file := f"{way.out}/{structure}.dnb")
-    return View(partial(getattr(way, job), file), reads_rows=False)
+    return Feature(partial(getattr(way, job), file), reads_rows=False)
 
 
-FEATURES: dict[str, Callable[[Table, Library], View]] = {
+FEATURES: dict[str, Callable[[Table, Library], Feature]] = {
     "train nb": train_nb,
     "train tan": partial(train_paired, "tan"),
     "train kdb": partial(train_paired, "kdb"),
@@ -109,7 +109,7 @@ FEATURES: dict[str, Callable[[Table, Library], View]] = {
 }
 
 
-def contest(work: str, feature: View, way: Library, floor_seconds: float) -> Contest:
+def contest(work: str, feature: Feature, way: Library, floor_seconds: float) -> Contest:
     """Time both sides. Against a whole process, the peer and the floor are charged for starting one."""
     seconds, is_process = briefly(feature.ours), isinstance(way, CommandLine)
     floor = floor_seconds + is_process * _start_seconds("pyarrow") if feature.reads_rows else None

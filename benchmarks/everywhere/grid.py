@@ -38,7 +38,7 @@ def features(workloads: Workloads) -> Iterator[Result]:
 def inputs(workloads: Workloads) -> Iterator[Result]:
     """Training and scoring from Parquet, on other shapes, layouts and public tables."""
     _warm_up(workloads)
-    for table in [*tables.public(workloads, "adult", "letter", "stats-income-test"), *tables.other_shapes(workloads)]:
+    for table in [*tables.public(workloads, "adult", "letter", "census-income-test"), *tables.other_shapes(workloads)]:
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "train auto", "score tan"])
     for table in tables.every_layout(workloads):
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "score tan"])

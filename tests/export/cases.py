@@ -70,10 +70,10 @@ def interactions(**options):
     return dnb.train(rows(12_000, 0), "y", categorical="item", **options), rows(400, 1)
 
 
-def edges_of_bins(type_):
+def edges_of_bins(type_, trained_on=np.float64):
     """Numbers on each cut and just beside it, in either precision."""
     rng = np.random.default_rng(0)
-    x = rng.integers(1, 60, 6000) / 20
+    x = (rng.integers(1, 60, 6000) / 20).astype(trained_on)
     rows = pa.table({"x": x, "dose": x.round(1), "y": rng.random(6000) < 0.1 + 0.8 * (x * 5 // 1 % 2)})
     model = dnb.train(rows, "y", structure="nb", categorical="dose")
     cuts = next(one.coding.cuts for one in model.fitted.encoders if isinstance(one.coding, Bins)).astype(type_)
@@ -140,6 +140,7 @@ AWKWARD = {
     "additive and monotone": partial(interactions, max_interaction=1, increasing="a"),
     "doubles at the cuts": partial(edges_of_bins, np.float64),
     "singles at the cuts": partial(edges_of_bins, np.float32),
+    "trained on singles": partial(edges_of_bins, np.float32, np.float32),
     "spellings": spellings,
     "last microseconds": partial(last_instants, "us"),
     "last nanoseconds": partial(last_instants, "ns"),

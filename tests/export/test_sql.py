@@ -18,6 +18,8 @@ from dnb.export.sql import dialects
 from tests.export.cases import BUSINESS_TABLES, CASES, ODD, assert_scores, case
 from tests.support import assert_refused, invoke, run, shared
 
+NO_SUCH_TYPE = ("postgres", "last nanoseconds"), ("sqlite", "singles at the cuts")
+
 
 @pytest.fixture(scope="module")
 def postgres():
@@ -36,7 +38,7 @@ def check(name, holding, dialect):
 
 @pytest.mark.parametrize(
     ("dialect", "name"),
-    [one for one in product(["duckdb", "sqlite", "postgres"], CASES) if one != ("postgres", "last nanoseconds")],
+    [one for one in product(["duckdb", "sqlite", "postgres"], CASES) if one not in NO_SUCH_TYPE],
 )
 def test_an_engine_scores_as_dnb_does(dialect, name, request):
     check(name, {"duckdb": in_duckdb, "sqlite": in_sqlite}.get(dialect) or request.getfixturevalue(dialect), dialect)
