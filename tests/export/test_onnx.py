@@ -13,6 +13,7 @@ import dnb
 from benchmarks.runtime import feed, session_of
 from dnb.dataset.inputs import PART_VALUES, Input
 from dnb.dataset.spellings import SPACES
+from dnb.export.compact import compact
 from dnb.export.onnx import model as onnx_model
 from dnb.export.onnx.dates import part_of
 from dnb.export.onnx.graph import Graph
@@ -121,18 +122,26 @@ def test_every_day_of_eight_centuries_is_taken_apart(part):
     assert found.tolist() == Input("x", "x", part).read({"x": pa.array(days)}).indices.to_pylist()
 
 
-def test_sparse_tables_take_room_for_their_scores_only():
-    rows = chain(4000, (900,) * 5)
-    model = dnb.train(rows, "y", structure="kdb", k=3)
-    assert len(model.to_onnx()) < 100 * model.fitted.size
-    assert_as_dnb(model, pa.concat_tables([rows[:200], chain(200, (900,) * 5, seed=1)]))
+def noise(columns, values, count=4000, seed=0):
+    """With nothing to learn, probabilities stay away from 0 and 1, where a wrong score would not show."""
+    rng = np.random.default_rng(seed)
+    cells = {f"x{at}": rng.integers(values, size=count).astype(str) for at in range(columns)}
+    return pa.table(cells | {"y": rng.integers(2, size=count)})
+
+
+@pytest.mark.parametrize(("k", "least_cells"), [(3, 2**24), (6, 2**53)])
+def test_sparse_tables_take_room_for_their_scores_only(k, least_cells):
+    model = dnb.train(rows := noise(k + 1, 250), "y", structure="kdb", k=k)
+    assert max(table.size for table in compact(model.fitted, "ONNX").tables) > least_cells
+    assert len(model.to_onnx()) < 10_000_000
+    assert_as_dnb(model, pa.concat_tables([rows[:200], noise(k + 1, 250, 200, seed=1)]))
 
 
 def test_a_wide_model_grows_with_its_columns_and_no_faster():
-    narrow, wide = (chain(500, (5,) * columns) for columns in (60, 240))
-    small, large = (dnb.train(rows, "y", structure="tan") for rows in (narrow, wide))
-    assert len(large.to_onnx()) < 6 * len(small.to_onnx())
-    assert_as_dnb(large, wide)
+    small, large = (dnb.train(noise(columns, 5), "y", structure="tan") for columns in (60, 240))
+    assert len(large.to_onnx()) < 5 * len(small.to_onnx())
+    for count in (0, 1, 1000):
+        assert_as_dnb(large, noise(240, 6, count, seed=1))
 
 
 @pytest.mark.parametrize(

@@ -1,27 +1,22 @@
-"""From entries to log-odds, in a few large nodes.
-
-The number of a row's cell in a table is a sum, with a *share* from each column. So a group of tables has a matrix of
-shares (entry, table): the rows of it that a record's entries pick add up to its cells in all those tables at once.
-"""
+"""From entries to log-odds, in a few large nodes: tables are looked up in groups, for a block of rows at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import prod
 
 import numpy as np
 from onnx import TensorProto
 
 from dnb.export.compact import CompactModel, Table
+from dnb.export.onnx.cells import Cells
 from dnb.export.onnx.entries import Entries
 from dnb.export.onnx.graph import ML, Graph
-from dnb.jit import Integers
+from dnb.export.onnx.inputs import EXACT_INTEGERS
 
-_CELLS_A_SCORE = 8  # over the whole model. The emptiest tables are hashed to keep within it.
-_MANY_CODES = 256  # An axis with more would lengthen the shares of tables that do not read it.
-_COLUMNS_AN_AXIS = 16  # A group reads at most this many columns for each axis of a table, or most shares would be 0.
-_EXACT_SINGLES = 2**24
-_BLOCK_NUMBERS = 2**17  # in the largest tensor of a block of rows, which then stays in the processor's cache
-_LEAST_BLOCK_ROWS = 16
+# Dense tables are faster than hashed ones, so a model may spend some zeros on them: by the scored cell, and in all.
+_ZEROS_A_CELL, _MOST_ZEROS = 32, 2**19
+_MANY_CODES = 256  # Tables with a longer axis go apart, since its column needs a long matrix in their group.
+_BLOCK_NUMBERS = 2**18  # in the largest tensor of a block of rows, which then stays in the processor's cache
+_LEAST_BLOCK_ROWS = 32
 
 
 def log_odds(graph: Graph, model: CompactModel, entries: Entries) -> str:
@@ -47,88 +42,53 @@ def log_odds(graph: Graph, model: CompactModel, entries: Entries) -> str:
 
 
 class _Group:
-    """Tables that are looked up together. Their cells are numbered on from one table to the next."""
+    """Tables that are looked up together."""
 
     def __init__(
         self, graph: Graph, model: CompactModel, entries: Entries, tables: Sequence[Table], is_hashed: bool
     ) -> None:
-        *starts, size = np.cumsum([0, *(table.size for table in tables)])
-        read = set().union(*(_columns_of(model, table) for table in tables))
-        spans = {column: span for column, span in entries.spans.items() if column in read}
-        kinds, shares = zip(*(_shares(model, tables, column) for column in spans), strict=True)
-        shares[0][:] += starts
-        firsts = np.cumsum([0, *map(len, shares)])[:-1]
-        rows = np.concatenate([own + first for own, first in zip(kinds, firsts, strict=True)])
-        matrix = np.concatenate(shares).astype(np.float32 if size <= _EXACT_SINGLES else np.int64)
-
-        self._columns, self._shifts, self._rows = None, None, None
-        if len(spans) < len(entries.spans):
-            self._columns = graph.constant([at for at, column in enumerate(entries.spans) if column in read])
-            self._shifts = graph.constant(np.cumsum([0, *map(len, kinds)])[:-1] - [one.start for one in spans.values()])
-        if len(rows) > 2 * len(matrix):
-            self._rows = graph.constant(rows.astype(np.int32))
-        self._shares = graph.constant(matrix if self._rows else matrix[rows])
-        self._ones = graph.constant(np.ones(len(spans), matrix.dtype))
-
-        self._tables, self._classes, self._listed = len(tables), len(model.intercept), None
+        self._cells, self._tables, self._classes = (
+            Cells(graph, model, entries, tables),
+            len(tables),
+            len(model.intercept),
+        )
+        self._listed: list[int] = []
         if is_hashed:
-            self._listed = np.concatenate([table.cells + start for table, start in zip(tables, starts, strict=True)])
+            listed = (table.cells + start for table, start in zip(tables, self._cells.starts, strict=True))
+            self._listed = np.concatenate(list(listed)).tolist()
             scores = np.concatenate([*(table.scores for table in tables), np.zeros((1, self._classes))])
         else:
             scores = np.concatenate([table.dense() for table in tables])
         self._scores = graph.constant(scores.ravel() if self._classes == 1 else scores)
-        self.numbers_a_row = len(tables) * max(len(spans), 2 * self._classes)
+        self.numbers_a_row = max(self._cells.numbers_a_row, len(tables) * self._classes)
 
     def scores(self, graph: Graph, entries: str) -> str:
         """Add the nodes for the sum (row, class) of the tables' scores."""
-        if self._columns and self._shifts:
-            entries = graph.add("Add", graph.add("Gather", entries, self._columns, axis=1), self._shifts)
-        if self._rows:
-            entries = graph.add("Gather", self._rows, entries)
-        cells = graph.add("MatMul", self._ones, graph.add("Gather", self._shares, entries))
-        places = graph.add("Cast", cells, to=TensorProto.INT64)
-        if self._listed is not None:
-            keys, count = self._listed.tolist(), len(self._listed)
-            places = graph.add(
-                "LabelEncoder", places, domain=ML, keys_int64s=keys, values_int64s=range(count), default_int64=count
-            )
+        places = self._cells.find(graph, entries)
+        if count := len(self._listed):
+            hashed = {"keys_int64s": self._listed, "values_int64s": range(count), "default_int64": count}
+            places = graph.add("LabelEncoder", places, domain=ML, **hashed)
         if self._classes > 1:
-            return graph.add("MatMul", np.ones(self._tables), graph.add("Gather", self._scores, places))
+            return graph.add("ReduceSum", graph.add("Gather", self._scores, places), [1], keepdims=0)
         # For single numbers, GatherElements is several times as fast as Gather.
         found = graph.add("GatherElements", self._scores, graph.add("Reshape", places, [-1]))
         return graph.add("ReduceSum", graph.add("Reshape", found, [-1, self._tables]), [1])
 
 
-def _columns_of(model: CompactModel, table: Table) -> list[int]:
-    return sorted({model.axes[at].column for at in table.axes})
-
-
-def _shares(model: CompactModel, tables: Sequence[Table], column: int) -> tuple[Integers, Integers]:
-    """The kind of each of a column's entries, and the shares (kind, table). No table tells those of a kind apart."""
-    strides = defaultdict[int, Integers](lambda: np.zeros(len(tables), np.int64))
-    for number, table in enumerate(tables):
-        for place, at in enumerate(table.axes):
-            if model.axes[at].column == column:
-                strides[at][number] += prod(table.shape[place + 1 :])
-    codes, kinds = np.unique([model.axes[at].codes for at in strides], axis=1, return_inverse=True)
-    return kinds.ravel(), codes.T @ np.array(list(strides.values()))
-
-
 def _grouped(model: CompactModel) -> Iterator[tuple[list[Table], bool]]:
-    """The groups, and whether each is hashed. They are as few as can be without filling their shares with zeros."""
-    room = _CELLS_A_SCORE * sum(len(table.cells) for table in model.tables)
+    """The groups, and whether each is hashed. One ends before its cells outnumber a double's integers."""
+    zeros = min(_ZEROS_A_CELL * sum(len(table.cells) for table in model.tables), _MOST_ZEROS)
     alike = defaultdict[tuple[bool, frozenset[int]], list[Table]](list)
     for table in sorted(model.tables, key=lambda table: table.size / len(table.cells)):
-        room -= table.size
+        zeros -= (table.size - len(table.cells)) * len(model.intercept)
         long = frozenset(model.axes[at].column for at in table.axes if model.axes[at].size > _MANY_CODES)
-        alike[room < 0, long].append(table)
+        alike[zeros < 0, long].append(table)
     for (is_hashed, _), tables in alike.items():
-        most_columns = _COLUMNS_AN_AXIS * max(len(table.axes) for table in tables)
-        group, read, size = list[Table](), set[int](), 0
-        for table in sorted(tables, key=lambda table: _columns_of(model, table)):
-            own = set(_columns_of(model, table))
-            if len(read | own) > most_columns or size + table.size > np.iinfo(np.int64).max:
+        group, size = list[Table](), 0
+        for table in tables:
+            if group and size + table.size > EXACT_INTEGERS:
                 yield group, is_hashed
-                group, read, size = [], set(), 0
-            group, read, size = [*group, table], read | own, size + table.size
+                group, size = [], 0
+            group.append(table)
+            size += table.size
         yield group, is_hashed
