@@ -2,7 +2,7 @@
 
 import time
 import timeit
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,12 +33,12 @@ def measure(workloads: Workloads) -> Iterator[Result]:
         train, test = split(pq.read_table(file_of(workloads.sets, name)))
         peer = LightGbm(train).fit_stopping_early()
         ours, theirs = session_of(dnb.train(train, LABEL).to_onnx()), session_of(lightgbm_graph(peer))
-        rows = test.take(np.arange(BATCH_ROWS) % len(test))
+        idle, rows = session_of(_idle_graph(peer)), test.take(np.arange(BATCH_ROWS) % len(test))
         _check_peer(peer, theirs, rows)
         for work, parts in ("one record", [rows[at : at + 1] for at in range(RECORDS)]), ("a batch", [rows]):
-            own, peers = _microseconds_a_row([ours, theirs], parts)
-            found = f"{own:.3g} µs a row, and LightGBM's {peer.booster.num_trees()} trees {peers:.3g} µs"
-            yield Figure(f"`{name}`: ONNX, {work}", found, peers / own, at_least=2)
+            own, peers, floor = _microseconds_a_row([ours, theirs, idle], parts)
+            found = f"{own:.3g} µs a row; {peer.booster.num_trees()} trees take {peers:.3g}, and the floor {floor:.2g}"
+            yield Figure(f"`{name}`: LightGBM's ONNX time over dnb's, {work}", found, peers / own, at_least=2)
 
 
 def lightgbm_graph(peer: LightGbm) -> bytes:
@@ -57,11 +57,20 @@ def lightgbm_graph(peer: LightGbm) -> bytes:
         else:
             columns.append(front.add("Cast", name, to=TensorProto.FLOAT))
     front.add("ConcatFromSequence", front.add("SequenceConstruct", *columns), output="matrix", axis=1, new_axis=1)
+    model.graph.output[0].type.tensor_type.ClearField("shape")  # It says one label, however many rows there are.
+    return _serialised(peer, [*front.nodes, *model.graph.node], model.graph.output, model.graph.initializer)
+
+
+def _idle_graph(peer: LightGbm) -> bytes:
+    """The floor: a graph that takes the same columns, and only counts their rows."""
+    count = helper.make_node("Shape", peer.features[:1], ["count"])
+    return _serialised(peer, [count], [helper.make_tensor_value_info("count", TensorProto.INT64, [1])])
+
+
+def _serialised(peer: LightGbm, nodes: Sequence[Any], outputs: Sequence[Any], constants: Sequence[Any] = ()) -> bytes:
     types = {name: TensorProto.STRING if name in peer.vocabulary else TensorProto.DOUBLE for name in peer.features}
     inputs = [helper.make_tensor_value_info(name, type_, [None]) for name, type_ in types.items()]
-    outputs = [helper.make_value_info(one.name, one.type) for one in model.graph.output]
-    outputs[0].type.tensor_type.ClearField("shape")  # It says that there is one label, however many rows there are.
-    graph = helper.make_graph([*front.nodes, *model.graph.node], "peer", inputs, outputs, model.graph.initializer)
+    graph = helper.make_graph(nodes, "peer", inputs, outputs, constants)
     opsets = [helper.make_opsetid("", 16), helper.make_opsetid(ML, 3)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 

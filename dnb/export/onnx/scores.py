@@ -66,8 +66,14 @@ class _Group:
         """Add the nodes for the sum (row, class) of the tables' scores."""
         places = self._cells.find(graph, entries)
         if count := len(self._listed):
-            hashed = {"keys_int64s": self._listed, "values_int64s": range(count), "default_int64": count}
-            places = graph.add("LabelEncoder", places, domain=ML, **hashed)
+            places = graph.add(
+                "LabelEncoder",
+                places,
+                domain=ML,
+                keys_int64s=self._listed,
+                values_int64s=range(count),
+                default_int64=count,
+            )
         if self._classes > 1:
             return graph.add("ReduceSum", graph.add("Gather", self._scores, places), [1], keepdims=0)
         # For single numbers, GatherElements is several times as fast as Gather.
