@@ -1,5 +1,6 @@
 """The commands that make and use one model. Each calls the library, and shows what it returns."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,20 @@ from dnb.options import schema
 _model_out = click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 
 
-@click.command()
+class _WithoutPandas(click.Command):
+    """A command that meets no DataFrame. To make its first array, Arrow would import pandas just to rule one out."""
+
+    def invoke(self, context: click.Context) -> Any:
+        if "pandas" not in sys.modules:
+            import pyarrow as pa
+
+            sys.modules["pandas"] = None  # type: ignore[assignment]
+            pa.array([])
+            del sys.modules["pandas"]
+        return super().invoke(context)
+
+
+@click.command(cls=_WithoutPandas)
 @click.argument("data")
 @_model_out
 @flags_of(arguments.Train, required=["target"])
@@ -34,7 +48,7 @@ def update(model: str, out: str, **options: Any) -> None:
     _write_model(dnb.load(model).update, out, options)
 
 
-@click.command()
+@click.command(cls=_WithoutPandas)
 @click.argument("model")
 @click.argument("data")
 @flags_of(arguments.Score, required=["out"])
@@ -44,7 +58,7 @@ def score(**options: Any) -> None:
     terminal.show(*summaries.scores(terminal.run_job(dnb.score, options)))
 
 
-@click.command()
+@click.command(cls=_WithoutPandas)
 @click.argument("paths", metavar="[MODEL] DATA", nargs=-1, required=True)
 @as_json
 @flags_of(arguments.Evaluate, arguments.CrossValidate)
@@ -101,7 +115,7 @@ def inspect(model: str, as_json: bool) -> None:
 @click.option("--out", metavar="PATH", help="Where to write it, if not to standard output.")
 @flags_of(arguments.Export)
 def export(model: str, format: str, out: str | None, **options: Any) -> None:
-    """Write a model as a query for a warehouse, or as a scorecard."""
+    """Write a model as a query for a warehouse, as an ONNX graph, or as a scorecard."""
     exports.export(model, format, out, options)
 
 
