@@ -1,4 +1,4 @@
-"""Servers on loopback: SeaweedFS for S3, a proxy that puts it at a distance, and Prefect."""
+"""Servers on loopback: SeaweedFS for S3, a proxy that puts it at a distance, Prefect and MLflow."""
 
 import asyncio
 import multiprocessing
@@ -25,6 +25,8 @@ BUCKET = "benchmarks"
 NO_S3 = "needs SeaweedFS, which `make programs` installs"
 _METHODS = (b"GET ", b"HEAD ", b"PUT ", b"POST ", b"DELETE ")
 _SECONDS_TO_START = 300
+# Besides its telemetry, MLflow's server fetches a catalog of language models' prices.
+QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "1", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 
 def has_s3() -> bool:
@@ -68,6 +70,38 @@ def prefect() -> Iterator[None]:
             _serving(command, {"PREFECT_SERVER_UI_ENABLED": "false"}, port, Path(home)),
         ):
             yield
+
+
+@contextmanager
+def mlflow_tracking() -> Iterator[str]:
+    """The URL of a fresh MLflow tracking server, which keeps the artifacts too."""
+    arguments = ["server", "--backend-store-uri", "sqlite:///runs.db", "--artifacts-destination", "artifacts"]
+    with _mlflow(Path(sys.executable), arguments) as url:
+        yield url
+
+
+@contextmanager
+def mlflow_scoring(model: Path, python: Path) -> Iterator[str]:
+    """The URL at which `mlflow models serve` scores with a model's folder, in the environment of `python`."""
+    with _mlflow(python, ["models", "serve", "--model-uri", str(model), "--env-manager", "local"]) as url:
+        yield f"{url}/invocations"
+
+
+@contextmanager
+def _mlflow(python: Path, arguments: Sequence[str]) -> Iterator[str]:
+    (port,) = free_ports(1)
+    command = [str(python), "-m", "mlflow", *arguments, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    settings = QUIET_MLFLOW | {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Its job runners are several more processes.
+        "PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": "",
+        "PYTHONDONTWRITEBYTECODE": "",  # It starts Python twice, and a new environment has no bytecode.
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _serving(command, settings | {"XDG_CACHE_HOME": folder}, port, Path(folder)),
+    ):
+        yield f"http://127.0.0.1:{port}"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """dnb as a scikit-learn classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +23,7 @@ from dnb.io.frames.memory import MemorySource, from_records
 from dnb.io.frames.streams import collected
 from dnb.model.decision import class_index
 from dnb.model.explanations.effects import column_importances
+from dnb.model.file.archive import model_from_bytes, model_to_bytes
 from dnb.names import unused_name
 from dnb.options import ModelOptions, Names, Prior, RoleOptions, RuleOptions, Structure, given, schema
 
@@ -109,6 +112,26 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         importances = np.array([by_name.get(name, 0.0) for name in self._names])
         return importances / (importances.sum() or 1)
 
+    @classmethod
+    def mlflow_options(cls) -> dict[str, Any]:
+        """The arguments that `mlflow.sklearn.log_model` and `save_model` need for this class. See docs/tools.md."""
+        from dnb.export.mlflow import check_installed
+
+        check_installed("skops")
+        from dnb.export.mlflow.environment import sklearn_options
+
+        return sklearn_options(cls)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain data only, since skops, with which MLflow saves an estimator, cannot save Arrow's arrays."""
+        state = dict(super().__getstate__())
+        return state | {name: packing.pack(state[name]) for name, packing in _PACKED.items() if name in state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A pickle from before the state was packed holds the objects themselves.
+        packed = (name for name in _PACKED if isinstance(state.get(name), bytes))
+        super().__setstate__(state | {name: _PACKED[name].unpack(state[name]) for name in packed})
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
@@ -177,8 +200,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
             names = [f"x{at}" for at in range(len(columns))]
         if reset:
             self._names, self._categoricals = names, categoricals
-            self._target = Target(unused_name("y", names), unused_name("weight", names))
         return pa.table(columns, self._names)
+
+    @property
+    def _target(self) -> Target:
+        return Target(unused_name("y", self._names), unused_name("weight", self._names))
 
     def _chosen(self, columns: Any) -> list[str]:
         values = np.ravel(np.array(columns, object)).tolist()
@@ -190,6 +216,30 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
 
 
 BayesClassifier.__doc__ = with_parameters_documented(BayesClassifier.__doc__, BayesClassifier)
+
+
+class _Packing(NamedTuple):
+    """How an attribute becomes bytes, and comes back."""
+
+    pack: Callable[[Any], bytes]
+    unpack: Callable[[bytes], Any]
+
+
+def _tables_to_bytes(tables: list[pa.Table]) -> bytes:
+    if not tables:
+        return b""
+    rows, sink = pa.concat_tables(tables, promote_options="permissive"), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, rows.schema) as stream:
+        stream.write_table(rows)
+    return bytes(sink.getvalue())
+
+
+_fitted_from_bytes = partial(model_from_bytes, name="in the estimator")
+_PACKED = {
+    "model_": _Packing(lambda model: model_to_bytes(model.fitted), lambda packed: Model(_fitted_from_bytes(packed))),
+    "_counted": _Packing(model_to_bytes, _fitted_from_bytes),
+    "_waiting": _Packing(_tables_to_bytes, lambda packed: [pa.ipc.open_stream(packed).read_all()] if packed else []),
+}
 
 
 class _Labels(NamedTuple):

@@ -250,6 +250,26 @@ class Model:
 
         return to_onnx(self.fitted, self.version)
 
+    def save_mlflow(self, uri: Location) -> None:
+        """Write the model as a folder that MLflow loads and serves with no dnb installed. See docs/tools.md.
+
+        Args:
+            uri: A path or URL. An earlier such folder is replaced, and anything else is kept.
+
+        Example:
+            >>> model.save_mlflow("walk-model")
+            >>> import mlflow
+            >>> mlflow.pyfunc.load_model("walk-model").predict(walks[["sky", "wind"]][:1]).round(2)
+              prediction  proba_no  proba_yes
+            0        yes      0.05       0.95
+        """
+        from dnb.export.mlflow import check_installed
+
+        check_installed()
+        from dnb.export.mlflow.folder import write_folder
+
+        write_folder(self.fitted, uri)
+
     def to_scorecard(self) -> str:
         """Write an additive model as points for each value or range, which add up to the score. See docs/tools.md.
 

@@ -44,6 +44,15 @@ def _onnx(model: "dnb.Model", out: str | None) -> None:
     _deliver(model.to_onnx(), out, "graph", lambda start: start[2:].startswith(producer))
 
 
+def _mlflow(model: "dnb.Model", out: str | None) -> None:
+    from dnb.io.storage.locations import shown
+
+    if out is None:
+        raise DnbError(f"An MLflow model is a folder. Name one with {as_flag('out')}.")
+    model.save_mlflow(out)
+    terminal.show(f"Wrote {shown(out)}")
+
+
 def _deliver(content: str | bytes, out: str | None, kind: str, starts_one: Callable[[bytes], bool]) -> None:
     from dnb.io.storage.locations import check_replaceable, shown, write_whole
 
@@ -55,4 +64,9 @@ def _deliver(content: str | bytes, out: str | None, kind: str, starts_one: Calla
     terminal.show(f"Wrote {shown(out)}")
 
 
-FORMATS = {"sql": Format(_sql, schema(arguments.Export)), "onnx": Format(_onnx), "scorecard": Format(_scorecard)}
+FORMATS = {
+    "sql": Format(_sql, schema(arguments.Export)),
+    "onnx": Format(_onnx),
+    "mlflow": Format(_mlflow),
+    "scorecard": Format(_scorecard),
+}
