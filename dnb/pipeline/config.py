@@ -138,6 +138,23 @@ class Run(_Table):
         raise ValueError(f'{cron!r} is not a cron schedule. "0 2 * * *" is every night at 02:00')
 
 
+class Mlflow(_Table):
+    """The MLflow tracking server to which each night is logged."""
+
+    tracking_uri: str
+    experiment: str = Field(default="dnb", min_length=1)
+    timeout: Duration = Field(default=timedelta(minutes=2), gt=timedelta(0), le=timedelta(days=1))
+
+    @field_validator("tracking_uri")
+    @classmethod
+    def _plain_address(cls, uri: str) -> str:
+        if "@" in uri or shown(uri) != uri:
+            raise ValueError("it holds a credential. Give that in the environment, as in MLFLOW_TRACKING_TOKEN")
+        if "://" not in uri and uri != "databricks":
+            raise ValueError("give the server's URL, such as http://127.0.0.1:5000")
+        return uri
+
+
 class Config(_Table, options.RoleOptions):
     """A pipeline's settings. docs/reference.md has every key. Paths are absolute once it is loaded."""
 
@@ -152,6 +169,7 @@ class Config(_Table, options.RoleOptions):
     score: Score | None = None
     cluster: Cluster = Cluster()
     run: Run = Run()
+    mlflow: Mlflow | None = None
 
     def train_options(self) -> options.TrainOptions:
         """The options of training, gathered from their tables."""

@@ -1,7 +1,7 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
@@ -34,6 +34,7 @@ from dnb.pipeline.promotion.version_files import version_files
 from dnb.pipeline.registry import Entry, Registry, Retention, Version
 from dnb.pipeline.serving.batch import BatchScorer, Scored
 from dnb.pipeline.store import claim
+from dnb.pipeline.tracking.tracker import Tracker
 from dnb.pipeline.validation.checks import Drift
 from dnb.progress import Progress, log_progress
 
@@ -69,6 +70,7 @@ class Night:
         self._cleanup = ExitStack()
         self._cache = Folder(self._cleanup.enter_context(scratch_folder())) if self._is_replay else self._store
         self._record: RunRecord | None = None
+        self._tracker: Tracker | None = None
         self._data: Prepared | None = None
         self._candidate: Candidate | None = None
         self._verdicts: dict[int | None, Verdict] = {}  # by the version that was current
@@ -103,11 +105,27 @@ class Night:
     def finish(self, outcome: Outcome) -> Outcome:
         """Record how the run ended, and give the outcome with all that the run has to say."""
         outcome = self._with_notes(outcome)
-        if self._record is not None:
-            try:
+        try:
+            if self._record is not None:
                 self._record.finish(outcome)
-            except DnbError as error:
-                return outcome.broken_by(Finding("error", f"The run could not be recorded. {error}"))
+            if self._tracker is not None:
+                self._tracker.note_outcome(outcome)
+        except DnbError as error:
+            return outcome.broken_by(Finding("error", f"The run could not be recorded. {error}"))
+        return outcome
+
+    def track(self, outcome: Outcome) -> Outcome:
+        """Log a finished run to MLflow, if the config names a server. A failure adds a warning to the outcome."""
+        if self._tracker is None:
+            return outcome
+        self._engine.close()  # No cluster should wait for a slow server.
+        if (warning := self._tracker.send()) is None:
+            return outcome
+        self._warn([warning])
+        outcome = self._with_notes(outcome)
+        if self._record is not None:
+            with suppress(DnbError):  # It is recorded already, but for this warning.
+                self._record.finish(outcome)
         return outcome
 
     def ingest(self) -> Ingested:
@@ -178,6 +196,8 @@ class Night:
             check_bucket(self.config.store)
         if not self._is_replay:
             claim(self._store)
+            if self.config.mlflow and self._tracker is None:  # It writes in the store, so not before that is ours.
+                self._tracker = Tracker(self.config.mlflow, self._store, self._now)
 
     def _prepared(self) -> Prepared:
         if self._data is None:
@@ -254,6 +274,8 @@ class Night:
         publish, clock = verdict.passed and not head.pinned, clock_of(data.ingested, data.plan.periods, self._now)
         files = version_files(candidate, verdict, data, self.config, publish)
         staged = self._registry.stage(version_of(candidate.model), files)
+        if self._tracker is not None:
+            self._tracker.note_candidate(staged, verdict)
         entry = self._registry.add(
             head,
             staged,

@@ -136,6 +136,11 @@ class Registry:
         """One of a version's JSON files: `version` or `manifest`."""
         return json.loads(self._folder.read(f"versions/{version.folder}/{name}.json"))
 
+    def report(self, version: Version) -> bytes | None:
+        """A version's report, unless it was never published or its report has expired."""
+        name = f"versions/{version.folder}/report.html"
+        return self._folder.read(name) if self._folder.exists(name) else None
+
     def stage(self, model_version: str, files: Mapping[str, bytes]) -> Version:
         """Write a version's files. It is no part of the registry until `add` succeeds."""
         folder = f"{int(time.time())}-{uuid.uuid4().hex[:12]}"

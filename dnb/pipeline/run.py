@@ -23,10 +23,17 @@ def run_steps(night: Night, call: Callable[[Step], Any]) -> Outcome:
     """Take each step through `call`, and record how the run ended."""
     with suppress(DnbError):  # The first step fails in the same way, and is retried.
         night.start()
+    return finished(night, partial(_outcome, night, call))
+
+
+def finished(night: Night, work: Callable[[], Outcome]) -> Outcome:
+    """Do a run's work, and record how it ended. The caller tracks what this returns, outside the time limit."""
     try:
-        return night.finish(_outcome(night, call))
+        return night.finish(work())
     except BaseException as error:
-        night.finish(Outcome.of_error(error))
+        outcome = night.finish(Outcome.of_error(error))
+        if isinstance(error, Exception):  # Whoever interrupts a run does not want to wait for a server.
+            night.track(outcome)
         raise
 
 
@@ -54,9 +61,10 @@ def run_alone(night: Night) -> Outcome:
     """Run a night in the main thread, with the config's retries and time limit."""
     try:
         with _time_limit(night.config.run.time_limit):
-            return run_steps(night, lambda step: night.config.run.retry_policy.call(partial(attempt, night, step)))
+            outcome = run_steps(night, lambda step: night.config.run.retry_policy.call(partial(attempt, night, step)))
     except _OutOfTime:
-        return out_of_time(night)
+        outcome = out_of_time(night)
+    return night.track(outcome)
 
 
 def out_of_time(night: Night) -> Outcome:

@@ -24,6 +24,7 @@ FEEDS = f"{MONITORING}/feeds.json"
 USUAL = f"{MONITORING}/usual.json"
 SCORED_PARTITIONS = f"{CACHE}/scored-partitions.json"  # those of a table when it was last scored
 ACCEPTED = f"{MONITORING}/accepted.json"
+OUTBOX = f"{MONITORING}/mlflow"  # the nights that are yet to be logged there
 
 CLAIM = "_dnb-store"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from prefect import flow, get_run_logger, task
@@ -15,7 +16,7 @@ from dnb.io.storage.listing import digest
 from dnb.pipeline.config import load_config
 from dnb.pipeline.night import Night
 from dnb.pipeline.outcome import BrokenRunError, Outcome, Status
-from dnb.pipeline.run import Step, attempt, out_of_time, run_steps
+from dnb.pipeline.run import Step, attempt, finished, out_of_time, run_steps
 from dnb_flows import artifacts
 
 RUN_ENDED = "dnb.run.ended"
@@ -52,10 +53,14 @@ def evaluate(config: str) -> None:
 @flow(name="dnb-publish", persist_result=False)
 def publish(config: str) -> Outcome:
     """Add the candidate to the registry, as the current model if it passes the gate."""
+    is_alone = _tonight.get() is None
     with _night(config) as night:
-        outcome: Outcome = _take(night, Night.publish)
-        artifacts.decision(outcome)
-        return outcome
+        work = partial(_take, night, Night.publish)
+        outcome: Outcome = finished(night, work) if is_alone else work()
+    if is_alone:
+        outcome = _tracked(night, outcome)
+    artifacts.decision(outcome)
+    return outcome
 
 
 @flow(name="dnb-batch-score", persist_result=False)
@@ -77,6 +82,7 @@ def pipeline(config: str, as_of: str | None = None) -> Outcome:
     }
     with _night(config, as_of) as night:
         outcome = run_steps(night, lambda step: subflows[step](config))
+    outcome = _tracked(night, outcome)
     _announce(night)
     for line in (*outcome.notes, f"{outcome.status}: {outcome.reason}"):
         get_run_logger().info("%s", line)
@@ -84,6 +90,14 @@ def pipeline(config: str, as_of: str | None = None) -> Outcome:
         artifacts.decision(outcome)
         raise BrokenRunError(outcome)
     return outcome
+
+
+def _tracked(night: Night, outcome: Outcome) -> Outcome:
+    """Log the run to MLflow. A failure leaves the flow run completed, so it gets a warning in the log."""
+    tracked = night.track(outcome)
+    for warning in tracked.warnings[len(outcome.warnings) :]:
+        get_run_logger().warning("%s", warning.message)
+    return tracked
 
 
 def _announce(night: Night) -> None:
@@ -104,7 +118,7 @@ def _night(config: str, as_of: str | None = None) -> Iterator[Night]:
             with timeout(limit.total_seconds(), _TimeLimitError):
                 yield night
         except _TimeLimitError as error:
-            outcome = out_of_time(night)
+            outcome = _tracked(night, out_of_time(night))
             artifacts.decision(outcome)
             _announce(night)
             raise BrokenRunError(outcome) from error

@@ -11,7 +11,7 @@ from dnb.pipeline import config
 from dnb.pipeline.config import Config, example_config, load_config
 
 SMALLEST = 'source = "data"\ntarget = "y"\nstore = "store"\n'
-TABLES = config.Train, config.Ingest, config.Gate, config.Score, config.Cluster, config.Run
+TABLES = config.Train, config.Ingest, config.Gate, config.Score, config.Cluster, config.Run, config.Mlflow
 
 
 @pytest.fixture
@@ -107,7 +107,9 @@ def test_the_example_loads_as_it_is_and_with_its_examples_switched_on(load):
 def test_the_reference_has_every_key():
     reference = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
     top = [
-        key for key, field in Config.model_fields.items() if key != "score" and not isinstance(field.default, BaseModel)
+        key
+        for key, field in Config.model_fields.items()
+        if key not in ("score", "mlflow") and not isinstance(field.default, BaseModel)
     ]
     keys = [*top, *(key for table in TABLES for key in table.model_fields)]
     assert [key for key in keys if f"`{key}`" not in reference] == []
