@@ -13,7 +13,8 @@ import dnb
 from benchmarks.measure import REPEATS, once
 from benchmarks.results import Figure, Result
 from benchmarks.workloads import LABEL, SEED, SHAPES, Network, Table, Workloads
-from dnb.engines.dask.engine import DaskEngine, active_client
+from dnb.engines.choice import active_client
+from dnb.engines.dask.engine import DaskEngine
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night
 

@@ -9,6 +9,7 @@ import numba
 import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 from dnb.progress import logger
@@ -58,8 +59,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)  # Numba would also load its whole compiler and SciPy, which only compiling needs.
         with suppress(OSError, EOFError, UnpicklingError):
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
 
 
 def _compiled(function: _Function, **options: bool) -> _Function:

@@ -12,10 +12,8 @@ from dnb.api.model import Model, load
 from dnb.engines.choice import ChosenEngine
 from dnb.errors import DnbError, option
 from dnb.io.frames.lazy import FrameSource
-from dnb.io.ingest import ingest_into
 from dnb.io.opening import open_to_predict, open_to_train
 from dnb.io.text.settings import TextSettings
-from dnb.learn.train import train_model
 from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.options import DecisionOptions, Location, TextOptions, TrainOptions, given, picked
@@ -33,6 +31,8 @@ def train(job: arguments.Train) -> Model:
         >>> dnb.train(walks, "walk", structure="tan").edges
         [('sky', 'wind')]
     """
+    from dnb.learn.train import train_model  # Each job imports what only it needs, so that a short one starts fast.
+
     options = picked(TrainOptions, job)
     with ChosenEngine(job.engine, job.cluster) as engine:
         return Model(train_model(open_to_train(job.data, options, job, engine), options, engine))
@@ -108,6 +108,8 @@ def ingest(job: arguments.Ingest) -> dict[str, Any]:
         >>> dnb.ingest("walks.csv", "typed")["schema"]
         {'sky': 'string', 'wind': 'int64', 'walk': 'string'}
     """
+    from dnb.io.ingest import ingest_into
+
     if job.label_case and not job.target:
         raise DnbError(f"{option('label_case')} is about the labels. Name their column with {option('target')}.")
     settings = TextSettings(picked(TextOptions, job), job.target, categorical=job.categorical)

@@ -1,6 +1,5 @@
 """The commands that make and use one model. Each calls the library, and shows what it returns."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,26 +9,14 @@ import dnb
 from dnb.api import arguments
 from dnb.cli import evaluations, explanations, exports, summaries, terminal
 from dnb.cli.options import as_flag, as_json, flags_of
+from dnb.cli.start_up import CommandWithoutPandas
 from dnb.errors import DnbError
 from dnb.options import schema
 
 _model_out = click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 
 
-class _WithoutPandas(click.Command):
-    """A command that meets no DataFrame. To make its first array, Arrow would import pandas just to rule one out."""
-
-    def invoke(self, context: click.Context) -> Any:
-        if "pandas" not in sys.modules:
-            import pyarrow as pa
-
-            sys.modules["pandas"] = None  # type: ignore[assignment]
-            pa.array([])
-            del sys.modules["pandas"]
-        return super().invoke(context)
-
-
-@click.command(cls=_WithoutPandas)
+@click.command(cls=CommandWithoutPandas)
 @click.argument("data")
 @_model_out
 @flags_of(arguments.Train, required=["target"])
@@ -48,7 +35,7 @@ def update(model: str, out: str, **options: Any) -> None:
     _write_model(dnb.load(model).update, out, options)
 
 
-@click.command(cls=_WithoutPandas)
+@click.command(cls=CommandWithoutPandas)
 @click.argument("model")
 @click.argument("data")
 @flags_of(arguments.Score, required=["out"])
@@ -58,7 +45,7 @@ def score(**options: Any) -> None:
     terminal.show(*summaries.scores(terminal.run_job(dnb.score, options)))
 
 
-@click.command(cls=_WithoutPandas)
+@click.command(cls=CommandWithoutPandas)
 @click.argument("paths", metavar="[MODEL] DATA", nargs=-1, required=True)
 @as_json
 @flags_of(arguments.Evaluate, arguments.CrossValidate)

@@ -139,7 +139,6 @@ class Engine(ABC):
     """Runs passes. `title` names a pass to whoever watches its progress."""
 
     progress: Progress
-    driver_threads = 1  # how many threads the work between passes may use
 
     @abstractmethod
     def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
@@ -148,6 +147,11 @@ class Engine(ABC):
     def map(self, scan: Scan | FrameScan, function: Callable[[Iterable[Batch]], Result], title: str) -> list[Result]:
         """Apply `function` to disjoint streams of batches that cover the scan."""
         return self.reduce(scan, Reduction(lambda batches: [function(batches)], chained, list[Result]), title)
+
+    @property
+    def driver_threads(self) -> int:
+        """How many threads the work between passes may use."""
+        return 1
 
     @property
     def is_cluster(self) -> bool:

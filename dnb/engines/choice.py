@@ -1,18 +1,17 @@
-"""The choice of engine, for the library, the command line and the pipeline alike."""
+"""The choice of engine, for the library, the command line and the pipeline alike.
 
+An engine is imported when it is opened, since that takes longer than a small job does.
+"""
+
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, Self
 
 import narwhals.dependencies as nw
-from dask.system import CPU_COUNT
 
 from dnb.dataset.reduction import Engine, FrameScan, Partial, Reduction, Result, Scan
-from dnb.engines.dask.clusters import connect, from_factory
-from dnb.engines.dask.engine import DaskEngine, active_client
-from dnb.engines.local import LocalEngine
-from dnb.engines.spark.engine import SparkEngine
-from dnb.engines.spark.sessions import spark_session
+from dnb.engines import tasks
 from dnb.errors import DnbError, option
 from dnb.progress import Progress, log_progress
 
@@ -24,8 +23,6 @@ class ChosenEngine(Engine):
     cluster, which is scaled to `workers`. With neither, passes run on the active Dask client or this process's
     threads, or with `own_cluster` on a `LocalEngine`. It closes only what it opened.
     """
-
-    driver_threads = CPU_COUNT
 
     def __init__(
         self,
@@ -50,6 +47,13 @@ class ChosenEngine(Engine):
         self.close()
 
     @property
+    def driver_threads(self) -> int:
+        """This machine's cores."""
+        from dask.system import CPU_COUNT
+
+        return int(CPU_COUNT)
+
+    @property
     def is_cluster(self) -> bool:
         """Whether the user gave it workers of their own."""
         if isinstance(self._cluster, Engine):
@@ -63,6 +67,9 @@ class ChosenEngine(Engine):
 
     def reduce(self, scan: Scan | FrameScan, reduction: Reduction[Partial, Result], title: str) -> Result:
         """Fold every piece, and merge the partials in a tree."""
+        is_ours = not (self._name or self.is_cluster or isinstance(self._cluster, Engine))
+        if is_ours and not isinstance(scan, FrameScan) and (piece := tasks.small_piece(scan)):
+            return tasks.reduce_here(reduction, piece, 1, self.progress, title)
         self._opened = self._opened or self._open(scan.frame if isinstance(scan, FrameScan) else None)
         return self._opened.reduce(scan, reduction, title)
 
@@ -70,6 +77,12 @@ class ChosenEngine(Engine):
         cluster, keep = self._cluster, self._cleanup.enter_context
         if isinstance(cluster, Engine):
             return cluster
+        from dnb.engines.dask.clusters import connect, from_factory
+        from dnb.engines.dask.engine import DaskEngine
+        from dnb.engines.local import LocalEngine
+        from dnb.engines.spark.engine import SparkEngine
+        from dnb.engines.spark.sessions import spark_session
+
         address = cluster if isinstance(cluster, str) else None
         of_frame = None if frame is None else "dask" if nw.is_dask_dataframe(frame) else "spark"
         of_cluster = None if cluster is None or address else "spark" if hasattr(cluster, "createDataFrame") else "dask"
@@ -87,3 +100,15 @@ class ChosenEngine(Engine):
         if self._own_cluster:
             return LocalEngine(self._cleanup, self.progress)
         return DaskEngine(cluster or active_client(), self.progress)
+
+
+def active_client() -> Any:
+    """The Dask client that this process has made its default, if any."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None

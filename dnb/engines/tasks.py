@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Partial, Reduction, Result, Scan
+from dnb.progress import Progress
 from dnb.retries import TASK_RETRIES
 
 _MOST_THREADS = 16
@@ -23,6 +24,22 @@ def threads_for(pieces: Sequence[Scan], threads: int) -> list[int]:
     """
     total = max(1, sum(piece.rows for piece in pieces))
     return [max(min(round(threads * one.rows / total), one.rows // _THREAD_ROWS, _MOST_THREADS), 1) for one in pieces]
+
+
+def small_piece(scan: Scan) -> Scan | None:
+    """The only piece of a scan that no second thread could help with, or None."""
+    pieces = scan.split(_MOST_THREADS) if 0 < scan.rows < 2 * _THREAD_ROWS else []
+    return pieces[0] if len(pieces) == 1 else None
+
+
+def reduce_here(
+    reduction: Reduction[Partial, Result], piece: Scan, threads: int, progress: Progress, title: str
+) -> Result:
+    """Make a pass of one piece, in this process."""
+    with progress(title, piece.rows) as advance:
+        folded = fold_piece(reduction, piece, threads)
+        advance(piece.rows)
+        return finish(reduction, folded)
 
 
 def fold_piece(reduction: Reduction[Partial, Any], piece: Scan, threads: int) -> Partial:

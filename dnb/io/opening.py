@@ -15,7 +15,6 @@ from dnb.io.frames.streams import stream_source
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.listing import Listing
 from dnb.io.tables.detection import source_files
-from dnb.io.text.convert import text_source
 from dnb.io.text.settings import TextSettings
 from dnb.model.fitted import FittedModel
 from dnb.options import PeriodOptions, TextOptions, TrainOptions
@@ -75,4 +74,8 @@ def open_to_predict(
 
 def source_of(listed: Listing, settings: TextSettings, engine: Engine | None) -> FileSource:
     """Some files of Parquet, or of text, as a source."""
-    return text_source(listed, settings, engine) if are_text_files(listed) else FileSource(listed, None, settings.types)
+    if not are_text_files(listed):
+        return FileSource(listed, None, settings.types)
+    from dnb.io.text.convert import text_source  # A short job on Parquet would notice the import.
+
+    return text_source(listed, settings, engine)

@@ -14,6 +14,7 @@ from dnb.dataset.inputs import Input
 from dnb.dataset.reduction import Engine
 from dnb.dataset.source import Source
 from dnb.errors import DnbError, option, spelled
+from dnb.learn.auto.constraints import Constraints
 from dnb.learn.auto.views import finely_coded
 from dnb.learn.columns import CodedColumn, column_stats, summarise_columns
 from dnb.learn.cuts import supervised_cuts
@@ -88,8 +89,7 @@ class Trainer:
         return FittedModel.from_counts(passes.encoders, counts, smoothing, decision, facts)
 
     def _auto(self, options: TrainOptions, decision: Decision, facts: TrainingFacts) -> FittedModel:
-        from dnb.learn.auto.constraints import Constraints  # These need SciPy, which is slow to import.
-        from dnb.learn.auto.fit import fit_auto
+        from dnb.learn.auto.fit import fit_auto  # It needs SciPy, which is slow to import.
 
         source, engine, columns = self._source, self._engine, self._columns
         relations = find_relations(source, list(columns), options, engine)

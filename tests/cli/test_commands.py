@@ -119,3 +119,22 @@ def test_only_a_run_that_compiles_says_so(tmp_path):
         return subprocess.run([*TRAIN, "--structure", "nb"], env=environment, capture_output=True, check=True).stderr
 
     assert [log().count(b"Compiling kernels") for _ in range(2)] == [1, 0]
+
+
+def test_a_small_job_imports_neither_dask_nor_pandas_nor_scipy(tmp_path):
+    dnb.train(rows := write(tmp_path / "rows.parquet", chain()), "y").save(tmp_path / "model")
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "dnb",
+        "score",
+        tmp_path / "model",
+        rows,
+        "--overwrite",
+        "--out",
+    ]
+    for _ in range(2):  # The first run may have kernels to compile.
+        log = subprocess.run([*command, tmp_path / "scores"], capture_output=True, text=True, check=True).stderr
+    assert {"dask", "pandas.core", "scipy.linalg", "numba"} & set(log.split()) == {"numba"}

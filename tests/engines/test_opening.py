@@ -10,8 +10,7 @@ from distributed import LocalCluster, get_worker
 from distributed.core import Status
 
 import dnb
-from dnb.engines.choice import ChosenEngine
-from dnb.engines.dask.engine import active_client
+from dnb.engines.choice import ChosenEngine, active_client
 from dnb.io.opening import open_source
 from tests.engines.support import LOOPBACK, has_ended, python, until
 from tests.support import chain, run

@@ -1,6 +1,5 @@
 """Passes as Dask graphs: a task per piece, under a tree of merges."""
 
-import sys
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -58,10 +57,7 @@ class DaskEngine(Engine):
         threads = CPU_COUNT if client is None else sum(_checked_workers(client).values()) or CPU_COUNT
         shares = tasks.threads_for(pieces := scan.split(threads), threads)
         if client is None and len(pieces) == 1:
-            with self.progress(title, pieces[0].rows) as advance:
-                folded = tasks.fold_piece(reduction, pieces[0], shares[0])
-                advance(pieces[0].rows)
-                return tasks.finish(reduction, folded)
+            return tasks.reduce_here(reduction, pieces[0], shares[0], self.progress, title)
         # Dask spreads only tasks that far outnumber its threads. A few go to the worker that holds what they share.
         few = client is not None and len(pieces) <= 2 * threads
         copied = few and len(cloudpickle.dumps(reduction)) <= _COPIED_BYTES
@@ -71,18 +67,6 @@ class DaskEngine(Engine):
     def _run(self, graph: "_Graph", client: "Client | None", title: str) -> Any:
         with self.progress(title, sum(graph.leaf_rows.values())) as advance:
             return _on_threads(graph, advance) if client is None else _on_cluster(graph, advance, client)
-
-
-def active_client() -> "Client | None":
-    """The Dask client that this process has made its default, if any."""
-    if "distributed" not in sys.modules:
-        return None
-    from distributed import default_client
-
-    try:
-        return cast("Client", default_client())
-    except ValueError:
-        return None
 
 
 class _Graph:

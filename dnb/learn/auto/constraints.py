@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 
 from dnb.counting.labels import over_classes
 from dnb.counting.views import View
@@ -31,6 +30,8 @@ class Constraints(NamedTuple):
 
 def monotone_view(view: View, counts: Floats, sign: int) -> View:
     """A view of ordered values, with its bins merged until the shares of the column's `counts` go only one way."""
+    from scipy.optimize import isotonic_regression  # SciPy is slow to import.
+
     codes = view.codes[:-2]
     positives, totals = (np.bincount(codes, own[:-1]) for own in (counts[:, 1], over_classes(counts) + 1e-9))
     starts = isotonic_regression(positives / totals, weights=totals, increasing=sign > 0).blocks
