@@ -102,7 +102,7 @@ def inspect(model: str, as_json: bool) -> None:
 @click.option("--out", metavar="PATH", help="Where to write it, if not to standard output.")
 @flags_of(arguments.Export)
 def export(model: str, format: str, out: str | None, **options: Any) -> None:
-    """Write a model as a query for a warehouse, as an ONNX graph, or as a scorecard."""
+    """Write a model as a query for a warehouse, an ONNX graph, an MLflow model or a scorecard."""
     exports.export(model, format, out, options)
 
 
