@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dnb.counting.hashing import Hashes, mixed, scrambled, value_hashes
+from dnb.counting.hashing import Hashes, hash_table, mixed, scrambled, value_hashes
 from dnb.dataset.arrays import decoded, epoch_seconds, numbers
 from dnb.dataset.batch import Cells
 from dnb.dataset.inputs import Input
-from dnb.dataset.types import Kind, kind_of
-from dnb.jit import Floats, kernel
+from dnb.dataset.types import Kind, kind_of, plain
+from dnb.jit import Floats, Integers, kernel
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,15 @@ class Content:
 
     def hashes(self, cells: Cells, rows: int) -> Hashes:
         """Each row's hash. Copies share one."""
-        return hash_rows((cell_bits(input_.read(cells)) for input_ in self.inputs), rows)
+        hashes = np.zeros(rows, np.uint64)
+        for position, column in enumerate(input_.read(cells) for input_ in self.inputs):
+            if kind_of(plain(column.type)) is Kind.TEXT:  # Each distinct text is hashed just once.
+                places, bits = hash_table(column)
+                add_hashes(bits, position, table := np.zeros_like(bits))
+                _add_from(table, places, hashes)
+            else:
+                add_hashes(cell_bits(column), position, hashes)
+        return hashes
 
 
 def cell_bits(column: pa.Array) -> Hashes:
@@ -64,6 +72,12 @@ def add_hashes(bits: Hashes, position: int, hashes: Hashes) -> None:
     salt = scrambled(np.uint64(position))
     for row in range(len(bits)):
         hashes[row] += scrambled(bits[row] ^ salt)
+
+
+@kernel
+def _add_from(table: Hashes, places: Integers, hashes: Hashes) -> None:
+    for row in range(len(places)):
+        hashes[row] += table[places[row]]
 
 
 @kernel

@@ -54,11 +54,17 @@ def row_hashes(batch: Batch, purpose: str) -> Hashes:
 
 def value_hashes(column: pa.Array) -> Hashes:
     """Hashes of a column's cells, by their text, so that 7 in any type of number is one value. Null gets 0."""
+    positions, table = hash_table(column)
+    return table.take(positions)
+
+
+def hash_table(column: pa.Array) -> tuple[Integers, Hashes]:
+    """Positions and a table, such that `table[positions]` are the `value_hashes`."""
     positions, values = indexed_values(column)
     text = values if values.type == pa.string() else values.cast(pa.binary() if is_text(values.type) else pa.string())
     _, offsets, data = text.buffers()
     ends = np.frombuffer(offsets or bytes(4), np.int32)[text.offset : text.offset + len(text) + 1].copy()
-    return _hash_bytes(np.frombuffer(data or b"", np.uint8).copy(), ends).take(positions)
+    return positions, _hash_bytes(np.frombuffer(data or b"", np.uint8).copy(), ends)
 
 
 @kernel

@@ -188,7 +188,7 @@ class Target:
 def over_classes(counts: Floats) -> Floats:
     """The sum along the last axis. Where that is short, `sum` takes ten times as long."""
     is_short = 1 < counts.shape[-1] <= 8
-    return np.asarray(reduce(np.add, np.moveaxis(counts, -1, 0)) if is_short else counts.sum(axis=-1))
+    return np.asarray(reduce(np.add, counts.T).T if is_short else counts.sum(axis=-1))
 
 
 def relabelled(counts: Floats, labels: pa.Array, wanted: pa.Array) -> Floats:

@@ -173,9 +173,8 @@ def _row_groups(
         tiny = rows < _LEAST_DICTIONARY_ROWS * len(run)
         reader = plain_reader if tiny else _reader_for(handle, metadata, run, stored)
         # A footer does not tell how long the texts are that will be spelt out, so the first rows must.
-        may_be_long = rows > _LEAST_DICTIONARY_ROWS and any(
-            _is_spelt_out(reader.schema_arrow.field(own).type) for own in stored
-        )
+        fields = map(reader.schema_arrow.field, stored)
+        may_be_long = rows > _LEAST_DICTIONARY_ROWS and any(_is_spelt_out(field.type) for field in fields)
         if rows <= size and not may_be_long:
             table = reader.read_row_groups(run, stored, use_threads=use_threads)
             yield {name: _joined(table[own]) for name, own in names.items()}, rows

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.content import Content, cell_bits, hash_rows
+from dnb.counting.content import Content, add_hashes, cell_bits, hash_rows
 from dnb.counting.hashing import Hashes, mixed, numbered, value_hashes
 from dnb.counting.labels import LabelledRows, Target
 from dnb.counting.sample import draw_sample
@@ -108,13 +108,16 @@ class _RawSampler:
         return replace(rows, outcomes=rows.outcomes.without_classes())
 
     def hashes(self, cells: Cells, rows: int) -> Hashes:
-        return hash_rows(self._bits(cells), rows)
+        hashes = self.content.hashes(cells, rows)
+        for position, bits in enumerate(self._other_bits(cells), len(self.content.inputs)):
+            add_hashes(bits, position, hashes)
+        return hashes
 
     def read(self, cells: Cells, hashes: Hashes) -> tuple[Codes, dict[str, np.ndarray]]:
-        return Codes(np.array(list(self._bits(cells))), {}), {}
+        own = (cell_bits(input_.read(cells)) for input_ in self.content.inputs)
+        return Codes(np.array([*own, *self._other_bits(cells)]), {}), {}
 
-    def _bits(self, cells: Cells) -> Iterator[Hashes]:
-        yield from (cell_bits(input_.read(cells)) for input_ in self.content.inputs)
+    def _other_bits(self, cells: Cells) -> Iterator[Hashes]:
         if self.time is not None:
             yield cell_bits(pa.array(epoch_seconds(cells[self.time], self.time)))
         yield value_hashes(cells[self.target.name])

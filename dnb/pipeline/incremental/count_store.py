@@ -4,17 +4,18 @@ A node is named by a hash of what it sums, and where one ends depends only on th
 changing or dropping a partition alters just one path of the tree, and a night reads a few nodes of each level.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dnb.counting.counts import Counts, counts_from_bytes, counts_to_bytes
 from dnb.dataset.reduction import Engine, by_partition
-from dnb.dataset.source import Subset
+from dnb.dataset.source import Selector, Subset
 from dnb.errors import TransientError
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.listing import digest
 from dnb.learn.passes import CountsPass
+from dnb.pipeline.ingest.ingested import Partition
 from dnb.pipeline.plan import Selection
 from dnb.progress import logger
 
@@ -40,34 +41,47 @@ class CountStore:
         self._folder, self._counting, self._most_counts = folder, counting, most_counts
         self._stored, self._used = set(folder.names("")), set[str]()
 
-    def total(self, selection: Selection, source: FileSource, engine: Engine) -> Counts:
-        """The counts of some rows. Only partitions under a new name are read."""
+    def total(self, selection: Selection, source: FileSource, engine: Engine, part: Selection | None = None) -> Counts:
+        """The counts of some rows. Only partitions under a new name are read.
+
+        Where those of a `part` of the rows are kept already, only the others are counted.
+        """
         try:
-            return self._total(selection, source, engine)
+            return self._total(selection, source, engine, part)
         except _DamagedError as error:
             logger.warning("%s Counting every file again.", error)
             self._folder.remove(self._stored)
             self._stored.clear()
-            return self._total(selection, source, engine)
+            return self._total(selection, source, engine, None)
 
     def prune(self) -> None:
         """Remove the counts that are part of none of the totals so far."""
         self._folder.remove(self._stored - self._used)
         self._stored &= self._used
 
-    def _total(self, selection: Selection, source: FileSource, engine: Engine) -> Counts:
-        partitions, selector = selection.partitions, selection.rows
-        new = [name for name in partitions if name not in self._stored]
-        step = max(_COUNTS_AT_ONCE // self._most_counts, 1)
-        for start in range(0, len(new), step):
-            name_of = {file.name: name for name in new[start : start + step] for file in partitions[name].files}
-            scan = Subset(source.only(name_of), selector, source.name).scan(self._counting.columns)
-            counted = engine.reduce(scan, by_partition(self._counting.reduction(), name_of), "Counting new files")
-            for name, counts in counted.items():
-                self._save(name, counts)
+    def _total(self, selection: Selection, source: FileSource, engine: Engine, part: Selection | None) -> Counts:
+        partitions = selection.partitions
+        new = {name: partition for name, partition in partitions.items() if name not in self._stored}
+        if part is not None:
+            kept = {partition.name: name for name, partition in part.partitions.items() if name in self._stored}
+            begun = {name: new.pop(name) for name in list(new) if new[name].name in kept}
+            for name, counts in self._counted(begun, selection.rows & ~part.rows, source, engine):
+                self._save(name, self._counting.merge([self._load(kept[begun[name].name]), counts]))
+        for name, counts in self._counted(new, selection.rows, source, engine):
+            self._save(name, counts)
         nodes = _tree([_Node(name, partition.name) for name, partition in partitions.items()])
         self._used.update(node.name for node in nodes)
         return self._sum(nodes[-1])
+
+    def _counted(
+        self, partitions: Mapping[str, Partition], rows: Selector, source: FileSource, engine: Engine
+    ) -> Iterator[tuple[str, Counts]]:
+        names, step = list(partitions), max(_COUNTS_AT_ONCE // self._most_counts, 1)
+        for start in range(0, len(names), step):
+            name_of = {file.name: name for name in names[start : start + step] for file in partitions[name].files}
+            scan = Subset(source.only(name_of), rows, source.name).scan(self._counting.columns)
+            counting = by_partition(self._counting.reduction(), name_of)
+            yield from engine.reduce(scan, counting, "Counting new files").items()
 
     def _sum(self, node: _Node) -> Counts:
         if node.name in self._stored:

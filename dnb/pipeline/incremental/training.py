@@ -86,7 +86,8 @@ class Build:
         return self._total(self.plan.training)
 
     def _total(self, selection: Selection) -> Counts:
-        counts = self._counts.total(selection, self._ingested.source, self._engine)
+        part = self.plan.training if selection is self.plan.everything else None
+        counts = self._counts.total(selection, self._ingested.source, self._engine, part)
         check_classes(counts.classes, self._ingested.options, _rows_name(self._ingested))
         return counts
 
