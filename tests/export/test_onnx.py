@@ -191,6 +191,11 @@ def test_free_text_is_refused():
         dnb.train(rows, "y", structure="nb", text="note").to_onnx()
 
 
+def test_a_column_of_bytes_is_refused():
+    with pytest.raises(dnb.DnbError, match="column 'x' holds bytes"):
+        of_values(pa.array([b"a", b"\xff"]))[0].to_onnx()
+
+
 def test_categories_that_are_one_double_are_refused():
     model, _ = of_values(pa.array([Decimal(1), Decimal("1.00000000000000000001")]), categorical="x")
     with pytest.raises(dnb.DnbError, match="column 'x' as doubles"):

@@ -94,7 +94,10 @@ def _labels(classes: pa.Array) -> np.ndarray:
 def _check_columns(model: FittedModel) -> None:
     if not model.column_types:
         raise DnbError("The model reads no column, so an ONNX graph could not tell how many rows to score.")
-    for name in model.column_types:
+    for name, type_ in model.column_types.items():
+        if pa.types.is_binary(type_) or pa.types.is_fixed_size_binary(type_):
+            advice = f"Train on it as text, or with {option('ignore', name)}."
+            raise DnbError(f"ONNX takes strings and doubles, and column {name!r} holds bytes. {advice}")
         if name in (PREDICTION, PROBABILITIES, ""):
             reason = "an output has that name" if name else "it needs a name"
             raise DnbError(f"ONNX cannot take column {name!r} as an input, since {reason}. Rename it, and train again.")
