@@ -17,7 +17,7 @@ from benchmarks import orders
 from benchmarks.feeds import Feed, Spoiler, replaced, spoilers
 from benchmarks.results import Figure, Result
 from benchmarks.workloads import Workloads
-from dnb.cli.demo import flights
+from dnb.cli.demo_data import flights
 from dnb.pipeline.monitoring.status import status_of
 from dnb.pipeline.outcome import Outcome, Status
 

@@ -6,22 +6,25 @@ from typing import Any
 from dnb.cli.summaries import MOST_CLASSES
 from dnb.cli.terminal import Block, figure, table
 from dnb.evaluation import SEGMENT_METRICS, metric_titles
-from dnb.report.notes import evaluation_notes, left_out_notes, segment_name
+from dnb.report.notes import evaluation_notes, left_out_notes, segment_name, top_tenth_lift, verdict_notes
 
 _THRESHOLDS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
 def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
-    """The metrics beside the baseline's, then how each class fared."""
+    """A verdict in plain words, then the metrics beside the baseline's, and how each class fared."""
     baseline, labels = result["baseline"], result["classes"]
     positive = "" if result["positive"] is None else f" The positive class is {result['positive']!r}."
+    yield from verdict_notes(result)
+    yield ""
     yield f"Evaluated on {result['rows']:,} rows: {result['split']}.{positive}"
     yield from evaluation_notes(result)
 
     rows = [
         (title, result[name], baseline[name], _interval(result, name)) for name, title in metric_titles(result).items()
     ]
-    rows += [("lift in the top 10%", lift["lift"], 1.0, "") for lift in result["lift"] if lift["top"] == 0.1]
+    if (lift := top_tenth_lift(result)) is not None:
+        rows.append(("lift in the top 10%", lift, 1.0, ""))
     yield table(["metric", "model", "majority baseline", "model's 95% interval"], rows)
 
     matrix = len(labels) <= 6
@@ -43,10 +46,15 @@ def evaluation(result: Mapping[str, Any]) -> Iterator[Block]:
 
 
 def comparison(results: Mapping[str, Mapping[str, Any]]) -> Iterator[Block]:
-    """Cross-validated metrics, a column for each structure."""
+    """A verdict on the best structure, then the cross-validated metrics, with a column for each structure."""
     from statistics import pstdev
 
     first = next(iter(results.values()))
+    best = min(results, key=lambda structure: results[structure]["log_loss"])
+    if len(results) > 1:
+        yield f"Of these structures, {best} gives the best probabilities."
+    yield from verdict_notes(results[best])
+    yield ""
     yield f"Cross-validated on {first['rows']:,} rows: {first['split']}."
     yield from left_out_notes(first)
     baseline = first["baseline"]
@@ -89,7 +97,10 @@ def _dependence(analysis: Mapping[str, Any], rows: int) -> Iterator[Block]:
     sampled = f" (On {analysis['rows']:,} of the rows.)" if analysis["rows"] < rows else ""
     yield f"Is naive Bayes good enough here? {analysis['verdict']}{sampled}"
     low, middle, high = (analysis["log_df"][share] for share in ("0.05", "0.5", "0.95"))
-    yield f"The median log DF is {middle:.2f}, and 90% of rows lie between {low:.2f} and {high:.2f}."
+    yield (
+        f"The model's log-odds less those of naive Bayes (log DF) have a median of {middle:.2f}, "
+        f"and 90% of rows lie between {low:.2f} and {high:.2f}."
+    )
     edges = [
         (edge["child"], ", ".join(edge["parents"]), edge["cmi"], edge["mean_abs_log_ddr"], f"{edge['decides']:.2%}")
         for edge in analysis["edges"]

@@ -20,7 +20,7 @@ def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
     net = _shortened([(one["column"], _value(one["value"]), one["log_odds"]) for one in result["contributions"]])
     typical, total = ("a typical row", "", result["intercept"]), ("this row", "", result["log_f_b"])
     yield table(["net effect", "value", "log-odds"], [typical, *net, total], labels=2)
-    yield "The same sum, as naive Bayes's evidence and what the model changes about it:"
+    yield "The same sum in more detail, as naive Bayes's evidence and what the model changes about it:"
 
     def of_kind(kind: str) -> list[Mapping[str, Any]]:
         return sorted((one for one in result["lines"] if one["kind"] == kind), key=lambda one: -abs(one["log_odds"]))
@@ -29,8 +29,7 @@ def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
     naive += _shortened([(line["column"], line["value"], line["log_odds"]) for line in of_kind("naive")])
     yield table(["naive evidence", "value", "log-odds"], [*naive, ("log f_nb", "", result["log_f_nb"])], labels=2)
 
-    keys = ("given", "dd_plus", "dd_minus", "ddr", "weight", "log_odds")
-    factor = _shortened([(f"{one['column']}: {one['value']}", *map(one.get, keys)) for one in of_kind("dependence")])
+    factor = _shortened([_dependence(line) for line in of_kind("dependence")])
     if reweighting := of_kind("reweighting"):
         factor.append(("reweighting of the naive evidence", *[""] * 5, sum(line["log_odds"] for line in reweighting)))
     if factor:
@@ -43,7 +42,15 @@ def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
 def _value(value: object) -> str:
     from dnb.model.explanations.naming import MISSING, category_name  # `dnb --help` cannot wait for Numba.
 
-    text = MISSING if value is None else f"{value:.10g}" if isinstance(value, float) else category_name(value)
+    return _cut(MISSING if value is None else f"{value:.10g}" if isinstance(value, float) else category_name(value))
+
+
+def _dependence(line: Mapping[str, Any]) -> tuple[Any, ...]:
+    figures = (line[key] for key in ("dd_plus", "dd_minus", "ddr", "weight", "log_odds"))
+    return f"{line['column']}: {line['value']}", _cut(line["given"]), *figures
+
+
+def _cut(text: str) -> str:
     return text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
 
 

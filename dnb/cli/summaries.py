@@ -11,12 +11,14 @@ MOST_CLASSES = 12
 
 
 def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
-    """A model's classes, and its `most` strongest columns and edges."""
+    """What a model does in plain words, then its classes, and its `most` strongest columns and edges."""
     columns, edges, total = description["columns"], description["edges"], sum(description["class_counts"])
     yield (
-        f"Model {description['model_version']} ({description['structure']}) predicts {description['target']!r} "
-        f"from {len(columns):,} columns and {len(edges):,} edges. It was trained on {description['rows']:,} rows."
+        f"The model predicts {description['target']!r} from {_counted(len(columns), 'column')}. "
+        f"It was trained on {description['rows']:,} rows."
     )
+    if strongest := [repr(column["name"]) for column in columns[:3] if column["effect"]]:
+        yield f"It relies most on {', then '.join(strongest)}."
     if description["snapshot"]:
         yield f"Its newest rows came from {description['snapshot']} of the table."
     yield from constraint_notes(description)
@@ -25,6 +27,11 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
         yield f"Column {name!r} was left out: {why}."
     for name in description["giveaways"]:
         yield f"Column {name!r} alone gives the label away. Is it known when you predict?"
+    yield ""
+    yield (
+        f"Model {description['model_version']} ({description['structure']}) has {_counted(len(edges), 'edge')} "
+        "between columns that act together. An effect is in log-odds."
+    )
     shares = zip(description["classes"], description["class_counts"], strict=True)
     yield table(["class", "share"], [(label, f"{count / total:.2%}") for label, count in shares], MOST_CLASSES)
     headings = ["column", "read as", "missing", "information (nats)", "effect"]
@@ -52,8 +59,12 @@ def _coding(column: Mapping[str, Any]) -> str:
     if column["kind"] == "text":
         return f"{column['values']:,} words"
     if column["kind"] == "numeric":
-        return f"{len(column['cuts']) + 1} bin{'s' if column['cuts'] else ''}"
-    return f"{column['values']:,} value{'s' * (column['values'] != 1)}" + ", the rest pooled" * bool(column["pooled"])
+        return _counted(len(column["cuts"]) + 1, "bin")
+    return _counted(column["values"], "value") + ", the rest pooled" * bool(column["pooled"])
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def status(found: Mapping[str, Any], periods: int = 14, runs: int = 7) -> Iterator[Block]:

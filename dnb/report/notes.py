@@ -1,7 +1,7 @@
 """Sentences about a model and the rows that a job met, which the terminal and the report both show."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 
@@ -14,6 +14,27 @@ def constraint_notes(description: Mapping[str, Any]) -> Iterator[str]:
         yield "It is additive: each column acts alone."
     elif most:
         yield f"No more than {most} columns act together."
+
+
+def verdict_notes(result: Mapping[str, Any], name: Callable[[object], str] = repr) -> Iterator[str]:
+    """How good a model is, in a few plain sentences. `name` writes a class."""
+    loss, usual = result["log_loss"], result["baseline"]["log_loss"]
+    gain = "is no better than" if loss >= usual else "is barely better than"
+    if loss < 0.99 * usual:
+        gain = f"has {1 - loss / usual:.0%} less log loss than"
+    yield f"The model {gain} the baseline, which knows only how common each class is."
+    yield f"It is right on {result['accuracy']:.1%} of rows, and the baseline on {result['baseline']['accuracy']:.1%}."
+    for one in result["per_class"]:
+        if one["class"] == result["positive"] and (recall := one["recall"]) is not None:
+            found = "none" if not recall else "<1%" if recall < 0.005 else f"{recall:.0%}"
+            yield f"It finds {found} of the rows of class {name(one['class'])}."
+            if lift := top_tenth_lift(result):
+                yield f"That class is {lift:.1f} times as common in the tenth of the rows that it ranks highest."
+
+
+def top_tenth_lift(result: Mapping[str, Any]) -> float | None:
+    """How many times its share of the positive class the top tenth of the rows holds, if that is defined."""
+    return next((one["lift"] for one in result["lift"] if one["top"] == 0.1), None)
 
 
 def evaluation_notes(result: Mapping[str, Any]) -> Iterator[str]:

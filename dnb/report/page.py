@@ -14,7 +14,7 @@ from dnb.model.fitted import FittedModel
 from dnb.names import text_of
 from dnb.options import Location
 from dnb.report import columns, performance, plots
-from dnb.report.notes import constraint_notes, evaluation_notes, segment_name
+from dnb.report.notes import constraint_notes, evaluation_notes, segment_name, verdict_notes
 
 _SIGNATURE = b'<meta name="generator" content="dnb">'
 _SHORT_NAME, _LONGEST_NAME = 28, 160
@@ -80,19 +80,7 @@ def write_report(location: Location, model: FittedModel, result: Figures) -> Non
 
 
 def _verdict(result: Figures) -> str:
-    loss, usual = result["log_loss"], result["baseline"]["log_loss"]
-    gain = "is no better than" if loss >= usual else "is barely better than"
-    if loss < 0.99 * usual:
-        gain = f"has {1 - loss / usual:.0%} less log loss than"
-    verdict = (
-        f"The model {gain} the baseline, which knows only how common each class is. It is right on "
-        f"{result['accuracy']:.1%} of rows, and the baseline on {result['baseline']['accuracy']:.1%}."
-    )
-    for one in result["per_class"]:
-        if one["class"] == result["positive"] and one["recall"] is not None:
-            found = _share(one["recall"], 0) if one["recall"] else "none"
-            verdict += f" It finds {found} of the rows of class {_name(one['class'])}."
-    return verdict
+    return " ".join(verdict_notes(result, _name))
 
 
 def _figure(value: float | None, form: str = ".4f") -> str:

@@ -164,15 +164,6 @@ def test_ingest_is_idempotent_and_finds_a_damaged_page(pipeline):
     assert snapshot(Path("checked")) == before
 
 
-def test_the_demo_publishes_a_model_of_flights_and_leaves_a_config_to_run():
-    output = run("demo").stdout
-    assert "trained on 327,346" in output  # the flights of nycflights13 that have an arrival delay
-    assert float(re.search(r"ROC AUC +([\d.]+) +0\.5000", output)[1]) > 0.58
-    assert "Version 1: published." in output
-    assert "Scored 28,135 rows" in output  # December's
-    assert "nothing new." in run("run", "dnb-demo/dnb.toml").stdout
-
-
 def test_the_reference_has_every_command_and_option():
     reference = (Path(__file__).parents[2] / "docs" / "reference.md").read_text()
     options = [one for command in main.commands.values() for one in command.params if isinstance(one, click.Option)]

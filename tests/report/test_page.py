@@ -125,7 +125,8 @@ def test_a_pair_is_shown_value_against_value(tmp_path):
 def test_it_has_the_terminals_notes_and_no_empty_section(tmp_path):
     dnb.train({"x": list("pppq"), "y": list("aaab")}, "y", structure="nb").save(tmp_path / "m")
     data = write(tmp_path / "a.parquet", {"x": ["p", "q", "p", "p", "new"], "y": ["a", "b", None, "other", "a"]})
-    notes = run("evaluate", tmp_path / "m", data, "--report", tmp_path / "r.html").stdout.splitlines()[1:4]
+    output = run("evaluate", tmp_path / "m", data, "--report", tmp_path / "r.html").stdout
+    notes = output.partition("Evaluated on")[2].splitlines()[1:4]
     page = (tmp_path / "r.html").read_text()
     assert ["no label" in notes[0], "never saw" in notes[1], "'x'" in notes[2]] == [True] * 3
     assert " ".join(notes) in words_of(page)
