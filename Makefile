@@ -19,7 +19,7 @@ demo: install
 	$(BIN)/dnb demo
 
 test: develop
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: develop
 	$(BIN)/ruff check .

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from benchmarks import report
+from benchmarks import chart, report
 from benchmarks.cases import CASES
-from benchmarks.results import Result
+from benchmarks.results import Accuracy, Result
 from benchmarks.workloads import Workloads
 
 
@@ -34,8 +34,20 @@ from benchmarks.workloads import Workloads
     type=click.Path(dir_okay=False, path_type=Path),
     help="Also write the figures to this file.",
 )
+@click.option(
+    "--chart",
+    "chart_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the losses and training times of `headlines` in this SVG file.",
+)
 def main(
-    cases: tuple[str, ...], data: Path, sets: Path | None, scale: float, only: str, json_file: Path | None
+    cases: tuple[str, ...],
+    data: Path,
+    sets: Path | None,
+    scale: float,
+    only: str,
+    json_file: Path | None,
+    chart_file: Path | None,
 ) -> None:
     """Measure dnb beside its peers and print Markdown tables. With no CASE, run them all.
 
@@ -50,8 +62,11 @@ def main(
             click.echo(f"  {report.as_row(result)}", err=True)
             by_case[-1].append(result)
     click.echo(report.as_markdown(by_case))
+    found = [result for results in by_case for result in results]
     if json_file:
-        json_file.write_text(report.as_json([result for results in by_case for result in results]))
+        json_file.write_text(report.as_json(found))
+    if chart_file:
+        chart_file.write_text(chart.as_svg([result for result in found if isinstance(result, Accuracy)]))
 
 
 if __name__ == "__main__":

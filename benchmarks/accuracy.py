@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 import dnb
 from benchmarks.measure import briefly, once
 from benchmarks.peers import LightGbm
-from benchmarks.results import Accuracy, Figure, LeftOut, Loss, Result
-from benchmarks.rows import Parquet
+from benchmarks.results import Accuracy, Figure, LeftOut, Loss, Result, Speed
+from benchmarks.rows import InMemory, Parquet
 from benchmarks.workloads import LABEL, Workloads
 
 NO_SETS = "no --sets folder was given"
@@ -60,6 +60,16 @@ def at_scale(workloads: Workloads, shape: str, most_ratio: float) -> Iterator[Re
     yield Accuracy(
         f"{table}, against 255 leaves", found.log_loss, seconds, *peer, most_ratio, 6, found.calibration_error
     )
+    scoring, theirs = briefly(lambda: models[-1].predict_proba(test)), briefly(lambda: peers[-1].predict(test))
+    floor = briefly(InMemory(test).decode)
+    yield Speed(f"`{shape}`, {len(test):,} other rows in memory: predict", scoring, "LightGBM", theirs, floor, 2)
+
+
+def headlines(workloads: Workloads) -> Iterator[Result]:
+    """All that the README claims."""
+    yield from public_sets(workloads)
+    yield from at_scale(workloads, "smooth", most_ratio=1.003)
+    yield from at_scale(workloads, "clicks", most_ratio=0.95)
 
 
 def file_of(folder: Path, name: str) -> Path:

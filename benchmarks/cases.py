@@ -159,6 +159,7 @@ def _score_tan(table: Table, scratch: Path) -> Footprint:
 
 
 CASES: dict[str, Case] = {
+    "headlines": accuracy.headlines,
     "start-up": start_up.measure,
     "features": grid.features,
     "inputs": grid.inputs,
@@ -177,9 +178,6 @@ CASES: dict[str, Case] = {
     "words-train": text.words_train,
     "one-record": one_record,
     "onnx": graphs.measure,
-    "accuracy": accuracy.public_sets,
-    "accuracy-smooth": partial(accuracy.at_scale, shape="smooth", most_ratio=1.003),
-    "accuracy-clicks": partial(accuracy.at_scale, shape="clicks", most_ratio=0.95),
     "constraints": constraints.measure,
     "sql": sql.measure,
     "flights-forward": flights.forward,

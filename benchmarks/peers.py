@@ -158,7 +158,8 @@ class SklearnNB:
 class LightGbm:
     """LightGBM's defaults with `lambda_l2=1`. Strings are its own categorical features."""
 
-    def __init__(self, rows: pa.Table, leaves: int = 31) -> None:
+    def __init__(self, rows: pa.Table, leaves: int = 31, rising: Sequence[str] = ()) -> None:
+        self.rising = rising
         self.leaves, self.features = leaves, [name for name in rows.column_names if name != LABEL]
         self.vocabulary = {
             field.name: pa.concat_arrays([_distinct(chunk) for chunk in rows[field.name].chunks]).unique().sort()
@@ -204,6 +205,8 @@ class LightGbm:
         classes = len(self.vocabulary[LABEL])
         settings = {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
         settings |= {"lambda_l2": 1, "num_leaves": self.leaves, "num_threads": CORES, "verbose": -1}
+        if self.rising:
+            settings["monotone_constraints"] = [int(name in self.rising) for name in self.features]
         return lightgbm.train(settings, rows, rounds, **options)
 
     def _dataset(self, rows: np.ndarray | slice) -> lightgbm.Dataset:

@@ -1,7 +1,8 @@
 """Delta and Iceberg tables against their own files as plain Parquet."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import pyarrow.parquet as pq
 from deltalake import convert_to_deltalake
@@ -16,23 +17,32 @@ _MOST_SLOWDOWN = 1.2
 
 
 def table_train(workloads: Workloads) -> Iterator[Result]:
-    files = workloads.table("mixed").files
-    work = f"{sum(pq.read_metadata(file).num_rows for file in files) / 1e6:g}M rows: NB train"
+    table = workloads.table("mixed")
+
+    def seconds(data: object) -> float:
+        return best(lambda: dnb.train(data, target=LABEL, structure="nb"))
+
     with workloads.scratch() as scratch, dnb.local_cluster():
-        for folder in (scratch / "plain", scratch / "delta"):
-            folder.mkdir()
-            copies = [shutil.copy(file, folder) for file in files]
-        convert_to_deltalake(scratch / "delta")
-        catalog = load_catalog("lake", uri=f"sqlite:///{scratch}/catalog.db", warehouse=f"file://{scratch}")
-        catalog.create_namespace("lake")
-        (iceberg := catalog.create_table("lake.rows", pq.read_schema(files[0]))).add_files(list(map(str, copies)))
-
-        def seconds(data: object) -> float:
-            return best(lambda: dnb.train(data, target=LABEL, structure="nb"))
-
-        floor = best(lambda: pq.read_table(scratch / "plain"))
-        for name, data in {"Delta": scratch / "delta", "Iceberg": iceberg.location()}.items():
-            own, plain = seconds(data), seconds(scratch / "plain")
+        floor = best(lambda: pq.read_table(table.path))
+        for name, made in {"Delta": as_delta, "Iceberg": as_iceberg}.items():
+            own, plain = seconds(made(table.files, scratch)), seconds(table.path)
             yield Speed(
-                f"`mixed` as {name}, {work}", own, "dnb on plain Parquet", plain, floor, round(1 / _MOST_SLOWDOWN, 2)
+                f"{table}, as {name}: NB train", own, "dnb on Parquet", plain, floor, round(1 / _MOST_SLOWDOWN, 2)
             )
+
+
+def as_delta(files: Sequence[Path], scratch: Path) -> str:
+    """The location of a table of copies of some files."""
+    (folder := scratch / "delta").mkdir()
+    for file in files:
+        shutil.copy(file, folder)
+    convert_to_deltalake(folder)
+    return str(folder)
+
+
+def as_iceberg(files: Sequence[Path], scratch: Path) -> str:
+    """The location of a table of some files, which stay where they are."""
+    catalog = load_catalog("lake", uri=f"sqlite:///{scratch}/catalog.db", warehouse=f"file://{scratch}")
+    catalog.create_namespace("lake")
+    (table := catalog.create_table("lake.rows", pq.read_schema(files[0]))).add_files(list(map(str, files)))
+    return table.location()

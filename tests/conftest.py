@@ -1,5 +1,6 @@
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,20 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # Two processes that compile at once could mix up one cache.
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / f"kernels-{worker}"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Tests that share servers, or a module's fixtures, run in one process."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        folder = item.path.parent.name
+        item.add_marker(
+            pytest.mark.xdist_group(folder if folder in ("engines", "flows") else f"{folder}-{item.path.stem}")
+        )
 
 
 def _fail_a_skip_in_ci(report):

@@ -51,8 +51,18 @@ def train_auto(table: Table, way: Library) -> Feature:
     )
 
 
+def train_constrained(table: Table, way: Library) -> Feature:
+    """Pairs at most; and with two classes, the first column of numbers is monotone, for LightGBM too."""
+    numbers = [one.name for one in table.schema if pa.types.is_floating(one.type) or pa.types.is_integer(one.type)]
+    rising = [name for name in numbers if name != LABEL][: len(_model(table, "nb").classes) == 2]
+    ours = partial(way.train, "auto", max_interaction=2, increasing=rising)
+    return Feature(ours, "LightGBM", lambda until: peers.LightGbm(way.rows.table(), rising=rising).fit(ROUNDS, until))
+
+
 def train_text(table: Table, way: Library) -> Feature:
-    return Feature(partial(way.train, "nb", text="text"), "scikit-learn", lambda _: peers.multinomial_nb(way.rows, "text"))
+    return Feature(
+        partial(way.train, "nb", text="text"), "scikit-learn", lambda _: peers.multinomial_nb(way.rows, "text")
+    )
 
 
 def update(table: Table, way: Library) -> Feature:
@@ -69,6 +79,22 @@ def score(structure: str, table: Table, way: Library) -> Feature:
 def reasons(table: Table, way: Library) -> Feature:
     theirs = partial(_boosted(table).explain, way.rows)
     return Feature(partial(way.score, _model(table, "auto"), REASONS), "LightGBM contributions", theirs)
+
+
+def contributions(table: Table, way: Library) -> Feature:
+    theirs = partial(_boosted(table).explain, way.rows)
+    return Feature(partial(_model(table, "auto").contributions, way.data), "LightGBM contributions", theirs)
+
+
+def segments(table: Table, way: Library) -> Feature:
+    """By the column of fewest values. The peer gives its metrics only for all the rows."""
+    by = min(table.features, key=lambda name: len(_sample(table, _MODEL_ROWS)[name].unique()))
+    ours = partial(dnb.evaluate, _model(table, "auto"), way.data, by=by)
+    return Feature(ours, "scikit-learn NB", partial(_sklearn(table).evaluate, way.rows))
+
+
+def export(method: str, structure: str, table: Table, way: Library) -> Feature:
+    return Feature(getattr(_model(table, structure), method), reads_rows=False)
 
 
 def evaluate(table: Table, way: Library, report: bool = False) -> Feature:
@@ -95,14 +121,20 @@ FEATURES: dict[str, Callable[[Table, Library], Feature]] = {
     "train tan": partial(train_paired, "tan"),
     "train kdb": partial(train_paired, "kdb"),
     "train auto": train_auto,
+    "train constrained": train_constrained,
     "update tan": update,
     "score tan": partial(score, "tan"),
     "score auto": partial(score, "auto"),
     "reasons": reasons,
+    "contributions": contributions,
     "evaluate": evaluate,
+    "segments": segments,
     "report": partial(evaluate, report=True),
     "cross-validate nb": cross_validate,
     "export tan": partial(from_file, "export", "tan"),
+    "export auto as SQL": partial(export, "to_sql", "auto"),
+    "export auto as ONNX": partial(export, "to_onnx", "auto"),
+    "export nb as a scorecard": partial(export, "to_scorecard", "nb"),
     "load auto": partial(from_file, "load", "auto"),
     "ingest": ingest,
     "text": train_text,
@@ -145,6 +177,7 @@ def _boosted(table: Table) -> peers.LightGbm:
     return boosted
 
 
+@cache
 def _sample(table: Table, count: int) -> pa.Table:
     rows = pq.read_table(table.files[0])
     return rows.take(np.arange(0, len(rows), max(len(rows) // count, 1)))

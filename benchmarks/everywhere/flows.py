@@ -1,6 +1,7 @@
 """A pipeline's first night, which ingests, trains, gates, publishes and scores: alone, and as a Prefect flow."""
 
 import re
+import sys
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import servers
 from benchmarks.everywhere import ways
-from benchmarks.measure import briefly
+from benchmarks.measure import briefly, watched
 from benchmarks.results import Contest, Result
 from benchmarks.workloads import LABEL, Table, Workloads
 from dnb.pipeline.config import load_config
@@ -30,6 +31,9 @@ def nights(workloads: Workloads, table: Table, store: servers.DistantStore) -> I
                 night = partial(_first_night, run, way, scratch / "dnb.toml")
                 night()
                 yield Contest(f"{table}, the flows, {place}: a first night of tan, {name}", briefly(night), floor)
+            store_url = load_config(scratch / "dnb.toml").store
+            status = partial(watched, sys.executable, "-m", "dnb", "status", store_url)
+            yield Contest(f"{table}, the flows, {place}: `dnb status`", briefly(status))
 
 
 def _alone(config: str) -> Outcome:

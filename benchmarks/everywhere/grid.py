@@ -19,6 +19,7 @@ from dnb.engines.spark.jobs import quietly
 _TRAINING = ("train nb", "train tan", "train kdb", "train auto")
 _ON_ROWS = (*_TRAINING, "update tan", "score tan", "score auto", "reasons", "evaluate", "report", "cross-validate nb")
 _ON_FILES = (*_ON_ROWS, "export tan", "load auto")
+_OF_AUTO = ("train constrained", "contributions", "segments", "export auto as SQL", "export auto as ONNX")
 
 Opener = Callable[[Table, Path], way.Library]
 
@@ -29,6 +30,8 @@ def features(workloads: Workloads) -> Iterator[Result]:
     _warm_up(workloads)
     for table in [*tables.public(workloads, "credit-g", "nycflights13"), *sized]:
         yield from _row(workloads, table, "Parquet", way.parquet, _ON_FILES)
+    for table in [*tables.public(workloads, "credit-g", "nycflights13"), *tables.foreign(workloads)]:
+        yield from _row(workloads, table, "Parquet", way.parquet, [*_OF_AUTO, "export nb as a scorecard"])
     for table in [*tables.public(workloads, "credit-g", "nycflights13"), sized[0]]:
         yield from _row(workloads, table, "CSV", way.csv, ["ingest", "train nb", "score tan"])
     for table in [*tables.public(workloads, "sms-spam"), tables.messages(workloads)]:
@@ -38,7 +41,11 @@ def features(workloads: Workloads) -> Iterator[Result]:
 def inputs(workloads: Workloads) -> Iterator[Result]:
     """Training and scoring from Parquet, on other shapes, layouts and public tables."""
     _warm_up(workloads)
-    for table in [*tables.public(workloads, "adult", "letter", "census-income-test"), *tables.other_shapes(workloads)]:
+    for table in [
+        *tables.public(workloads, "adult", "letter", "census-income-test"),
+        *tables.other_shapes(workloads),
+        *tables.foreign(workloads),
+    ]:
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "train auto", "score tan"])
     for table in tables.every_layout(workloads):
         yield from _row(workloads, table, "Parquet", way.parquet, ["train nb", "train tan", "score tan"])
@@ -59,6 +66,8 @@ def ways(workloads: Workloads) -> Iterator[Result]:
     yield from through("a Dask frame", way.dask_frame, _ON_ROWS)
     with dnb.local_cluster():
         yield from through("a LocalCluster", way.parquet, _ON_ROWS)
+    for name, opener in {"Delta": way.delta, "Iceberg": way.iceberg}.items():
+        yield from _row(workloads, table, name, opener, ["train nb", "train tan", "score auto", "evaluate"])
     if servers.has_s3():
         with servers.distant_s3() as store:
             yield from through("S3", partial(way.s3, store), _ON_FILES)

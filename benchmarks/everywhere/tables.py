@@ -30,6 +30,11 @@ def generated(workloads: Workloads, shape: str, rows: int = MEDIUM_ROWS, **chang
     return Table(shape, workloads.stored(name, workloads.drawn(_shape(shape, rows, **changes))).path)
 
 
+def foreign(workloads: Workloads) -> list[Table]:
+    """Tables that no network of ours could have drawn."""
+    return [workloads.test_table(shape) for shape in ("smooth", "clicks")]
+
+
 def messages(workloads: Workloads) -> Table:
     parts = (text.messages(math.ceil(_MESSAGES * workloads.scale / 2), SEED + part) for part in range(2))
     return workloads.stored("messages", parts)

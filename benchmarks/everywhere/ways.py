@@ -12,6 +12,7 @@ import dnb
 from benchmarks import servers
 from benchmarks.measure import watched
 from benchmarks.rows import Csv, DaskRows, InMemory, Parquet, Rows, SparkRows
+from benchmarks.tables import as_delta, as_iceberg
 from benchmarks.text import write_csv
 from benchmarks.workloads import LABEL, Table
 
@@ -125,6 +126,15 @@ class CommandLine(Library):
 
 def parquet(table: Table, scratch: Path) -> Library:
     return Library(str(table.path), Parquet(table.files), str(scratch))
+
+
+def delta(table: Table, scratch: Path) -> Library:
+    """The peer reads the table's files as plain Parquet."""
+    return Library(as_delta(table.files, scratch), Parquet(table.files), str(scratch))
+
+
+def iceberg(table: Table, scratch: Path) -> Library:
+    return Library(as_iceberg(table.files, scratch), Parquet(table.files), str(scratch))
 
 
 def command_line(table: Table, scratch: Path) -> CommandLine:

@@ -92,6 +92,7 @@ def _parsed_times(values: pa.Array, name: str) -> pa.Array:
     whole_dates = pc.replace_substring_regex(
         pc.if_else(pc.equal(whole_dates, ""), None, whole_dates), r" ([-+])", r"\1"
     )
+    whole_dates = pc.replace_substring_regex(whole_dates, r"(:\d\d\.\d{6})\d+", r"\1")
     zoned = zone_of_text(whole_dates)
     try:
         return whole_dates.cast(pa.timestamp("us", "UTC" if zoned else None))

@@ -90,7 +90,8 @@ def spellings():
     model = dnb.train(rows, "y", structure="nb").fitted
     earlier = replace(model.encoders[0], coding=Vocabulary(pa.array([" B", "A", "Málaga", "Zürich", "a"]), False))
     written = [*cities, "Ma\u0301laga", "\tZu\u0308rich\u3000", " B", "B ", "", " ", "A\n", "b"]
-    return dnb.Model(replace(model, encoders=[earlier])), pa.table({"city": written})
+    counts = replace(model.counts, vocabularies={0: earlier.coding.values})
+    return dnb.Model(replace(model, encoders=[earlier], counts=counts)), pa.table({"city": written})
 
 
 def last_instants(unit):

@@ -6,7 +6,6 @@ import pickle
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -21,7 +20,6 @@ from sklearn.pipeline import make_pipeline
 import dnb
 from benchmarks.servers import mlflow_scoring
 from dnb.io.storage.staging import Staging
-from dnb.model.encoders import open_vocabularies
 from dnb.model.score_columns import probability_columns
 from tests.export.cases import CASES, assert_scores, case
 from tests.support import assert_close, assert_refused, chain, invoke, run
@@ -113,9 +111,6 @@ def assert_as_dnb(scores, model, rows):
 @pytest.mark.parametrize("name", CASES)
 def test_it_scores_as_dnb_does(name, tmp_path):
     model, rows = case(name)
-    # A case may have edited its encoders, and a model's file is refused unless its counts agree with them.
-    counts = replace(model.fitted.counts, vocabularies=open_vocabularies(model.fitted.encoders))
-    model = dnb.Model(replace(model.fitted, counts=counts))
     scores = (pyfunc := loaded(model, tmp_path)).predict(rows.to_pandas())
     assert list(scores) == ["prediction", *probability_columns(model.classes)]
     assert list(scores) == pyfunc.metadata.get_output_schema().input_names()

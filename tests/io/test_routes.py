@@ -133,3 +133,11 @@ def test_predict_warns_where_score_stops(tmp_path, plans):
 def test_a_column_that_is_nearly_always_missing_may_be_all_missing(tmp_path):
     model = nb(pa.table({"coupon": ["A", "A", *[None] * 98], "y": ["a", "b"] * 50}))
     assert dnb.score(model, pa.table({"coupon": [None] * 100}), tmp_path / "out").unseen == {}
+
+
+def test_a_time_that_is_written_to_the_nanosecond_is_in_its_own_hour():
+    times = pd.to_datetime(["2024-01-01 09:30", "2024-01-01 10:30"] * 9)
+    model = nb(pd.DataFrame({"at": times, "y": ["early", "late"] * 9}))
+    last = "2024-01-01 09:59:59.999999999"
+    for cells in pa.array([last]), pa.array([last]).cast(pa.timestamp("ns")):
+        assert model.predict(pa.table({"at": cells})).to_pylist() == ["early"]

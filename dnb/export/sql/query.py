@@ -112,7 +112,7 @@ class _Scores:
 
     def _tests_of(self, axes: set[int]) -> dict[int, str]:
         """For each of some cuts, a test for its second code. Entries are ranked so that one comparison will do."""
-        by_column, tests = defaultdict[int, list[int]](list), {}
+        by_column, tests = defaultdict[int, list[int]](list), dict[int, str]()
         for at in sorted(axes):
             by_column[self._model.axes[at].column].append(at)
         for column, own in by_column.items():

@@ -37,7 +37,7 @@ class Steps:
         ours = ", ".join(earlier)
         for step, columns in reversed(steps):
             del earlier[-len(columns) :]
-            raw = [*(kept or ()), *read * (step == "hours")]
+            raw = [*(kept or ()), *(read if step == "hours" else ())]
             passed = ["*"] if kept is None else [*dict.fromkeys(raw), *filter(wanted.__contains__, earlier)]
             selects.insert(0, [*passed, *(f"{expression} AS {name}" for expression, name in columns.items())])
             wanted |= self._named_in(list(columns))
