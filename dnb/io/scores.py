@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, groupby
 from typing import Any
 
@@ -29,17 +30,21 @@ class ScoreFiles:
 
     def write(self, batches: Iterable[Batch], table_of: Callable[[Batch], pa.Table]) -> dict[str, str]:
         """Write each batch's table, and say where each file belongs. Names keep the input's order."""
-        files = {}
+        places = {}
         parts = (part for batch in batches for part in batch.split_by(partition_of))
-        for (partition, position, _), run in groupby(_with_file(parts, table_of), key=lambda item: item[0]):
-            name = f"scores-{position:015}-{uuid.uuid4().hex[:8]}.parquet"
-            self._write_file(name, (table for _, table in run))
-            files[name] = posixpath.join(partition, name)
-        return files
 
-    def _write_file(self, name: str, tables: Iterator[pa.Table]) -> None:
+        def files() -> Iterator[tuple[str, Callable[[Any], None]]]:
+            for (partition, position, _), run in groupby(_with_file(parts, table_of), key=lambda item: item[0]):
+                name = f"scores-{position:015}-{uuid.uuid4().hex[:8]}.parquet"
+                places[name] = posixpath.join(partition, name)
+                yield name, partial(self._fill, (table for _, table in run))
+
+        self.staging.write_each(files())
+        return places
+
+    def _fill(self, tables: Iterator[pa.Table], sink: Any) -> None:
         first = next(tables)
-        with self.staging.writing(name) as sink, self._writer(sink, first.schema) as writer:
+        with self._writer(sink, first.schema) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
             # Readers get back the plain types, whatever dictionaries sped the writing up.

@@ -5,7 +5,7 @@ import os
 import posixpath
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,9 @@ from dnb.io.storage.locations import (
     accessing,
     at_once,
     check_bucket,
+    copy_file,
     create_whole,
+    file_at,
     files_in,
     is_folder,
     is_local,
@@ -66,14 +68,19 @@ class Folder:
 
     def files(self, under: str = "") -> list[str]:
         """All files below a folder in it, relative to that folder."""
+        return list(self.sizes(under))
+
+    def sizes(self, under: str = "") -> dict[str, int | None]:
+        """The same files as `files` gives, each with its size if listing them tells it."""
         root = self._path(under)
+        found: dict[str, int | None]
         with accessing(self.url(under)):
             if is_local(self._filesystem):  # `find` would ask for the status of each.
-                paths = sorted(f"{folder}/{name}" for folder, _, names in os.walk(root) for name in names)
+                found = {f"{folder}/{name}": None for folder, _, names in os.walk(root) for name in names}
             else:
-                paths = sorted(files_in(self._filesystem, root))
-        names = (path.removeprefix(root).lstrip("/") for path in paths)
-        return [name for name in names if name and not name.endswith("/")]
+                found = {path: info["size"] for path, info in files_in(self._filesystem, root).items()}
+        by_name = ((path.removeprefix(root).lstrip("/"), found[path]) for path in sorted(found))
+        return {name: size for name, size in by_name if name and not name.endswith("/")}
 
     def names(self, under: str) -> list[str]:
         """The files and folders directly in a folder in it."""
@@ -85,9 +92,9 @@ class Folder:
 
     def files_before_writing(self) -> list[str]:
         """All its files, if any. Raises unless it is a folder, or can be made one."""
-        bucket = partial(check_bucket, self._url)
-        _, exists, fits, files = self._at_once([bucket, self.exists, self.is_folder, self.files])
-        if exists and not fits:
+        bucket, itself = partial(check_bucket, self._url), partial(file_at, self._filesystem, self._root)
+        _, file, files = self.at_once([bucket, itself, self.files])
+        if file:
             raise DnbError(f"{shown(self._url)} is a file. Name a folder.")
         return list(files)
 
@@ -114,7 +121,7 @@ class Folder:
 
     def read_all(self, names: Sequence[str]) -> list[bytes]:
         """The content of each of some files."""
-        return self._at_once(partial(self.read, name) for name in names)
+        return self.at_once(partial(self.read, name) for name in names)
 
     def write(self, name: str, content: bytes) -> None:
         """Make or replace a file."""
@@ -131,7 +138,7 @@ class Folder:
             return
         place = to_json([shown(self._url), server(self._filesystem)])  # A copy of the folder elsewhere proves nothing.
         if not (self.exists(PROOF) and self.read(PROOF) == place):
-            self._at_once(partial(self._race, f"{PROOF}-{uuid.uuid4().hex}") for _ in range(_RACES))
+            self.at_once(partial(self._race, f"{PROOF}-{uuid.uuid4().hex}") for _ in range(_RACES))
             self.write(PROOF, place)
         self._is_proved = True
 
@@ -145,7 +152,7 @@ class Folder:
 
         contents = [b"%d" % racer for racer in range(_RACERS)]
         try:
-            won = [*self._at_once(partial(create, one) for one in contents), create_whole(self.url(name), b"late")]
+            won = [*self.at_once(partial(create, one) for one in contents), create_whole(self.url(name), b"late")]
             if sum(won) != 1:
                 raise not_atomic(self._url, f"{sum(won)} of {len(won)} writers created the same file")
             if self.read(name) != [*contents, b"late"][won.index(True)]:
@@ -162,16 +169,16 @@ class Folder:
             with accessing(self.url(name)), suppress(FileNotFoundError):
                 self._filesystem.rm_file(self._path(name))  # `rm` would take brackets in a name for a glob.
 
-        self._at_once(partial(remove, name) for name in names)
+        self.at_once(partial(remove, name) for name in names)
         if is_local(self._filesystem):
             for folder in sorted({folder for name in names for folder in Path(name).parents[:-1]}, reverse=True):
                 with suppress(OSError):
                     (self._root / folder).rmdir()
 
-    def move(self, moves: Sequence[tuple[str, str]]) -> None:
+    def move(self, moves: Sequence[tuple[str, str]], sizes: Mapping[str, int | None] | None = None) -> None:
         """Give files new names, unless someone else just has.
 
-        On an object store that is a copy, and the old names stay until removed.
+        On an object store that is a copy, and the old names stay until removed. Known `sizes` save requests.
         """
 
         def move(old: str, new: str) -> None:
@@ -181,14 +188,15 @@ class Folder:
                         Path(self._path(new)).parent.mkdir(parents=True, exist_ok=True)
                         Path(self._path(old)).rename(self._path(new))
                     else:
-                        self._filesystem.cp_file(self._path(old), self._path(new))
+                        copy_file(self._filesystem, self._path(old), self._path(new), (sizes or {}).get(old))
                 except OSError:
                     if self.exists(old) or not self.exists(new):
                         raise
 
-        self._at_once(partial(move, old, new) for old, new in moves)
+        self.at_once(partial(move, old, new) for old, new in moves)
 
-    def _at_once(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
+    def at_once(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
+        """What each call returns. If the folder is remote, they wait for their answers together."""
         with accessing(self._url):
             return at_once(self._filesystem, calls)
 

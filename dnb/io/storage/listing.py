@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,16 +21,19 @@ from dnb.io.storage.faults import answer
 from dnb.io.storage.folder import to_json
 from dnb.io.storage.hive import partition_span
 from dnb.io.storage.locations import (
-    REQUESTS_AT_ONCE,
+    BYTES_AT_ONCE,
     accessing,
     at_once,
+    file_at,
     files_in,
+    has_folder,
     is_folder,
     is_hidden,
     is_local,
     is_s3,
     locate,
     modified,
+    overlapped,
     portable,
     shown,
     stamp,
@@ -45,7 +48,7 @@ _PARTITIONS_OR_DATA = re.compile(r"/([^/]+=[^/]*|data)/?$")
 _NOT_DATA = re.compile(r"(\.(crc|md)|_\$folder\$|~|^(README|LICENSE)(\.txt)?)$")
 _IN_PROGRESS = re.compile(r"^(_temporary|\.(spark|hive)-staging.*)$|\.(tmp|_COPYING_|inprogress(\.[-\w]+)?)$")
 _FOLDER = {"type": "directory"}
-AHEAD_BYTES = 1 << 26
+AHEAD_BYTES = BYTES_AT_ONCE  # the largest file that is fetched whole
 
 
 class TableFormatError(DnbError):
@@ -143,16 +146,23 @@ def _found(filesystem: AbstractFileSystem, root: str, pattern: str | None) -> di
     """The files that match a pattern below `root`; or without one, `root` or the files in it."""
     if pattern is not None:
         return dict(_files_among(filesystem, _glob(filesystem, pattern, root), root))
+    if is_s3(filesystem):
+        with ThreadPoolExecutor(1) as pool:
+            inside = pool.submit(files_in, filesystem, root)  # Beside a file, it may be denied and do no harm.
+            if file := file_at(filesystem, root):
+                return {root: file}
+            if inside.result():
+                return dict(_files_among(filesystem, inside.result(), root, is_whole=True))
     itself = {root: filesystem.info(root)}
     return dict(_files_among(filesystem, itself, root)) if is_folder(filesystem, itself[root]) else itself
 
 
 def _files_among(
-    filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str
+    filesystem: AbstractFileSystem, matches: Mapping[str, dict[str, Any]], root: str, *, is_whole: bool = False
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The data files, markers and temporary files among some paths and under them, through any symbolic links.
 
-    The first sign of a table format ends the search.
+    If `is_whole`, whatever lies under the paths is among them. The first sign of a table format ends the search.
     """
     waiting, reached, local = deque((*item, "") for item in matches.items()), dict[str, str](), is_local(filesystem)
     while waiting:
@@ -172,7 +182,8 @@ def _files_among(
                 f"{name} leads to the same place as {_relative(reached[real], root) or root}, "
                 "so its rows would count twice. Remove the link, or leave it out with a glob."
             )
-        if info["type"] == "directory" or (path in matches and not _is_success(path) and is_folder(filesystem, info)):
+        may_hold_more = not is_whole and path in matches and not _is_success(path)
+        if info["type"] == "directory" or (may_hold_more and is_folder(filesystem, info)):
             inside = _inside(filesystem, path).items()
             waiting.extend((one, about, real + one[len(path) :]) for one, about in inside if one != path)
         elif path.endswith("/") or _NOT_DATA.search(posixpath.basename(name)):
@@ -206,9 +217,10 @@ def _table_format_probes(filesystem: AbstractFileSystem, root: str) -> list[Call
     table = re.sub(r"(/[^/]+=[^/]*)+$", "", root.rstrip("/"))
 
     def has_iceberg_metadata() -> bool:
-        return any(map(_TABLE_FORMAT.search, filesystem.find(posixpath.join(posixpath.dirname(table), "metadata"))))
+        metadata = posixpath.join(posixpath.dirname(table), "metadata")
+        return any(map(_TABLE_FORMAT.search, files_in(filesystem, metadata)))
 
-    markers = [partial(filesystem.exists, f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")]
+    markers = [partial(has_folder, filesystem, f"{table}/{marker}") for marker in ("_delta_log", ".hoodie")]
     probes: list[Callable[[], Any]] = [*markers, has_iceberg_metadata] if table.endswith("/data") else [*markers]
     return [partial(_unless_denied, probe) for probe in probes]
 
@@ -262,14 +274,7 @@ def fetched_ahead(filesystem: AbstractFileSystem, files: Iterable[PinnedFile]) -
         with opened(filesystem, file) as handle:
             return bytes(handle.read())
 
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        ahead: deque[tuple[Future[bytes], int]] = deque()
-        for file in files:
-            while len(ahead) == REQUESTS_AT_ONCE or sum(size for _, size in ahead) > AHEAD_BYTES:
-                yield ahead.popleft()[0].result()
-            ahead.append((pool.submit(fetch, file), file.size))
-        while ahead:
-            yield ahead.popleft()[0].result()
+    return overlapped((partial(fetch, file), file.size) for file in files)
 
 
 @contextmanager

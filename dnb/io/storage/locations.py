@@ -6,9 +6,10 @@ import os
 import posixpath
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -21,12 +22,14 @@ from fsspec.utils import glob_translate
 
 from dnb.errors import DnbError
 from dnb.io.storage.faults import answer, explained, without_secrets
+from dnb.io.storage.s3_requests import copy_object, object_at, objects_under
 from dnb.options import Location
 
 _Result = TypeVar("_Result")
 
 CATALOG = "iceberg://"  # Such a location is no path, but a name in a catalog.
 REQUESTS_AT_ONCE = 32
+BYTES_AT_ONCE = 1 << 26
 _SIGNATURE_BYTES = 256
 _HIDDEN = re.compile(r"(?:^|/)(?:\.|_[^=/]*(?:/|$))")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
@@ -94,10 +97,27 @@ def is_folder(filesystem: AbstractFileSystem, info: Mapping[str, Any]) -> bool:
     return not _EXTENSION.search(path) or any(one != path for one in files_in(filesystem, path))
 
 
+def file_at(filesystem: AbstractFileSystem, path: str) -> dict[str, Any] | None:
+    """The details of the file at a path. None if there is a folder, or nothing."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        info = object_at(filesystem, path) if is_s3(filesystem) else filesystem.info(path)
+        return None if info is None or is_folder(filesystem, info) else info
+    return None
+
+
+def has_folder(filesystem: AbstractFileSystem, folder: str) -> bool:
+    """Whether a folder exists. On S3, only its own prefix is asked about, since a policy may allow no other."""
+    if is_s3(filesystem):
+        return any(objects_under(filesystem, folder, MaxKeys=1))
+    return bool(filesystem.exists(folder))
+
+
 def files_in(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str, Any]]:
     """The details of every file below a remote folder, less the empty objects that stand for its folders."""
-    found = filesystem.find(folder, detail=True)
-    if isinstance(found, list):  # adlfs looks no further than a file with the folder's name.
+    if is_s3(filesystem):
+        found = {info["name"]: info for info in objects_under(filesystem, folder)}
+    elif isinstance(found := filesystem.find(folder, detail=True), list):
+        # adlfs looks no further than a file with the folder's name.
         container, _, key = folder.partition("/")
         near = filesystem.find(container, prefix=key, detail=True)
         found = {path: info for path, info in near.items() if f"{path}/".startswith(f"{folder}/")}
@@ -105,6 +125,14 @@ def files_in(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str,
     return {
         path: info for path, info in found.items() if info["size"] or not (path in folders or _PARTITION.search(path))
     }
+
+
+def copy_file(filesystem: AbstractFileSystem, old: str, new: str, size: int | None) -> None:
+    """Copy a file within a remote store. Knowing its size may save a request."""
+    if is_s3(filesystem) and size is not None:
+        copy_object(filesystem, old, new, size)
+    else:
+        filesystem.cp_file(old, new)
 
 
 @contextmanager
@@ -126,6 +154,21 @@ def at_once(filesystem: AbstractFileSystem, calls: Iterable[Callable[[], _Result
         return list(pool.map(operator.call, calls))
 
 
+def overlapped(transfers: Iterable[tuple[Callable[[], _Result], int]]) -> Generator[_Result, None, None]:
+    """What each call returns, in turn, while the next are under way. Each comes with the bytes that it holds.
+
+    No more are taken while too many bytes are held, and all that were taken have ended when this does.
+    """
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        under_way: deque[tuple[Future[_Result], int]] = deque()
+        for call, size in transfers:
+            under_way.append((pool.submit(call), size))
+            while len(under_way) == REQUESTS_AT_ONCE or sum(held for _, held in under_way) > BYTES_AT_ONCE:
+                yield under_way.popleft()[0].result()
+        while under_way:
+            yield under_way.popleft()[0].result()
+
+
 def check_replaceable(location: Location, kind: str, starts_one: Callable[[bytes], bool]) -> None:
     """Raise unless a file of this kind, such as a model, may be written here: over nothing, or over another."""
     filesystem, path = locate(location)
@@ -142,12 +185,11 @@ def check_replaceable(location: Location, kind: str, starts_one: Callable[[bytes
 def check_bucket(location: Location) -> None:
     """Fail now, not after the work, if a remote destination has no bucket."""
     filesystem, path = locate(location)
-    bucket, _, key = path.partition("/")
+    bucket = path.partition("/")[0]
     with accessing(location):
         try:
-            if is_s3(filesystem):  # A policy may allow nothing but this prefix, and no question about the bucket.
-                prefix = key and f"{key.rstrip('/')}/"
-                filesystem.call_s3("list_objects_v2", filesystem.req_kw, Bucket=bucket, Prefix=prefix, MaxKeys=1)
+            if is_s3(filesystem):  # A policy may allow no question about the bucket itself.
+                has_folder(filesystem, path)
             elif "abfs" in filesystem.protocol:
                 filesystem.info(bucket)
         except FileNotFoundError as error:

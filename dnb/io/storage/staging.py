@@ -8,9 +8,11 @@ import re
 import signal
 import threading
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ import pyarrow as pa
 
 from dnb.errors import DnbError
 from dnb.io.storage.folder import Folder, to_json
-from dnb.io.storage.locations import accessing, is_hidden, is_local, locate, shown
+from dnb.io.storage.locations import accessing, is_hidden, is_local, locate, overlapped, shown
 from dnb.options import Location
 
 STAGING_PREFIX = "_dnb-staging-"
@@ -41,8 +43,7 @@ class Staging:
             Folder(self.url).write(f"{self.name}/{_OPEN}", b"")
             yield self
         except BaseException:
-            with suppress(DnbError):
-                self.remove()
+            self.sweep()
             for folder in made:
                 with suppress(OSError):
                     folder.rmdir()
@@ -53,19 +54,49 @@ class Staging:
         folder = Folder(self.url)
         folder.remove(folder.files(self.name), under=self.name)
 
+    def sweep(self) -> None:
+        """Remove the staging folder if possible. If not, the next job does."""
+        with suppress(DnbError):
+            self.remove()
+
     @contextmanager
     def writing(self, file: str) -> Iterator[Any]:
         """Open a new file for writing, from any process."""
-        filesystem, root = locate(self.url)
-        path = f"{root}/{self.name}/{file}"
         with accessing(self.url):
-            if is_local(filesystem) and not filesystem.exists(f"{root}/{self.name}"):
-                raise DnbError(f"A worker cannot see {shown(self.url)}. Write to a place that all workers share.")
-            with pa.OSFile(path, "wb") if is_local(filesystem) else filesystem.open(path, "wb") as sink:
+            with self._new(file) as sink:
                 yield sink
-            if not filesystem.exists(f"{root}/{self.name}/{_OPEN}"):  # The job failed while this task ran on.
-                filesystem.rm_file(path)
-                raise _replaced(self.url)
+            self._check_wanted(file)
+
+    def write_each(self, files: Iterable[tuple[str, Callable[[Any], None]]]) -> None:
+        """Write new files in turn, each by its function of the open file. One uploads while the next is written."""
+
+        def upload(file: str, sink: Any) -> None:
+            sink.close()
+            self._check_wanted(file)
+
+        def written(file: str, fill: Callable[[Any], None]) -> tuple[Callable[[], None], int]:
+            with ExitStack() as on_failure:
+                fill(sink := on_failure.enter_context(self._new(file)))
+                on_failure.pop_all()
+            return partial(upload, file, sink), sink.tell()
+
+        with accessing(self.url):
+            list(overlapped(starmap(written, files)))
+
+    def _new(self, file: str) -> Any:
+        filesystem, root = locate(self.url)
+        if not is_local(filesystem):
+            return filesystem.open(f"{root}/{self.name}/{file}", "wb")
+        if not filesystem.exists(f"{root}/{self.name}"):
+            raise DnbError(f"A worker cannot see {shown(self.url)}. Write to a place that all workers share.")
+        return pa.OSFile(f"{root}/{self.name}/{file}", "wb")
+
+    def _check_wanted(self, file: str) -> None:
+        """Take a file back if the job ended while this task ran on."""
+        folder = Folder(self.url)
+        if not folder.exists(f"{self.name}/{_OPEN}"):
+            folder.remove([file], under=self.name)
+            raise _replaced(self.url)
 
 
 class StagedFolder:
@@ -90,16 +121,17 @@ class StagedFolder:
     def commit(self, files: Mapping[str, str], marker: Mapping[str, Any]) -> None:
         """Move each staged file to its place, and write the marker. Once begun, Ctrl-C waits for it to finish."""
         folder, staging = self.folder, self._staging.name
-        present = folder.files()
+        present = folder.sizes()
         earlier = self._ours_among(present)
         if f"{staging}/{_OPEN}" not in present:
             raise _replaced(self._name)
         with _uninterrupted():
             folder.remove({self._marker}.intersection(present))
             folder.remove(earlier)
-            folder.move([(f"{staging}/{name}", place) for name, place in files.items()])
-            folder.remove(name for name in folder.files() if name.startswith(STAGING_PREFIX))
-            folder.write(self._marker, to_json(marker))
+            folder.move([(f"{staging}/{name}", place) for name, place in files.items()], present)
+            folder.remove(name for name in present if name.startswith(STAGING_PREFIX))
+            # A task that ran twice may have staged a file since the listing. From now on it takes its own back.
+            folder.at_once([self._staging.sweep, partial(folder.write, self._marker, to_json(marker))])
 
     def _ours_among(self, files: Iterable[str]) -> list[str]:
         visible = [name for name in files if not is_hidden(name)]
