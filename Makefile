@@ -5,7 +5,7 @@ CONDA := .tools/conda
 
 export PATH := $(CURDIR)/$(CONDA)/bin:$(PATH)
 
-.PHONY: install develop wheel programs demo test lint bench
+.PHONY: install develop wheel programs demo test lint bench docs
 
 install: .venv/.synced
 
@@ -16,7 +16,7 @@ develop: .venv/.developed
 programs: $(CONDA)/.installed $(CONDA)/bin/azurite-blob
 
 demo: install
-	$(BIN)/dnb demo
+	@$(BIN)/dnb demo
 
 test: develop
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
@@ -30,6 +30,9 @@ lint: develop
 bench: develop
 	$(BIN)/python -m benchmarks
 
+docs: install
+	$(BIN)/python docs/write_python_reference.py
+
 wheel: | $(UV)
 	$(UV) build --quiet --wheel --clear --python .tools/bin/python
 
@@ -38,7 +41,7 @@ $(UV):
 	.tools/bin/pip install --quiet uv
 
 .venv/.synced: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --locked --python .tools/bin/python --no-dev --inexact
+	$(UV) sync --quiet --locked --python .tools/bin/python --no-dev --inexact
 	touch $@
 
 .venv/.developed: pyproject.toml uv.lock | $(UV)

@@ -32,7 +32,7 @@ _INTERNAL_OPTIONS = ("positive", "sample_weight")  # These name labels and a col
 
 @dataclass(eq=False, repr=False)
 class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, ModelOptions):  # type: ignore[misc]
-    """Naive Bayes or augmented naive Bayes, on raw columns of a pandas or Polars table or a NumPy array.
+    """dnb as a scikit-learn classifier, on the raw columns of a pandas or Polars table or a NumPy array.
 
     A column is given by its name, its position or a mask. `costs` has a row for each actual class, in sorted order.
     Of two classes, the positive one is the second unless another is named, as elsewhere in scikit-learn.
@@ -51,7 +51,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
     class_prior: Prior = field(default=None, kw_only=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train anew.
+        """Train a new model, in place of any earlier one.
 
         Args:
             X: The rows, as a table or an array.
@@ -67,7 +67,11 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Count more rows, and return the classifier. The first with two classes fix the bins, edges and weights."""
+        """Add more rows to the model's counts, and return the classifier.
+
+        The first rows that hold two classes fix the bins, edges and weights. If the first call lacks a class, name
+        them all in `classes`.
+        """
         y, first = _labels(y), not hasattr(self, "classes_")
         if first:
             self.classes_, self._waiting = np.unique(y.distinct if classes is None else classes), []
@@ -85,7 +89,10 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return self
 
     def predict_proba(self, X: Any) -> Any:
-        """The probabilities (row, class) of X. They are always an array, since scikit-learn's scorers index them."""
+        """An array of probabilities, with a row for each of X and a column for each of `classes_`.
+
+        It is an array even for a pandas table, since scikit-learn's scorers index it.
+        """
         check_is_fitted(self, "model_")
         known = self.model_.predict_proba(self._table(X, reset=False))
         probabilities = np.zeros((len(known), len(self.classes_)))

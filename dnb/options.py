@@ -52,7 +52,10 @@ Costs = Annotated[
     Mapping[Any, Mapping[Any, float]] | Sequence[Sequence[float]] | None,
     Option("Predict the class of least expected cost. A mistake that is not named costs 1."),
 ]
-Prior = Annotated[Mapping[Any, float] | Sequence[float] | None, Option("Each class's share (as in training).")]
+Prior = Annotated[
+    Mapping[Any, float] | Sequence[float] | None,
+    Option("Each class's share where the model will be used (as in training)."),
+]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -61,7 +64,8 @@ class ModelOptions:
 
     k: Annotated[int | None, Option("The most parents of a column (2).", "N", limits=_K, structures=["kdb"])] = None
     alpha: Annotated[
-        float | None, Option("Added to every count (1).", "A", limits=(0, inf), structures=STRUCTURES[1:])
+        float | None,
+        Option("The smoothing, added to every count (1).", "A", limits=(0, inf), structures=STRUCTURES[1:]),
     ] = None
     root: Annotated[str | None, Option("The root of the tree (the first by name).", "COL", structures=["tan"])] = None
     max_size: Annotated[
@@ -94,8 +98,8 @@ class ModelOptions:
 class RoleOptions:
     """The columns that say which rows are related."""
 
-    time: Annotated[str | None, Option("When each row happened. Terms must hold up in other periods.", "COL")] = None
-    key: Annotated[str | None, Option("Whom each row is about. Terms must hold up for other entities.", "COL")] = None
+    time: Annotated[str | None, Option("When each row happened. Give it if you will predict the future.", "COL")] = None
+    key: Annotated[str | None, Option("Whom each row is about, such as a customer with several rows.", "COL")] = None
 
 
 @dataclass(kw_only=True, eq=False)

@@ -68,15 +68,25 @@ def _answers(
 
 @dataclass(frozen=True)
 class ScoreSummary:
-    """What `dnb.score` wrote: where, how many rows, and how the predictions fell."""
+    """What `dnb.score` wrote: where, how many rows, and how the predictions fell.
+
+    Attributes:
+        out: The folder of scores.
+        rows: How many rows were scored.
+        model_version: The version of the model that scored them.
+        predicted: For each class, how many rows were predicted to be of it.
+        probability_columns: For each class, the name of the column that holds its probability.
+        absent: For each column that some files lack, how many rows those files hold.
+        unseen: For each column, how many cells had a value that training never saw.
+    """
 
     out: str
     rows: int
     model_version: str
-    predicted: dict[Any, int]  # rows, by class
-    probability_columns: dict[Any, str]  # by class
-    absent: dict[str, int]  # rows in files that lack a column, by column
-    unseen: dict[str, int]  # cells with a value that training never saw, by column
+    predicted: dict[Any, int]
+    probability_columns: dict[Any, str]
+    absent: dict[str, int]
+    unseen: dict[str, int]
 
 
 def write_scores(

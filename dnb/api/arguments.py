@@ -17,10 +17,10 @@ _Result = TypeVar("_Result")
 _Self = TypeVar("_Self")
 
 Data = Annotated[Any, Option("A path or URL of Parquet or text; or a pandas, Polars, Arrow, Dask or Spark table.")]
-ModelOrPath = Annotated[Any, Option("A `Model`, or where `dnb.load` finds one.")]
+ModelOrPath = Annotated[Any, Option("A `Model`, or a path or URL from which `dnb.load` reads one.")]
 Between = Annotated[
     Sequence[Any] | None,
-    Option("The two classes to compare. By default the positive one and the other or, of more, each row's top two."),
+    Option("The two classes to compare (the positive class and the other; with more classes, each row's top two)."),
 ]
 
 
@@ -49,7 +49,9 @@ class Reasons(Rows):
 class Effects:
     """The arguments of `Model.effects`."""
 
-    between: Annotated[Sequence[Any] | None, Option("The two classes to compare, if not the usual ones.")] = None
+    between: Annotated[
+        Sequence[Any] | None, Option("Give the log-odds of one of these two classes against the other.")
+    ] = None
 
 
 @dataclass(eq=False)
@@ -174,7 +176,14 @@ def _with_parameters(arguments: Any, leading: int, function: Callable[..., Any])
 
 def with_parameters_documented(docstring: str | None, arguments: Any) -> str:
     """A docstring with an `Args` section, made from the schema, in front of its `Returns` or `Attributes`."""
-    about = schema(arguments)
-    choices = {name: f" One of {listing(one.choices)}." if one.choices else "" for name, one in about.items()}
-    lines = "".join(f"    {one}: {about[one].description}{choices[one]}\n" for one in signature(arguments).parameters)
+    meanings = described(arguments)
+    lines = "".join(f"    {name}: {meanings[name]}\n" for name in signature(arguments).parameters)
     return re.sub(r"(?m)^(?=Returns:|Attributes:)", lambda _: f"Args:\n{lines}\n", cleandoc(docstring or ""), count=1)
+
+
+def described(arguments: Any) -> dict[str, str]:
+    """What a docstring says of each option of a class."""
+    return {
+        name: one.description + (f" One of {listing(one.choices)}." if one.choices else "")
+        for name, one in schema(arguments).items()
+    }

@@ -24,8 +24,11 @@ from dnb.scoring import lazy_scores, write_scores
 def train(job: arguments.Train) -> Model:
     """Learn to predict one column from the others.
 
+    Categories, numbers, dates and missing values are taken as they are. Give `time` if you will predict the future,
+    and `key` if several rows are about the same customer or thing. See docs/auto.md.
+
     Returns:
-        The model.
+        A `Model`.
 
     Example:
         >>> dnb.train(walks, "walk", structure="tan").edges
@@ -40,7 +43,7 @@ def train(job: arguments.Train) -> Model:
 
 @takes(arguments.Score)
 def score(job: arguments.Score) -> Any:
-    """Write a prediction and probabilities for every row.
+    """Write a prediction and probabilities for every row, as a folder of Parquet files.
 
     A threshold, costs or a prior hold for this job only, so the scores still carry the model's own version.
 
@@ -66,8 +69,8 @@ def explain(job: arguments.Explain) -> dict[str, Any]:
     """Show how the prediction for one row of a table, or for one record, adds up.
 
     Returns:
-        The `prediction` and `probabilities`; the `intercept` and each column's `contributions`, the largest first;
-        what `Model.dependence` gives; and the `lines` of `Model.explain`.
+        A dict with the `prediction` and its `probabilities`. The `intercept` and the columns' `contributions`, largest
+        first, add up to the row's log-odds. It also has the keys of `Model.dependence`, and `Model.explain`'s `lines`.
 
     Example:
         >>> found = dnb.explain(model, "walks.csv", row=2)
@@ -99,10 +102,12 @@ def _plain(cell: pa.Scalar) -> Any:
 
 @takes(arguments.Ingest)
 def ingest(job: arguments.Ingest) -> dict[str, Any]:
-    """Check a source against one schema, and write its manifest, and any text files as Parquet.
+    """Check that a source's files agree on their columns, and convert any text files to Parquet.
+
+    Parquet is faster to read, so do this once for CSV files that you will use often. See docs/data.md.
 
     Returns:
-        The manifest: the `rows`, the `schema` and the `files`.
+        The manifest, which is also written into `dest`. It is a dict of the `rows`, the `schema` and the `files`.
 
     Example:
         >>> dnb.ingest("walks.csv", "typed")["schema"]

@@ -57,7 +57,7 @@ class Model:
 
     @property
     def edges(self) -> list[tuple[str, str]]:
-        """The dependences between features, as (parent, child)."""
+        """The pairs of features that act together in the model, as (parent, child)."""
         names, families = self.features, map(self.fitted.encoders_in, self.fitted.terms)
         return list(dict.fromkeys((names[parent], names[node]) for *parents, node in families for parent in parents))
 
@@ -71,7 +71,8 @@ class Model:
         """Predict the class of each row, or of one record, which is a dict of single values.
 
         Returns:
-            A Series, a Spark DataFrame of one column, or an Arrow array. For one record, its class.
+            One column of classes, which is a Series for pandas, Polars or Dask, a DataFrame for Spark, and otherwise an
+            Arrow array. One record gets its class.
 
         Example:
             >>> model.predict({"sky": "sun", "wind": 3})
@@ -118,11 +119,12 @@ class Model:
 
     @method_takes(arguments.Compare)
     def contributions(self, rows: arguments.Compare) -> Any:
-        """Split the log-odds of each row, or of one record, among the columns.
+        """Show how far each column moves the log-odds of each row, or of one record. See docs/explanations.md.
 
         Returns:
-            A table like that of `predict_proba`, or a dict, with a column for each that the model reads. The last is
-            `intercept`, a typical row's log-odds; it is `intercept_` if the model reads a column of that name.
+            A table of the kind given, or a dict for one record, with a column for each input that the model reads. The
+            last column is `intercept`, a typical row's log-odds, so each row sums to its own log-odds. If an input has
+            that name, the last column is `intercept_`.
 
         Example:
             >>> model.contributions(walks[:1]).round(2)
@@ -137,7 +139,7 @@ class Model:
         """Give the strongest reasons for the prediction of each row, or of one record, as `dnb.score` writes them.
 
         Returns:
-            A table like that of `predict_proba`, or a dict, with `reason_<n>`, `reason_<n>_column` and
+            A table of the kind given, or a dict for one record, with `reason_<n>`, `reason_<n>_column` and
             `reason_<n>_log_odds`. They are null once nothing more speaks for the prediction.
 
         Example:
@@ -151,10 +153,11 @@ class Model:
 
     @method_takes(arguments.Compare)
     def dependence(self, rows: arguments.Compare) -> Any:
-        """Split each row's log-odds into those of naive Bayes and Zhang's dependence factor.
+        """Compare each row's log-odds with those that naive Bayes would give. See docs/explanations.md.
 
         Returns:
-            A table of the classes `plus` and `minus`, and `log_f_b` = `log_f_nb` + `log_df` between them.
+            A table in which `plus` and `minus` are the two classes that are compared. `log_f_b` is the model's
+            log-odds, `log_f_nb` is that of naive Bayes, and `log_df` is the difference that the dependences make.
 
         Example:
             >>> model.dependence(walks[:1]).round(2)
@@ -165,11 +168,14 @@ class Model:
 
     @method_takes(arguments.Compare)
     def explain(self, rows: arguments.Compare) -> Any:
-        """Show how the prediction for each of a few rows, or for one record, adds up. See docs/explanations.md.
+        """List every piece of evidence for a few rows, or for one record. See docs/explanations.md.
+
+        For one figure per column, use `contributions`.
 
         Returns:
-            Several lines for each `row`, counted from 0, whose `log_odds` add up to its `log_f_b`. By `kind`, they
-            are the prior, each feature's naive evidence, each dependence and, for `auto`, the reweighting.
+            Several lines for each `row`, counted from 0, whose `log_odds` add up to the row's log-odds. A line's `kind`
+            is `prior`, `naive` for a feature's evidence in naive Bayes, `dependence` for features that act together,
+            or `reweighting` for what `auto` changed about a feature's own evidence.
 
         Example:
             >>> model.explain(walks[:1])[["kind", "column", "log_odds"]].round(2)
@@ -187,7 +193,9 @@ class Model:
 
     @method_takes(arguments.Job)
     def update(self, job: arguments.Job) -> "Model":
-        """Count more rows, with any new values and classes. Bins, edges and weights stay as they are.
+        """Add more labelled rows to the model's counts, without reading the earlier rows again.
+
+        They may bring new values and classes. The bins, edges and weights stay as they are. See docs/incremental.md.
 
         Returns:
             A new model.
@@ -204,9 +212,10 @@ class Model:
 
     @method_takes(arguments.Deciding)
     def deciding(self, options: arguments.Deciding) -> "Model":
-        """Change the rule for `prediction`, or the prior. What is not given stays.
+        """Change how probabilities become a prediction, or the class shares to expect, without training again.
 
-        Costs are `costs[actual][predicted]`. They and the prior go by label, or in the order of `classes`.
+        What you do not give stays as it is. `costs[actual][predicted]` is the cost of one mistake. Give the costs and
+        the prior as dicts by label, or as lists in the order of `classes`. See docs/tools.md.
 
         Returns:
             A new model, with a version of its own.
