@@ -1,6 +1,7 @@
 """Tables to test on, and ways to run dnb and look at what it made."""
 
 import re
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -102,6 +103,17 @@ def assert_same_model(actual, expected):
 def snapshot(folder):
     """Everything under a folder, hidden or not, with each file's content."""
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@contextmanager
+def working_in(folder):
+    """Run commands in a folder, where `dnb run` finds no Prefect server of the developer's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("PREFECT_HOME", str(folder / "prefect"))
+        for name in "PREFECT_API_URL", "PREFECT_PROFILES_PATH":
+            patch.delenv(name, raising=False)
+        yield
 
 
 def invoke(*arguments):

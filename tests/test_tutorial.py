@@ -4,12 +4,12 @@ import doctest
 import re
 import shlex
 import subprocess
-from contextlib import chdir
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from tests.support import run
+from tests.support import run, working_in
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PAGES = ["auto.md", "evaluation.md", "explanations.md", "reference.md"]
@@ -76,7 +76,8 @@ def follow(page):
 
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
-    with chdir(tmp_path_factory.mktemp("tutorial")):
+    whole_tables = pd.option_context("display.max_columns", None, "display.width", 200)  # in any terminal
+    with working_in(tmp_path_factory.mktemp("tutorial")), whole_tables:
         yield follow("tutorial.md")
 
 

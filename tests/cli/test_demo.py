@@ -8,13 +8,12 @@ import pytest
 
 import dnb
 from dnb.cli.demo_data import flights
-from tests.support import assert_refused, invoke, run
+from tests.support import assert_refused, invoke, run, working_in
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("demo"))
+    with working_in(tmp_path_factory.mktemp("demo")):
         yield run("demo")
 
 
