@@ -22,12 +22,19 @@ from dnb.model.encoders import Bins, Encoder, Vocabulary
 from dnb.model.fitted import FittedModel
 from dnb.model.terms import Lookup
 
+EXACT_INTEGERS = 2**53  # From here on, a double stands for more than one integer.
+
 
 class Intervals(NamedTuple):
     """A number's entry is how many of the `cuts` it reaches. The entry after the last is for missing."""
 
     cuts: Floats
     singles: Floats  # the floats of single precision that lie just below a cut, and stand for it
+
+    @property
+    def missing(self) -> int:
+        """The entry of a missing cell."""
+        return len(self.cuts) + 1
 
 
 class Values(NamedTuple):
@@ -39,6 +46,11 @@ class Values(NamedTuple):
 
     values: Sequence[Any]
     spaced: int = 0
+
+    @property
+    def missing(self) -> int:
+        """The entry of a missing cell."""
+        return len(self.values) + 1
 
 
 class Axis(NamedTuple):
@@ -143,13 +155,11 @@ def _one_for_each_column(lookups: Sequence[_Cells]) -> Iterator[_Cells]:
             yield one
             continue
         shape = [view.size + 1 for view in one.views]
-        listed, wanted = (
-            np.ravel_multi_index(codes, shape) for codes in (one.codes, [view.codes for view in one.views])
-        )
+        listed = np.ravel_multi_index(one.codes, shape)
+        wanted = np.ravel_multi_index([view.codes for view in one.views], shape)
         rows = np.searchsorted(listed, wanted).clip(max=len(listed) - 1)
-        sums[one.views[0].column] = (
-            sums.get(one.views[0].column, 0) + one.scores[rows] * (listed[rows] == wanted)[:, None]
-        )
+        column, is_scored = one.views[0].column, listed[rows] == wanted
+        sums[column] = sums.get(column, 0) + one.scores[rows] * is_scored[:, None]
     for column, scores in sums.items():
         distinct, codes = np.unique(scores, axis=0, return_inverse=True)
         rows = np.flatnonzero(distinct.any(axis=1))
@@ -181,9 +191,8 @@ def _entries(encoder: Encoder, axes: Integers) -> tuple[Intervals | Values, Inte
     codes |= {"": missing} if values and isinstance(values[0], str) else {}
     differs = (axes != axes[:, [other]]).any(axis=0)
     listed = sorted((value, code) for value, code in codes.items() if differs[code]) + list(spaced.items())
-    return Values([value for value, _ in listed], len(spaced)), np.array(
-        [other, *(code for _, code in listed), missing]
-    )
+    reading = Values([value for value, _ in listed], len(spaced))
+    return reading, np.array([other, *(code for _, code in listed), missing])
 
 
 def _spellings(value: Any) -> set[Any]:

@@ -111,6 +111,19 @@ def last_instants(unit):
     return model, pa.table({"at": times, "zoned": times.cast(pa.timestamp(unit, "UTC")), "day": days})
 
 
+def numbers_as_categories():
+    """Decimals that Python writes with an exponent or with spare zeros, negative floats, and dates."""
+    rng = np.random.default_rng(0)
+    places = rng.integers(12, size=(3, 2000))
+    columns = {
+        "rate": pa.array([Decimal(f"{at - 2}e-{at % 2 * 8}") for at in range(12)]).take(places[0]),
+        "step": places[1] / 10 - 0.5,
+        "day": pa.array((places[2] * 100 - 500).astype("M8[D]")),
+    }
+    rows = pa.table(columns | {"y": np.where(rng.random(2000) < places.sum(axis=0) / 33, -1, 1)})
+    return dnb.train(rows, "y", structure="nb", categorical=list(columns)), rows[:100]
+
+
 def many_classes():
     rows = chain(6000, (40, 30), classes=130)
     return dnb.train(rows, "y", structure="tan"), rows[:100]
@@ -145,6 +158,7 @@ AWKWARD = {
     "spellings": spellings,
     "last microseconds": partial(last_instants, "us"),
     "last nanoseconds": partial(last_instants, "ns"),
+    "numbers as categories": numbers_as_categories,
     "many classes": many_classes,
     "no terms": no_terms,
     "updated": updated,

@@ -1,7 +1,10 @@
 """The exported query on real engines. Spark's tests are with the other tests of Spark."""
 
 import re
+import sqlite3
 from dataclasses import replace
+from datetime import time, timedelta
+from decimal import Decimal
 from functools import partial
 from itertools import product
 
@@ -16,7 +19,7 @@ from benchmarks import databases
 from benchmarks.databases import in_duckdb, in_sqlite
 from dnb.export.sql import dialects
 from tests.export.cases import BUSINESS_TABLES, CASES, ODD, assert_scores, case
-from tests.support import assert_refused, invoke, run, shared
+from tests.support import assert_close, assert_refused, invoke, proba, run, shared
 
 NO_SUCH_TYPE = ("postgres", "last nanoseconds"), ("sqlite", "singles at the cuts")
 
@@ -96,6 +99,65 @@ def test_users_text_stays_text_in_any_dialect(dialect):
     assert ("${" in query) != (dialect in ("spark", "spark2", "databricks", "hive"))
 
 
+def of_columns(columns, **options):
+    """A model of some columns with two values each, and its rows."""
+    rows = pa.table(columns | {"y": [0, 1]}).take([0, 1] * 20)
+    return dnb.train(rows, "y", structure="nb", **options), rows
+
+
+@pytest.mark.parametrize(("dialect", "name"), [("spark", "${a}"), ("duckdb", "")])
+def test_a_name_that_cannot_be_quoted_is_refused(dialect, name):
+    with pytest.raises(dnb.DnbError, match="no sure way to write the name"):
+        of_columns({name: ["a", "b"]})[0].to_sql(dialect=dialect)
+
+
+@pytest.mark.parametrize("table", ["", "sales.", "sales..orders"])
+def test_a_table_needs_a_name(table):
+    with pytest.raises(dnb.DnbError, match="names no table"):
+        case("no terms")[0].to_sql(table)
+
+
+def test_a_language_of_sqlglot_that_is_not_sql_is_refused():
+    with pytest.raises(dnb.DnbError, match="no SQL dialect 'prql'"):
+        case("no terms")[0].to_sql(dialect="prql")
+
+
+def test_sqlite_does_not_take_the_name_of_an_absent_column_for_a_text():
+    model, rows = of_columns({"x": ["a", "b"]})
+    with in_sqlite(rows.drop_columns("x")) as database, pytest.raises(sqlite3.Error, match="no such column: x"):
+        database.execute(model.to_sql(dialect="sqlite"))
+
+
+def test_a_column_is_kept_once_in_whatever_case_it_is_named(postgres):
+    model, rows = of_columns({"x": ["a", "b"]})
+    with postgres(rows) as database:
+        found = database.execute(model.to_sql(dialect="postgres", keep=["X", "y", "x", "y"])).description
+    assert [column.name for column in found] == ["x", "y", "prediction", "proba_0", "proba_1"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "unable"),
+    [
+        ([timedelta(seconds=-1.5), timedelta(days=40)], "durations", "sqlite"),
+        ([time(3, 59), time(4)], "times", "spark"),
+    ],
+)
+def test_durations_and_times_of_day_are_read_or_refused(values, kind, unable):
+    model, rows = of_columns({"x": values})
+    with in_duckdb(rows) as database:
+        assert_close([row[-2:] for row in database.execute(model.to_sql()).fetchall()], proba(model, rows))
+    with pytest.raises(dnb.DnbError, match=f"{kind} .*'x' in {unable}"):
+        model.to_sql(dialect=unable)
+
+
+@pytest.mark.parametrize(
+    "values", [pa.array([1, 2**64 - 1], pa.uint64()), [Decimal(1), Decimal("1.00000000000000001")]]
+)
+def test_categories_that_sqlite_would_round_are_refused(values):
+    with pytest.raises(dnb.DnbError, match=r"'x' has the value .* sqlite"):
+        of_columns({"x": values}, categorical="x")[0].to_sql(dialect="sqlite")
+
+
 def test_dates_are_refused_where_there_is_no_sure_way():
     with pytest.raises(dnb.DnbError, match=r"'at'.*oracle"):
         case("last microseconds")[0].to_sql(dialect="oracle")
@@ -122,6 +184,9 @@ def test_what_sql_cannot_express_is_refused_by_name(tmp_path, cells, options):
 def test_names_that_sql_cannot_tell_apart_are_refused():
     with pytest.raises(dnb.DnbError, match="'A' and 'a'"):
         dnb.train(pa.table({"a": [0, 1], "A": [1, 0], "y": [0, 1]}), "y", structure="nb").to_sql()
+    model, _ = of_columns({"é" * 32 + end: [0, 1] for end in "ab"})
+    with pytest.raises(dnb.DnbError, match=r"postgres .*éa' and 'é+b'"):
+        model.to_sql(dialect="postgres")
 
 
 def test_a_column_named_like_one_of_the_scores_is_refused():

@@ -11,13 +11,12 @@ from dnb.dataset.arrays import numbers, positions_in
 from dnb.dataset.batch import Cells
 from dnb.dataset.reduction import FrameScan
 from dnb.errors import DnbError
+from dnb.export.compact import EXACT_INTEGERS
 from dnb.io.frames.memory import MemorySource
 from dnb.model.encoders import Bins, Encoder
 from dnb.model.file.archive import model_from_bytes
 from dnb.model.fitted import FittedModel
 from dnb.model.score_columns import ScoreColumns
-
-_EXACT_INTEGERS = 2**53  # A double holds every integer below this.
 
 
 class PyfuncModel:
@@ -62,7 +61,7 @@ class PyfuncModel:
 def _from_doubles(encoder: Encoder, doubles: np.ndarray) -> pa.Array:
     """MLflow widens a float32, whose 0.7 then misses the cut or the value 0.7 that it stands for."""
     known = pa.array(encoder.coding.cuts) if isinstance(encoder.coding, Bins) else encoder.coding.values
-    if pa.types.is_integer(known.type) and (np.abs(doubles) >= _EXACT_INTEGERS).any():
+    if pa.types.is_integer(known.type) and (np.abs(doubles) >= EXACT_INTEGERS).any():
         raise DnbError(
             f"Column {encoder.name!r} has integers that lost digits as doubles, as they do beside a null. "
             "Send them as text, or in pandas as Int64."

@@ -38,7 +38,8 @@ def read_entries(graph: Graph, encoders: Sequence[Encoder], columns: Mapping[int
     searched = {at: one for at, one in columns.items() if at not in hashed}
     spans, start, parts = dict[int, range](), 0, []
     for at, reading in (searched | hashed).items():
-        spans[at] = range(start, start := start + _missing(reading) + 1)
+        spans[at] = range(start, start + reading.missing + 1)
+        start = spans[at].stop
     if searched:
         values = [part_of(graph, encoders[at].input.column, encoders[at].input.part) for at in searched]
         steps = [_steps(encoders[at], reading, spans[at]) for at, reading in searched.items()]
@@ -51,10 +52,6 @@ def read_entries(graph: Graph, encoders: Sequence[Encoder], columns: Mapping[int
 
 def _is_hashed(encoder: Encoder, reading: Values) -> bool:
     return takes_strings(encoder) or (pa.types.is_integer(encoder.column_type) and len(reading.values) > _MOST_SEARCHED)
-
-
-def _missing(reading: Intervals | Values) -> int:
-    return len(reading.cuts if isinstance(reading, Intervals) else reading.values) + 1
 
 
 def _side_by_side(graph: Graph, columns: Sequence[str]) -> str:
@@ -89,7 +86,7 @@ def _steps(encoder: Encoder, reading: Intervals | Values, span: range) -> _Steps
     bounds = np.unique(np.concatenate([[-np.inf], cuts, points, np.nextafter(points, np.inf)]))
     entries = np.searchsorted(cuts, bounds, "right")
     entries[np.searchsorted(bounds, points)] = own
-    return _Steps(bounds, np.append(_missing(reading), entries) + span.start)
+    return _Steps(bounds, np.append(reading.missing, entries) + span.start)
 
 
 def _search(graph: Graph, values: str, columns: Sequence[_Steps]) -> str:

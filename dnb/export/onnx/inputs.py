@@ -11,11 +11,11 @@ from dnb.dataset.arrays import epoch_seconds, numbers
 from dnb.dataset.spellings import SPACES
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import DnbError, option
+from dnb.export.compact import EXACT_INTEGERS
 from dnb.jit import Floats
 from dnb.model.encoders import Encoder, Vocabulary
 
 ROWS = "rows"
-EXACT_INTEGERS = 2**53  # From here on, a double stands for more than one integer.
 
 
 def input_of(encoder: Encoder) -> ValueInfoProto:

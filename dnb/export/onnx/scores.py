@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from onnx import TensorProto
 
-from dnb.export.compact import CompactModel, Table
+from dnb.export.compact import EXACT_INTEGERS, CompactModel, Table
 from dnb.export.onnx.cells import Cells
 from dnb.export.onnx.entries import Entries
 from dnb.export.onnx.graph import ML, Graph
-from dnb.export.onnx.inputs import EXACT_INTEGERS
 
 # Dense tables are faster than hashed ones, so a model may spend some zeros on them: by the scored cell, and in all.
 _ZEROS_A_CELL, _MOST_ZEROS = 32, 2**19
@@ -47,11 +46,8 @@ class _Group:
     def __init__(
         self, graph: Graph, model: CompactModel, entries: Entries, tables: Sequence[Table], is_hashed: bool
     ) -> None:
-        self._cells, self._tables, self._classes = (
-            Cells(graph, model, entries, tables),
-            len(tables),
-            len(model.intercept),
-        )
+        self._cells = Cells(graph, model, entries, tables)
+        self._tables, self._classes = len(tables), len(model.intercept)
         self._listed: list[int] = []
         if is_hashed:
             listed = (table.cells + start for table, start in zip(tables, self._cells.starts, strict=True))

@@ -1,6 +1,7 @@
 """Reading a raw column in SQL as the encoder reads it."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 
 from dnb.dataset.inputs import Input
 from dnb.dataset.spellings import SPACES
@@ -14,9 +15,9 @@ _HOUR = 3_600_000_000  # in microseconds
 _DAYS_TO_1970 = 719_468  # from 1 March of the year 0. Years that start in March have their leap day last.
 
 
-def hours_of(dialect: Dialect, column: str) -> str:
+def hours_of(dialect: Dialect, input_: Input) -> str:
     """The whole hours of a time since 1 March of the year 0."""
-    ticks = f"({_microseconds(dialect, column)} + {_DAYS_TO_1970 * 24 * _HOUR})"
+    ticks = f"({_microseconds(dialect, input_)} + {_DAYS_TO_1970 * 24 * _HOUR})"
     # Division may be in floats, so it gets a whole multiple, and the result is rounded.
     return dialect.call(f"CAST(ROUND((_0 - _0 % {_HOUR}) / {_HOUR}) AS BIGINT)", ticks)
 
@@ -33,7 +34,7 @@ def value_of(dialect: Dialect, input_: Input, reading: Intervals | Values, hours
     if input_.part is None:
         return _plain_value(dialect, input_, reading)
     if input_.part == "seconds":
-        return f"{_microseconds(dialect, input_.column)}/1e6"
+        return f"{_microseconds(dialect, input_)}/1e6"
     if input_.part == "hour":
         return dialect.double(rest(hours, 24)) if isinstance(reading, Intervals) else rest(hours, 24)
     if input_.part == "weekday":
@@ -47,18 +48,13 @@ def value_of(dialect: Dialect, input_: Input, reading: Intervals | Values, hours
 def entry_of(dialect: Dialect, value: str, reading: Intervals | Values, input_: Input) -> str:
     """The entry of a feature's value."""
     if isinstance(reading, Intervals):
-        missing, is_float, entry = (
-            len(reading.cuts) + 1,
-            True,
-            _interval(dialect, value, reading, input_.type == _SINGLE),
-        )
+        entry = _interval(dialect, value, reading, input_.type == _SINGLE)
     else:
-        missing, is_float = len(reading.values) + 1, _are_floats(reading)
         entry = _position(dialect, value, reading, input_.name)
     absent = f"{value} IS NULL"
-    if is_float and dialect.has_nan:
+    if dialect.has_nan and (isinstance(reading, Intervals) or _holds(reading, float)):
         absent += " OR " + (dialect.is_nan.format(value) if dialect.is_nan else dialect.call("ISNAN(_0)", value))
-    return f"CASE WHEN {absent} THEN {missing} ELSE {entry} END"
+    return f"CASE WHEN {absent} THEN {reading.missing} ELSE {entry} END"
 
 
 def _plain_value(dialect: Dialect, input_: Input, reading: Intervals | Values) -> str:
@@ -67,28 +63,39 @@ def _plain_value(dialect: Dialect, input_: Input, reading: Intervals | Values) -
     If training had such floats, `_interval` knows them even once they are widened. That takes more room.
     """
     column = dialect.identifier(input_.column)
-    if isinstance(reading, Values) and _are_texts(reading):
-        return dialect.call("CAST(_0 AS TEXT)", column)  # It may be an enum.
     if isinstance(reading, Values):
-        return f"{dialect.double(column)}+0" if 0.0 in reading.values and _are_floats(reading) else column  # -0.0 is 0.
+        return _category(dialect, column, reading)
     if len(reading.singles) and input_.type != _SINGLE and dialect.is_single:
         decimal = dialect.double(dialect.call("CAST(_0 AS TEXT)", column))
         return f"CASE WHEN {dialect.is_single.format(column)} THEN {decimal} ELSE {dialect.double(column)} END"
     return dialect.double(column)
 
 
-def _are_texts(reading: Values) -> bool:
-    return any(isinstance(one, str) for one in reading.values[:1])
+def _category(dialect: Dialect, column: str, reading: Values) -> str:
+    if _holds(reading, str):
+        return dialect.call("CAST(_0 AS TEXT)", column)  # It may be an enum.
+    if _holds(reading, Decimal) and not dialect.has_decimals:
+        return f"CAST({column} AS NUMERIC)"  # It may be stored as text.
+    if _holds(reading, float) and 0.0 in reading.values:
+        return f"{dialect.double(column)}+0"  # This turns -0.0 into 0.
+    return column
 
 
-def _are_floats(reading: Values) -> bool:
-    return any(isinstance(one, float) for one in reading.values[:1])
+def _holds(reading: Values, type_: type) -> bool:
+    return any(isinstance(one, type_) for one in reading.values[:1])
 
 
-def _microseconds(dialect: Dialect, column: str) -> str:
-    if dialect.microseconds is None:
-        advice = f"Train with {option('ignore', column)}."
-        raise DnbError(f"dnb cannot take the dates of column {column!r} apart in {dialect.name} SQL. {advice}")
+def _microseconds(dialect: Dialect, input_: Input) -> str:
+    column = input_.column
+    if input_.part == "seconds":
+        kind, is_known = "durations", dialect.has_durations
+    elif (input_.type or "").startswith(("time32", "time64")):
+        kind, is_known = "times of day", dialect.has_times_of_day
+    else:
+        kind, is_known = "dates", True
+    if dialect.microseconds is None or not is_known:
+        advice = f"Train on them as numbers, or with {option('ignore', column)}."
+        raise DnbError(f"dnb cannot read the {kind} of column {column!r} in {dialect.name} SQL. {advice}")
     return dialect.microseconds.format(dialect.identifier(column))
 
 
@@ -105,7 +112,7 @@ def _interval(dialect: Dialect, value: str, reading: Intervals, may_be_single: b
 
 def _position(dialect: Dialect, value: str, reading: Values, name: str) -> str:
     literals = [dialect.literal(one, name) for one in reading.values]
-    if not _are_texts(reading):
+    if not _holds(reading, str):
         starts = range(0, max(len(literals), 1), _BRANCHES)
         leaves = [_matches(value, literals[at : at + _BRANCHES], at + 1, "0") for at in starts]
         return _search(value, literals[_BRANCHES::_BRANCHES], leaves)

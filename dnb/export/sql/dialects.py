@@ -1,5 +1,6 @@
 """What differs between SQL dialects. sqlglot writes names, values and usual functions; the rest is listed here."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -13,6 +14,8 @@ from sqlglot.dialects import Dialects
 
 from dnb.errors import DnbError, suggestion
 
+_NOT_SQL = "", "dax", "prql", "tableau"  # among sqlglot's dialects
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -24,6 +27,10 @@ class Dialect:
     longest_text: int = 65_000
     has_star_except: bool = False
     has_nan: bool = True
+    has_decimals: bool = True
+    has_durations: bool = False  # of a type that `microseconds` reads
+    has_times_of_day: bool = False  # likewise
+    longest_name: int | None = None  # in bytes, if longer ones are cut short in silence
     expands_variables: bool = False  # whether ${name} is replaced even inside quotes
 
     element: str | None = None  # the integer at position {index}, from 0, of the list {items}
@@ -50,26 +57,32 @@ class Dialect:
 
     def identifier(self, name: str) -> str:
         """A name of the user's, in quotes."""
-        if "\0" in name or (self.expands_variables and "${" in name):
+        if not name or "\0" in name or (self.expands_variables and "${" in name):
             raise DnbError(f"{self.name} SQL has no sure way to write the name {name!r}. Rename it.")
+        if self.name == "sqlite":  # It takes a name in double quotes for a text, if the table has no such column.
+            return "`" + name.replace("`", "``") + "`"
         return exp.to_identifier(name, quoted=True).sql(self.name)
 
     def literal(self, value: object, column: str) -> str:
         """A value of some column."""
         if isinstance(value, float) and isfinite(value):
             return number(value)
-        if isinstance(value, str) and self.expands_variables and "${" in value:
-            parts = value.replace("${", "$\0{").split("\0") if "\0" not in value else ["\0"]
-            return f"CONCAT({', '.join(self.literal(part, column) for part in parts)})"
         if isinstance(value, str) and "\0" not in value:
-            return "N" * (self.name == "tsql") + _generator(self.name).generate(exp.Literal.string(value))
-        if isinstance(value, int | Decimal) or type(value) is date:
-            return _generator(self.name).generate(
-                exp.Literal.number(value) if isinstance(value, Decimal) else exp.convert(value)
-            )
+            return self._text(value)
+        if isinstance(value, bool) or type(value) is date:
+            return _generator(self.name).generate(exp.convert(value))
+        if isinstance(value, int | Decimal) and (self.has_decimals or _needs_no_decimal(value)):
+            return f"{Decimal(value):f}"  # With an exponent it would be a float.
         raise DnbError(
-            f"Column {column!r} has the value {value!r}, which SQL has no sure way to write. Store it as text."
+            f"Column {column!r} has the value {value!r}, which {self.name} SQL has no sure way to write. "
+            "Store it as text."
         )
+
+    def _text(self, value: str) -> str:
+        if self.expands_variables and "${" in value:
+            parts = re.split(r"(?<=\$)(?=\{)", value)
+            return f"CONCAT({', '.join(map(self._text, parts))})"
+        return "N" * (self.name == "tsql") + _generator(self.name).generate(exp.Literal.string(value))
 
 
 _VOLATILE_ZERO = " + CAST(FLOOR(RANDOM()) AS BIGINT)"
@@ -96,6 +109,8 @@ _DIALECTS = {
     "duckdb": Dialect(
         most_bytes=1 << 27,
         has_star_except=True,
+        has_durations=True,
+        has_times_of_day=True,
         element="('[{items}]'::BIGINT[])[{index}+1]",
         # TRIM sets its characters up anew for each row, so most rows go without it.
         trim="IF(LEAST(ASCII({0}), ASCII({0}[-1])) > 32 AND STRLEN({0}) = LENGTH({0}), {0}, TRIM({0}, {1}))",
@@ -110,6 +125,9 @@ _DIALECTS = {
     "postgres": Dialect(
         most_bytes=1 << 27,
         most_columns=1664,
+        has_durations=True,
+        has_times_of_day=True,
+        longest_name=63,
         element="('{{{items}}}'::BIGINT[])[{index}+1]",
         position="COALESCE(ARRAY_POSITION(ARRAY[{items}], {value}), 0)",
         interval="WIDTH_BUCKET({value}, '{{{items}}}'::FLOAT8[])",
@@ -123,6 +141,8 @@ _DIALECTS = {
         most_columns=2000,
         longest_text=1 << 27,
         has_nan=False,
+        has_decimals=False,
+        has_times_of_day=True,
         packed="CAST({0} AS BLOB)",
         flag="({test})*{number}",
         microseconds="UNIXEPOCH(REPLACE({0}, '.999', '.000')) * 1000000",  # It rounds to milliseconds.
@@ -161,8 +181,8 @@ _DIALECTS = {
 
 
 def dialect_named(name: str) -> Dialect:
-    """Any of sqlglot's dialects."""
-    if name not in (known := [one.value for one in Dialects if one.value]):
+    """Any of sqlglot's dialects of SQL."""
+    if name not in (known := [one.value for one in Dialects if one.value not in _NOT_SQL]):
         raise DnbError(f"There is no SQL dialect {name!r}. {suggestion(name, known)}")
     return replace(_DIALECTS.get(name, Dialect()), name=name)
 
@@ -176,6 +196,12 @@ def total(parts: Sequence[str]) -> str:
     """Add expressions up in halves, since parsers limit how deep an expression may be."""
     half = len(parts) // 2
     return "+".join(parts) if len(parts) <= 8 else f"({total(parts[:half])})+({total(parts[half:])})"
+
+
+def _needs_no_decimal(value: int | Decimal) -> bool:
+    """Whether a number is written as a 64-bit integer, or is the shortest decimal of some double."""
+    is_integer = "." not in f"{Decimal(value):f}" and -(2**63) <= value < 2**63
+    return is_integer or Decimal(repr(float(value))) == value
 
 
 @cache

@@ -17,9 +17,11 @@ from dnb.export.sql.dialects import Dialect, dialect_named, number, total
 from dnb.export.sql.steps import Steps
 from dnb.jit import Integers
 from dnb.model.decision import Decider
+from dnb.model.encoders import Encoder
 from dnb.model.fitted import FittedModel
 from dnb.model.residual import MAX_CUTS
 from dnb.model.score_columns import check_names, probability_columns
+from dnb.names import matching
 
 _TOLERANCE = 1e-9  # in the log-odds, if every table's score were rounded the same way
 _CELLS_A_SCORE = 6  # An empty cell takes two bytes, and a hashed one some twelve more than its score.
@@ -35,14 +37,15 @@ def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str
     Without `keep` it gives every column, in a dialect that can say "all but these".
     """
     dialect, names = dialect_named(dialect_name), probability_columns(model.classes.to_pylist())
+    keep = list(dict.fromkeys(matching(name, model.column_types) or name for name in keep))
     has_all = dialect.has_star_except and not keep
     check_names(list(model.column_types) if has_all else keep, ["prediction", *names])
-    _check_distinct(list(model.column_types))
+    _check_distinct([*model.column_types, *keep], dialect)
     if model.size > _MANY_NUMBERS:
         _check_length(_LEAST_BYTES * model.size, 0, model, dialect)
     steps = Steps(dialect, [table, *keep, *model.column_types])
 
-    scores = _Scores(model, compact(model, "SQL"), dialect, steps).columns()
+    scores = _Scores(compact(model, "SQL"), model.encoders, dialect, steps).columns()
     top = _greatest(dialect, scores)
     odds = [steps.column("odds", f"EXP({_greatest(dialect, [f'{score}-{top}', number(-700)])})") for score in scores]
     chances = [f"{one}/({total(odds)})" for one in odds]
@@ -50,9 +53,8 @@ def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str
         f"{_prediction(dialect, model, scores, odds, chances)} AS prediction",
         *(f"{chance} AS {dialect.identifier(name)}" for chance, name in zip(chances, names, strict=True)),
     ]
-    source = ".".join(map(dialect.identifier, table.rsplit(".", 2)))
     read, kept = (list(map(dialect.identifier, some)) for some in (model.column_types, keep))
-    query = steps.query(source, read, None if has_all else kept, outputs)
+    query = steps.query(_table_name(dialect, table), read, None if has_all else kept, outputs)
     _check_length(len(query.encode()), steps.length("values", "entries", "codes"), model, dialect)
     return query
 
@@ -60,15 +62,15 @@ def to_sql(model: FittedModel, table: str, dialect_name: str, keep: Sequence[str
 class _Scores:
     """Adds the steps up to each class's score."""
 
-    def __init__(self, model: FittedModel, tables: CompactModel, dialect: Dialect, steps: Steps) -> None:
-        self._model, self._dialect, self._steps, self._entries = tables, dialect, steps, dict[int, str]()
-        self._scale = 10 ** ceil(log10(max(len(tables.tables), 10) / _TOLERANCE / 2))
-        for at, reading in tables.columns.items():
-            input_ = model.encoders[at].input
-            hours = "" if input_.part in (None, "seconds") else steps.column("hours", hours_of(dialect, input_.column))
+    def __init__(self, model: CompactModel, encoders: Sequence[Encoder], dialect: Dialect, steps: Steps) -> None:
+        self._model, self._dialect, self._steps, self._entries = model, dialect, steps, dict[int, str]()
+        self._scale = 10 ** ceil(log10(max(len(model.tables), 10) / _TOLERANCE / 2))
+        for at, reading in model.columns.items():
+            input_ = encoders[at].input
+            hours = "" if input_.part in (None, "seconds") else steps.column("hours", hours_of(dialect, input_))
             value = steps.column("values", value_of(dialect, input_, reading, hours))
             self._entries[at] = steps.column("entries", entry_of(dialect, value, reading, input_))
-        self._tests = self._tests_of({axis for table in tables.tables if _is_of_cuts(table) for axis in table.axes})
+        self._tests = self._tests_of({axis for table in model.tables if _is_of_cuts(table) for axis in table.axes})
 
     def columns(self) -> list[str]:
         """The columns of each class's log-odds against the first."""
@@ -82,9 +84,8 @@ class _Scores:
     def _lookups(self, table: Table) -> list[str | None]:
         """A table's score for each class, or None where it has none."""
         dialect, cell, scores = self._dialect, self._cell(table), np.rint(table.scores * self._scale).astype(np.int64)
-        if table.size * scores.shape[1] <= _CELLS_A_SCORE * len(scores) + _FEW_CELLS + scores.size or _is_of_cuts(
-            table
-        ):
+        is_dense = table.size * scores.shape[1] <= _CELLS_A_SCORE * len(scores) + _FEW_CELLS + scores.size
+        if is_dense or _is_of_cuts(table):
             size, places = table.size, table.cells
         else:
             hashed, cell = PerfectHash.of(table.cells), self._steps.column("cells", cell)
@@ -146,7 +147,7 @@ def _test(rank: str, side: Integers) -> str:
 
 def _prediction(dialect: Dialect, model: FittedModel, scores: list[str], odds: list[str], chances: list[str]) -> str:
     decider, merits, first = Decider(model.decision, model.classes), dict(enumerate(scores)), []
-    labels = [dialect.literal(label, "prediction") for label in model.classes.to_pylist()]
+    labels = [dialect.literal(label, model.facts.target.name) for label in model.classes.to_pylist()]
     if decider.costs is not None:
         savings = (
             [f"{one}*({number(-cost)})" for one, cost in zip(odds, costs, strict=True)] for costs in decider.costs.T
@@ -167,11 +168,19 @@ def _greatest(dialect: Dialect, parts: Sequence[str]) -> str:
     return f"{'MAX' if dialect.name == 'sqlite' else 'GREATEST'}({', '.join(parts)})" if len(parts) > 1 else parts[0]
 
 
-def _check_distinct(columns: Sequence[str]) -> None:
+def _table_name(dialect: Dialect, table: str) -> str:
+    if not all(parts := table.rsplit(".", 2)):
+        raise DnbError(f"{option('table', table)} names no table. Write it as name or schema.name.")
+    return ".".join(map(dialect.identifier, parts))
+
+
+def _check_distinct(columns: Sequence[str], dialect: Dialect) -> None:
+    """Raise if two names differ only in case, or in a part that the dialect cuts off."""
     spellings: dict[str, str] = {}
     for name in columns:
-        if spellings.setdefault(name.lower(), name) != name:
-            raise DnbError(f"SQL takes the columns {spellings[name.lower()]!r} and {name!r} for one. Rename either.")
+        as_read = name.encode()[: dialect.longest_name].decode(errors="ignore").lower()
+        if (earlier := spellings.setdefault(as_read, name)) != name:
+            raise DnbError(f"{dialect.name} SQL takes the columns {earlier!r} and {name!r} for one. Rename either.")
 
 
 def _check_length(length: int, for_reading: int, model: FittedModel, dialect: Dialect) -> None:
