@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import ceil
@@ -60,6 +61,13 @@ class Source(ABC):
         if list(spellings) == list(spellings.values()):
             return scan
         return mapped(scan, lambda one: replace(one, columns={to: one.columns[of] for to, of in spellings.items()}))
+
+    def held(self, *later: str | None) -> AbstractContextManager[None]:
+        """Wrap several passes, so that a source that is slow to read can keep what the first one reads.
+
+        `later` are columns that only later passes may need.
+        """
+        return nullcontext()
 
     @abstractmethod
     def _type_of(self, column: str) -> pa.DataType: ...

@@ -1,6 +1,7 @@
 """Training: from a source to a model."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 
@@ -32,7 +33,8 @@ from dnb.progress import logger
 
 def train_model(source: Source, options: TrainOptions, engine: Engine) -> FittedModel:
     """Count the columns, then whatever else the structure needs."""
-    model = Trainer(source, options, engine).train(options)
+    with nullcontext() if options.structure == "nb" else source.base.held(options.time, options.key):
+        model = Trainer(source, options, engine).train(options)
     for name, why in model.facts.left_out.items():
         if why in IDENTIFIERS:
             logger.warning("Column %r was left out: %s. %s", name, why, spelled(f"{option('feature')} can name it."))

@@ -3,6 +3,7 @@ import signal
 import socket
 import subprocess
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 
 import dnb
 from dnb.builds import build_reporter
-from dnb.dataset.reduction import Reduction
+from dnb.dataset.reduction import Reduction, chained
 from dnb.engines.spark.engine import SparkEngine
 from dnb.io.opening import open_source
 from tests.engines.support import TABLE, assert_same_evaluation, python, until
@@ -117,10 +118,22 @@ def test_rounds_of_merges_keep_every_piece_once_and_in_order(spark, tmp_path, mo
     assert firsts == [[start] for start in range(0, 3000, 500)]
 
 
-def test_a_large_result_comes_back_whole(spark, files):
-    scan, large = open_source(files).scan(["y"]), np.arange(300_000)
-    found = SparkEngine(spark).reduce(scan, Reduction(lambda _: 0, sum, lambda _: np.arange(300_000)), "")
-    assert np.array_equal(found, large)
+@pytest.mark.usefixtures("_small_pieces")
+@pytest.mark.parametrize(("limit", "on_driver"), [(1 << 20, True), (1 << 10, False)])
+def test_only_small_partials_come_to_the_driver_and_none_is_folded_twice(
+    limit, on_driver, session, spark, files, tmp_path, monkeypatch
+):
+    def fold(batches):
+        (tmp_path / uuid.uuid4().hex).touch()
+        return [bytes(2000)]
+
+    monkeypatch.setattr("dnb.engines.spark.engine._COLLECTED_BYTES", limit)
+    reduction = Reduction(fold, chained, lambda parts: (len(parts), os.getpid(), np.arange(300_000)))
+    pieces, process, large = SparkEngine(session).reduce(open_source(files).scan(["y"]), reduction, "")
+    assert pieces == len(list(tmp_path.iterdir())) > 1
+    assert (process == os.getpid()) == on_driver
+    assert np.array_equal(large, np.arange(300_000))
+    assert keeps_nothing(spark)
 
 
 def test_residual_passes_give_the_same_model_as_on_dask(spark, tmp_path, monkeypatch, caplog):
@@ -172,11 +185,68 @@ def test_a_dataframe_goes_in_and_lazy_scores_come_out(session, spark, tmp_path):
         assert_close(matrix(shares), proba(model, table))
 
 
-def test_a_dataframe_that_changes_between_passes_is_caught(session):
+def test_a_dataframe_that_changes_between_passes_is_caught_where_spark_keeps_nothing(session, monkeypatch):
+    from pyspark.errors import PySparkException
+
+    def refuse(_):
+        raise PySparkException("PERSIST TABLE is not supported on serverless compute.")
+
     coin = "reflect('java.lang.Math', 'random') < '0.5' as coin"  # Spark's own `rand` is seeded once.
     frame = session.range(0, 4000, 1, 2).selectExpr("id % 2 = 0 as y", "cast(id % 99 as string) as kind", coin)
+    monkeypatch.setattr(type(frame), "persist", refuse)
     with pytest.raises(dnb.DnbError, match="when it was computed again"):
         dnb.train(frame, "y", structure="tan")
+
+
+def watched(frame, folder):
+    """The frame, which leaves a file in the folder whenever a partition of it is computed."""
+
+    def leave_a_file(batches):
+        (folder / uuid.uuid4().hex).touch()
+        yield from batches
+
+    folder.mkdir()
+    return frame.mapInArrow(leave_a_file, frame.schema)
+
+
+def keeps_nothing(spark):
+    return spark._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda data: dnb.train(data, "y", structure="kdb", key="who").version,
+        lambda data: dnb.cross_validate(data, "y", structure="tan", folds=2, key="who")["tan"].confusion,
+    ],
+    ids=["train", "cross_validate"],
+)
+def test_a_dataframe_is_computed_once_for_all_passes_and_then_released(job, session, spark, tmp_path):
+    table = TABLE.append_column("who", pa.array(np.arange(len(TABLE)) // 3))
+    frame = watched(session.read.parquet(str(write(tmp_path / "rows.parquet", table))), seen := tmp_path / "seen")
+    assert job(frame) == job(table)
+    assert len(list(seen.iterdir())) == 2  # The other time was to count its rows.
+    assert keeps_nothing(spark)
+
+
+def test_a_job_that_fails_releases_the_dataframe(session, spark):
+    with pytest.raises(dnb.DnbError, match="class"):
+        dnb.train(session.range(0, 100, 1, 2).selectExpr("'same' as y", "id % 3 as x"), "y", structure="tan")
+    assert keeps_nothing(spark)
+
+
+def test_a_held_dataframe_gives_a_column_that_only_a_later_pass_asks_for(spark):
+    source = open_source(spark.range(0, 100_000, 1, 2).selectExpr("id as a", "2 * id as b"))
+
+    def total(name):
+        sums = SparkEngine(spark).map(
+            source.scan([name]), lambda batches: sum(one.columns[name].sum().as_py() for one in batches), ""
+        )
+        return sum(sums)
+
+    with source.held():
+        assert [total(name) for name in "aba"] == [times * sum(range(100_000)) for times in (1, 2, 1)]
+    assert keeps_nothing(spark)
 
 
 def test_a_dataframe_is_not_sent_to_another_cluster(spark, remote):

@@ -1,6 +1,7 @@
 """Passes as Spark jobs: `mapInArrow` folds each piece, and rounds of shuffles merge the partials.
 
-Only DataFrame calls are used, so it runs the same through Spark Connect. The driver collects only the result.
+Only DataFrame calls are used, so it runs the same through Spark Connect. The driver collects only the result, or a few
+small partials.
 """
 
 import pickle
@@ -19,8 +20,10 @@ from dnb.engines.spark import tasks as spark_tasks
 from dnb.engines.spark.jobs import mapped, running
 from dnb.errors import DnbError
 from dnb.progress import Progress, log_progress
+from dnb.spark_calls import persisted
 
 _FAN_IN = 8
+_COLLECTED_BYTES = 1 << 25  # of all the partials that the driver merges itself
 _MOST_SLOTS = 1 << 16
 
 
@@ -49,7 +52,7 @@ class SparkEngine(Engine):
         return results[0] if results else tasks.finish(reduction, reduction.fold([]))
 
     def _over_files(self, scan: Scan, reduction: Reduction[Any, Any], title: str) -> Any:
-        slots = _partitions(self.session.range(_MOST_SLOTS))  # Spark cuts a range into a partition for each core.
+        slots = _slots(self.session)
         pieces = scan.split(slots)
         work = [cloudpickle.dumps(task) for task in zip(pieces, tasks.threads_for(pieces, slots), strict=True)]
         with self.progress(title, sum(piece.rows for piece in pieces)):
@@ -61,7 +64,19 @@ class SparkEngine(Engine):
 
 
 def _merged(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[Any]:
-    """The result, if Spark gives one."""
+    """The result, if Spark gives one. A few small partials are not worth a shuffle and another stage."""
+    if count > _FAN_IN:
+        return _merged_on_executors(partials, reduction, count)
+    with persisted(partials) as is_kept:  # so that partials that prove large need not be folded again
+        if is_kept:
+            if_small = f"if(length(partial) <= {_COLLECTED_BYTES // max(count, 1)}, partial, null) as partial"
+            found = [row["partial"] for row in partials.selectExpr(if_small).collect()]
+            if None not in found:
+                return [tasks.finish(reduction, *map(pickle.loads, found))] if found else []
+        return _merged_on_executors(partials, reduction, count)
+
+
+def _merged_on_executors(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[Any]:
     while count > _FAN_IN:
         count = -(-count // _FAN_IN)
         children = partials.selectExpr(f"number div {_FAN_IN} as parent", "number", "partial")
@@ -70,6 +85,13 @@ def _merged(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[A
     last = partials.repartition(1).sortWithinPartitions("number")
     slices = [pickle.loads(row["partial"]) for row in mapped(last, partial(spark_tasks.finish, reduction)).collect()]
     return [pickle.loads(b"".join(slices))] if slices else []
+
+
+def _slots(session: Any) -> int:
+    try:
+        return int(session.sparkContext.defaultParallelism)
+    except (AttributeError, NotImplementedError):  # Connect has no context.
+        return _partitions(session.range(_MOST_SLOTS))  # Spark cuts a range into a partition for each core.
 
 
 def _partitions(frame: Any) -> int:

@@ -6,7 +6,6 @@ import re
 import sys
 import threading
 import uuid
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -18,6 +17,7 @@ from dnb import errors
 from dnb.builds import MISMATCH_PATTERN, guarded
 from dnb.engines.spark import tasks as spark_tasks
 from dnb.engines.timeout import WorkerTimeout
+from dnb.spark_calls import without_pandas_warning
 
 _OUR_ERROR = re.compile(r"dnb-error:([0-9a-f]+);")
 
@@ -37,7 +37,7 @@ def running(session: Any) -> Iterator[None]:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Hide pyspark's warning about pandas, which dnb does not use there, and py4j's traceback for a Ctrl-C."""
+    """Hide pyspark's warning about pandas, and py4j's traceback for a Ctrl-C."""
 
     def is_news(_: logging.LogRecord) -> bool:
         error = sys.exception()
@@ -47,8 +47,7 @@ def quietly() -> Iterator[None]:
     for logger in loggers:
         logger.addFilter(is_news)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+        with without_pandas_warning():
             yield
     finally:
         for logger in loggers:

@@ -1,9 +1,11 @@
 """What runs in Spark's Python workers. Each of them imports this, so it imports neither Dask nor the driver's side."""
 
+import gc
 import json
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import Any, cast
 from zipimport import zipimporter
@@ -33,6 +35,7 @@ def run(task: Task, batches: Batches) -> Batches:
         arguments = error.args if kind is type(error) else [str(error)]
         raise RuntimeError(f"dnb-error:{json.dumps([kind.__name__, *arguments]).encode().hex()};") from error
     _forget_archives()
+    _freeze_imports(len(sys.modules))
 
 
 def fold_pieces(reduction: Reduction[Any, Any], pieces: Sequence[bytes], batches: Batches) -> Numbered:
@@ -72,6 +75,16 @@ def _forget_archives() -> None:
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimporter):
             del sys.path_importer_cache[path]
+
+
+@cache
+def _freeze_imports(modules: int) -> None:
+    """After each task, pyspark collects garbage, and would search all that numba and the other imports have made.
+
+    That delays the next task. Those objects are set aside once, and again only if there are more `modules`.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 def _rows(batches: Batches) -> Iterator[dict[str, Any]]:

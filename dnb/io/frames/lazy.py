@@ -1,7 +1,8 @@
-"""A Dask or Spark DataFrame as a source. Its rows stay where they are, and are computed again for each pass."""
+"""A Dask or Spark DataFrame as a source. Its rows stay on the workers."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from inspect import signature
@@ -11,13 +12,15 @@ import narwhals.dependencies as nw
 import pyarrow as pa
 
 from dnb.builds import guarded
-from dnb.dataset.batch import Answer, Batch, FileRows, runs_of
+from dnb.dataset.batch import Answer, Batch, Cells, FileRows, runs_of
 from dnb.dataset.reduction import FrameScan
 from dnb.dataset.source import Source, batch_rows, check_unique
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import conform, plain
 from dnb.errors import DnbError
 from dnb.io.frames.memory import MemorySource
+from dnb.io.frames.packed import PACKED, packed, unpacked
+from dnb.spark_calls import persisted, without_pandas_warning
 
 _PARTITION_BITS = 36  # of a row's position, for its place in its partition
 _ROWS_FOR_TYPES = 1000
@@ -57,11 +60,39 @@ class SparkFrame(FrameSource):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame)
         self.categoricals = set()
+        self._held: dict[str, None] | None = None  # within `held`, the columns to keep
+        self._kept: Any = None  # a persisted frame of those, packed
+        self._keeping = ExitStack()
 
     @cached_property
     def rows(self) -> int:  # type: ignore[override]
         """The number of rows, which is counted when it is first needed."""
         return int(self.frame.count())
+
+    @contextmanager
+    def held(self, *later: str | None) -> Iterator[None]:
+        """Keep what a pass reads on the executors, as Arrow, since converting it costs more than the pass."""
+        self._held = {self.spelling(name): None for name in later if name is not None and self.has(name)}
+        try:
+            yield
+        finally:
+            self._held = self._kept = None
+            self._keeping.close()
+
+    def _scan(self, columns: Iterable[str]) -> FrameScan:
+        wanted = dict.fromkeys(columns)
+        if self._held is not None and (self._kept is None or wanted.keys() - self._held.keys()):
+            self._keep(self._held | wanted)
+        if self._kept is None:
+            return super()._scan(wanted)
+        return FrameScan(self._kept, self.rows, partial(_kept_batches, list(wanted)), self._sums)
+
+    def _keep(self, columns: dict[str, None]) -> None:
+        self._keeping.close()
+        pack = guarded(partial(_pack, {name: self.type_of(name) for name in columns}), "Spark executor")
+        with without_pandas_warning():
+            kept = self._select(list(columns)).mapInArrow(pack, PACKED)
+        self._held, self._kept = (columns, kept) if self._keeping.enter_context(persisted(kept)) else (None, None)
 
     def _type_of(self, column: str) -> pa.DataType:
         from pyspark.sql.pandas.types import to_arrow_schema
@@ -129,12 +160,30 @@ def frame_source(data: Any) -> FrameSource | None:
 
 def _batches(types: Mapping[str, pa.DataType], tables: Iterable[Any], number: int) -> Iterator[Batch]:
     """A partition's batches, from a list of its tables or from Spark's stream of Arrow batches."""
-    done, file = 0, f"partition-{number}"
+    return _placed(_converted(types, tables), number)
+
+
+def _pack(types: Mapping[str, pa.DataType], batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return packed(pa.table(dict(columns)) for columns, _ in _converted(types, batches))
+
+
+def _kept_batches(names: list[str], rows: Iterable[pa.RecordBatch], number: int) -> Iterator[Batch]:
+    """Some columns of a partition's batches, from what `_pack` made of it."""
+    batches = (batch for table in unpacked(rows) for batch in table.to_batches())
+    return _placed((({name: batch[name] for name in names}, len(batch)) for batch in batches), number)
+
+
+def _converted(types: Mapping[str, pa.DataType], tables: Iterable[Any]) -> Iterator[tuple[Cells, int]]:
     for table in tables if isinstance(tables, list) else _joined(tables, types):
         for batch in MemorySource(table)._scan(types).batches(use_threads=False):
-            columns = {name: _in_type(name, cells, types[name]) for name, cells in batch.columns.items()}
-            yield Batch(columns, [FileRows(file, done, batch.rows)], (number << _PARTITION_BITS) + done)
-            done += batch.rows
+            yield {name: _in_type(name, cells, types[name]) for name, cells in batch.columns.items()}, batch.rows
+
+
+def _placed(parts: Iterable[tuple[Cells, int]], number: int) -> Iterator[Batch]:
+    done = 0
+    for columns, rows in parts:
+        yield Batch(columns, [FileRows(f"partition-{number}", done, rows)], (number << _PARTITION_BITS) + done)
+        done += rows
 
 
 def _joined(batches: Iterable[pa.RecordBatch], names: Collection[str]) -> Iterator[pa.Table]:
