@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import re
+import threading
 import uuid
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,6 +19,8 @@ from dnb.errors import SourceChangedError, TransientError
 from dnb.io.opening import open_source
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.locations import check_bucket, create_whole
+from dnb.io.storage.s3_requests import objects_under
+from dnb.io.storage.staging import StagedFolder, Staging
 from dnb.pipeline.registry import Registry
 from dnb.pipeline.store import claim
 from dnb.retries import TASK_RETRIES, RetryPolicy
@@ -153,6 +157,58 @@ def test_a_small_file_takes_one_request_for_its_footer_and_one_for_each_pass(thr
     proxy = through(500, 0)
     dnb.train(f"{bucket}/data", "y", structure="tan")
     assert [method for method, path in proxy.requests if path.endswith("half=1/part.parquet")] == ["GET"] * 3
+
+
+def test_scoring_asks_nothing_twice_about_the_source_or_the_staged_files(through, bucket):
+    proxy, model = through(), dnb.train(TABLE, "y", structure="nb")
+    dnb.score(model, f"{bucket}/data", f"{bucket}/scores")
+    assert len([path for _, path in proxy.requests if "prefix=data/&" in f"{path}&"]) == 1
+    assert not [path for method, path in proxy.requests if method == "HEAD" and path.endswith(".parquet")]
+    assert [path for method, path in proxy.requests if method != "GET"][-1].endswith("/scores/_SUCCESS")
+
+
+def test_a_listing_of_several_pages_is_whole(s3, bucket):
+    found = objects_under(s3, f"{bucket}/data".removeprefix("s3://"), MaxKeys=1)
+    assert [info["name"] for info in found] == s3.find(f"{bucket}/data")
+
+
+def test_a_file_that_may_be_read_needs_no_right_to_list(through, bucket):
+    through(rule=lambda request, _: refusal(request, 403, "AccessDenied") if "?" in request.path else None)
+    assert open_source(f"{bucket}/data/half=0/part.parquet").rows == 300
+
+
+def test_a_file_is_uploaded_while_the_next_is_written(through, s3, bucket):
+    is_written, in_time = threading.Event(), []
+
+    def hold_the_first(request, _):
+        if request.command == "PUT" and request.path.endswith("/first"):
+            in_time.append(is_written.wait(60))
+
+    through(rule=hold_the_first)
+    with Staging(f"{bucket}/out", "staged").opened() as staging:
+        staging.write_each([("first", lambda sink: sink.write(b"1")), ("second", lambda _: is_written.set())])
+    assert in_time == [True]
+    assert s3.cat_file(f"{bucket}/out/staged/first") == b"1"
+
+
+def test_a_task_that_outlives_its_job_takes_its_files_back(s3, bucket):
+    with pytest.raises(dnb.DnbError, match="Another job"):
+        Staging(f"{bucket}/out", "staged").write_each((name, lambda sink: sink.write(b"1")) for name in "abc")
+    assert not s3.find(f"{bucket}/out")
+
+
+def test_a_file_staged_during_the_commit_is_removed(s3, bucket, monkeypatch):
+    out, move = StagedFolder(f"{bucket}/out", re.compile("part"), "_SUCCESS"), Folder.move
+
+    def stage_late(*arguments):
+        staging.write_each([("late", lambda sink: sink.write(b"1"))])
+        move(*arguments)
+
+    monkeypatch.setattr(Folder, "move", stage_late)
+    with out.staging() as staging:
+        staging.write_each([("first", lambda sink: sink.write(b"1"))])
+        out.commit({"first": "part"}, {})
+    assert out.folder.files() == ["_SUCCESS", "part"]
 
 
 def test_a_file_that_is_not_fetched_whole_gives_the_same_model(s3, bucket, monkeypatch):
