@@ -119,20 +119,20 @@ def test_rounds_of_merges_keep_every_piece_once_and_in_order(spark, tmp_path, mo
 
 
 @pytest.mark.usefixtures("_small_pieces")
-@pytest.mark.parametrize(("limit", "on_driver"), [(1 << 20, True), (1 << 10, False)])
+@pytest.mark.parametrize(("limit", "on_driver"), [(1 << 25, True), (1 << 10, False)])
 def test_only_small_partials_come_to_the_driver_and_none_is_folded_twice(
     limit, on_driver, session, spark, files, tmp_path, monkeypatch
 ):
     def fold(batches):
         (tmp_path / uuid.uuid4().hex).touch()
-        return [bytes(2000)]
+        return [np.arange(100_000)]
 
     monkeypatch.setattr("dnb.engines.spark.engine._COLLECTED_BYTES", limit)
-    reduction = Reduction(fold, chained, lambda parts: (len(parts), os.getpid(), np.arange(300_000)))
+    reduction = Reduction(fold, chained, lambda parts: (len(parts), os.getpid(), np.array(parts)))
     pieces, process, large = SparkEngine(session).reduce(open_source(files).scan(["y"]), reduction, "")
     assert pieces == len(list(tmp_path.iterdir())) > 1
     assert (process == os.getpid()) == on_driver
-    assert np.array_equal(large, np.arange(300_000))
+    assert np.array_equal(large, [np.arange(100_000)] * pieces)
     assert keeps_nothing(spark)
 
 

@@ -4,7 +4,6 @@ Only DataFrame calls are used, so it runs the same through Spark Connect. The dr
 small partials.
 """
 
-import pickle
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -69,22 +68,21 @@ def _merged(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[A
         return _merged_on_executors(partials, reduction, count)
     with persisted(partials) as is_kept:  # so that partials that prove large need not be folded again
         if is_kept:
-            if_small = f"if(length(partial) <= {_COLLECTED_BYTES // max(count, 1)}, partial, null) as partial"
-            found = [row["partial"] for row in partials.selectExpr(if_small).collect()]
-            if None not in found:
-                return [tasks.finish(reduction, *map(pickle.loads, found))] if found else []
+            if_small = f"if(size <= {_COLLECTED_BYTES // max(count, 1)}, partial, null) as partial"
+            rows = partials.selectExpr("number", if_small).collect()
+            if all(row["partial"] is not None for row in rows):
+                return [tasks.finish(reduction, *spark_tasks.values(rows))] if rows else []
         return _merged_on_executors(partials, reduction, count)
 
 
 def _merged_on_executors(partials: Any, reduction: Reduction[Any, Any], count: int) -> list[Any]:
     while count > _FAN_IN:
         count = -(-count // _FAN_IN)
-        children = partials.selectExpr(f"number div {_FAN_IN} as parent", "number", "partial")
-        grouped = children.repartition(count, "parent").sortWithinPartitions("number")
+        children = partials.selectExpr(f"number div {_FAN_IN} as parent", "*")
+        grouped = children.repartition(count, "parent").sortWithinPartitions("number", "start")
         partials = mapped(grouped, partial(spark_tasks.combine, reduction))
-    last = partials.repartition(1).sortWithinPartitions("number")
-    slices = [pickle.loads(row["partial"]) for row in mapped(last, partial(spark_tasks.finish, reduction)).collect()]
-    return [pickle.loads(b"".join(slices))] if slices else []
+    last = partials.repartition(1).sortWithinPartitions("number", "start")
+    return spark_tasks.values(mapped(last, partial(spark_tasks.finish, reduction)).collect())
 
 
 def _slots(session: Any) -> int:

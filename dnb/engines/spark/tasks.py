@@ -17,8 +17,8 @@ from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Reduction
 from dnb.engines import tasks
 
-PARTIALS = "number long, partial binary"
-_SLICE_BYTES = 1 << 18
+PARTIALS = "number long, size long, start long, partial binary"  # a row for each slice of a pickled value
+_SLICE_BYTES = 1 << 18  # The JVM copies a row many times.
 
 Batches = Iterator[pa.RecordBatch]
 Numbered = Iterator[tuple[int, Any]]
@@ -29,13 +29,19 @@ def run(task: Task, batches: Batches) -> Batches:
     """A task's results as rows of `PARTIALS`. Only an error's text reaches the driver, so ours are spelt into it."""
     try:
         for number, value in task(batches):
-            yield pa.record_batch({"number": [number], "partial": [pickle.dumps(value, pickle.HIGHEST_PROTOCOL)]})
+            yield from _sliced(number, pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
     except errors.DnbError as error:
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
         arguments = error.args if kind is type(error) else [str(error)]
         raise RuntimeError(f"dnb-error:{json.dumps([kind.__name__, *arguments]).encode().hex()};") from error
     _forget_archives()
     _freeze_imports(len(sys.modules))
+
+
+def values(rows: Iterable[Any]) -> list[Any]:
+    """The values that `run` made these rows of. The slices of each must be together, and in order."""
+    by_value = groupby(rows, lambda row: row["number"])
+    return [pickle.loads(b"".join(row["partial"] for row in slices)) for _, slices in by_value]
 
 
 def fold_pieces(reduction: Reduction[Any, Any], pieces: Sequence[bytes], batches: Batches) -> Numbered:
@@ -57,14 +63,18 @@ def fold_partition(
 def combine(reduction: Reduction[Any, Any], batches: Batches) -> Numbered:
     """Merge each run of partials that have one parent."""
     for parent, rows in groupby(_rows(batches), lambda row: row["parent"]):
-        yield parent, reduction.combine([pickle.loads(row["partial"]) for row in rows])
+        yield parent, reduction.combine(values(rows))
 
 
 def finish(reduction: Reduction[Any, Any], batches: Batches) -> Numbered:
-    """Merge the last partials and finalise. The result goes in slices, since the JVM copies a row many times."""
-    partials = [pickle.loads(row["partial"]) for row in _rows(batches)]
-    result = pickle.dumps(tasks.finish(reduction, *(partials or [reduction.fold([])])), pickle.HIGHEST_PROTOCOL)
-    yield from enumerate(result[start : start + _SLICE_BYTES] for start in range(0, len(result), _SLICE_BYTES))
+    """Merge the last partials and finalise."""
+    yield 0, tasks.finish(reduction, *(values(_rows(batches)) or [reduction.fold([])]))
+
+
+def _sliced(number: int, content: bytes) -> Batches:
+    for start in range(0, len(content), _SLICE_BYTES):
+        part = content[start : start + _SLICE_BYTES]
+        yield pa.record_batch({"number": [number], "size": [len(content)], "start": [start], "partial": [part]})
 
 
 def _forget_archives() -> None:
