@@ -53,7 +53,7 @@ def evaluate(config: str) -> None:
 @flow(name="dnb-publish", persist_result=False)
 def publish(config: str) -> Outcome:
     """Add the candidate to the registry, as the current model if it passes the gate."""
-    is_alone = _tonight.get() is None
+    is_alone = _is_alone()
     with _night(config) as night:
         work = partial(_take, night, Night.publish)
         outcome: Outcome = finished(night, work) if is_alone else work()
@@ -90,6 +90,11 @@ def pipeline(config: str, as_of: str | None = None) -> Outcome:
         artifacts.decision(outcome)
         raise BrokenRunError(outcome)
     return outcome
+
+
+def _is_alone() -> bool:
+    """Whether no pipeline called this flow. Prefect pickles a flow with the globals that it names, so it cannot ask."""
+    return _tonight.get() is None
 
 
 def _tracked(night: Night, outcome: Outcome) -> Outcome:

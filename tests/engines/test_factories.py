@@ -95,7 +95,7 @@ class TestGateway:
                 seen["tasks"] = client.run(lambda dask_worker: dask_worker.state.executed_count)
                 seen["advice"] = how_to_get_workers(client)
 
-        monkeypatch.setattr("dnb.engines.choice.from_factory", watched)
+        monkeypatch.setattr("dnb.engines.dask.clusters.from_factory", watched)
         cluster = documented("toml", GATEWAY).replace("https://gateway.example.com", gateway.client.address)
         (tmp_path / "dnb.toml").write_text(
             f'source = "{files}"\ntarget = "y"\nstore = "store"\n[train]\nstructure = "nb"\n'
