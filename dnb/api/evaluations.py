@@ -14,7 +14,9 @@ from dnb.options import TrainOptions, checked, given, schema
 
 
 class Evaluation(dict[str, Any]):
-    """Metrics by name, as keys or attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them.
+    """The metrics that `dnb.evaluate` returns.
+
+    Read them as keys or as attributes: `result["auc"]` or `result.auc`. docs/evaluation.md lists them.
 
     Example:
         >>> result = dnb.evaluate(model, walks)
@@ -42,7 +44,7 @@ def evaluate(job: arguments.Evaluate) -> Evaluation:
     """Measure a model on labelled rows, beside the baseline of always predicting the majority class.
 
     Returns:
-        The metrics.
+        An `Evaluation`.
 
     Example:
         >>> dnb.evaluate(model, walks, threshold=1.0).accuracy
@@ -65,12 +67,11 @@ def evaluate(job: arguments.Evaluate) -> Evaluation:
 def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
     """Evaluate one or more structures on rows that they were not trained on.
 
-    Folds keep copies together, and with `key` whole entities. With `time` they are periods, each predicted from
-    those before.
-    An option applies to those of the structures that take it.
+    Copies of a row stay in the same fold, and so do all the rows of one `key`. With `time`, the folds are periods, and
+    each is predicted from those before it. An option that only some structures take applies to those structures.
 
     Returns:
-        The metrics of each structure, by its name.
+        A dict from the name of each structure to its `Evaluation`.
 
     Example:
         >>> results = dnb.cross_validate(pd.concat([walks] * 9), "walk", structure=["nb", "tan"], folds=3)
@@ -91,5 +92,6 @@ def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
         candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
     with ChosenEngine(job.engine, job.cluster) as engine:
         source = open_to_train(job.data, candidates[0], job, engine, model)
-        results = cross_validate_models(source, candidates, job.folds, job.by, engine)
+        with source.base.held(candidates[0].time, candidates[0].key, job.by):
+            results = cross_validate_models(source, candidates, job.folds, job.by, engine)
     return {structure: Evaluation(result) for structure, result in results.items()}
