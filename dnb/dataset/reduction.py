@@ -23,8 +23,8 @@ class Reduction(Generic[Partial, Result]):
     """One pass over the data, apart from how it is run.
 
     `fold` turns any number of batches, even none, into a partial. `combine` merges partials without
-    changing them, to the same effect in any grouping and order. `finalise` runs once, on a worker,
-    so only its result travels to the driver. Any of the three may be run twice.
+    changing them, to the same effect in any grouping and order. `finalise` runs once, on a worker
+    if the partials are large, so that only its result travels to the driver. Any of the three may be run twice.
     """
 
     fold: Callable[[Iterable[Batch]], Partial]

@@ -168,7 +168,7 @@ def test_prediction_and_sql_read_no_counts(structure):
     bare = replace(model.fitted, facts=None, counts=None, smoothing=None, saved_version=model.version)
     cells = {name: table[name].combine_chunks() for name in table.column_names}
     assert ScoreColumns(bare, 0).table(cells, len(table)) == ScoreColumns(model.fitted, 0).table(cells, len(table))
-    assert dnb.Model(bare).to_sql() == model.to_sql()
+    assert dnb.Model(replace(bare, facts=model.fitted.facts)).to_sql() == model.to_sql()  # Its errors name the target.
 
 
 @pytest.mark.parametrize("record", [{"x0": "v001", "when": None}, {"x0": 1.5}], ids=["a date", "a mistake"])
