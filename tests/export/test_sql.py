@@ -91,7 +91,7 @@ def test_users_text_stays_text_in_any_dialect(dialect):
     model = dnb.train(
         pa.table({name: pa.array(ODD).take(labels), "y": pa.array(ODD).take(labels // 2)}), "y", structure="nb"
     )
-    (parsed,) = sqlglot.parse(query := model.to_sql(dialect=dialect), dialect)
+    (parsed,) = sqlglot.parse(query := model.to_sql(dialect=dialect), dialect.replace("athena", "trino"))  # Its engine.
     for joined in list(parsed.find_all(sqlglot.exp.Concat)):
         joined.replace(sqlglot.exp.convert("".join(part.name for part in joined.expressions)))
     assert set(ODD) <= {one.name for one in parsed.find_all(sqlglot.exp.Literal, sqlglot.exp.National)}
