@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dnb.dataset.arrays import is_text
+from dnb.dataset.arrays import bytes_of, is_text
 from dnb.dataset.batch import Batch
 from dnb.dataset.spellings import indexed_values
 from dnb.jit import Floats, Integers, kernel
@@ -62,9 +62,7 @@ def hash_table(column: pa.Array) -> tuple[Integers, Hashes]:
     """Positions and a table, such that `table[positions]` are the `value_hashes`."""
     positions, values = indexed_values(column)
     text = values if values.type == pa.string() else values.cast(pa.binary() if is_text(values.type) else pa.string())
-    _, offsets, data = text.buffers()
-    ends = np.frombuffer(offsets or bytes(4), np.int32)[text.offset : text.offset + len(text) + 1].copy()
-    return positions, _hash_bytes(np.frombuffer(data or b"", np.uint8).copy(), ends)
+    return positions, _hash_bytes(*bytes_of(text))
 
 
 @kernel

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dnb.counting.labels import Outcomes
 from dnb.counting.values import Part, ValueCounter
-from dnb.dataset.arrays import decoded, is_text
+from dnb.dataset.arrays import bytes_of, decoded, is_text
 from dnb.jit import Integers, kernel
 
 _CHARACTERS = 0x32400  # No letter lies beyond.
@@ -60,7 +60,7 @@ def words_of(cells: pa.Array, pairs: bool = False) -> tuple[Integers, pa.Array]:
     if not is_text(cells.type):
         raise pa.ArrowTypeError(f"it is {cells.type}, and was text")
     text = pc.utf8_lower(_composed(cells.cast(pa.string()).fill_null("")))
-    starts, offsets, data = _split(*_bytes_of(text), _kinds())
+    starts, offsets, data = _split(*bytes_of(text), _kinds())
     if pairs:
         starts, offsets, data = _with_pairs(starts, offsets, data)
     return starts, pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
@@ -71,16 +71,10 @@ def _composed(texts: pa.Array) -> pa.Array:
     if not pc.string_is_ascii(texts).false_count:
         return texts
     texts.validate(full=True)
-    if not (is_unsure := pa.array(_may_change(*_bytes_of(texts), *_composition()))).true_count:
+    if not (is_unsure := pa.array(_may_change(*bytes_of(texts), *_composition()))).true_count:
         return texts
     composed = [unicodedata.normalize("NFC", text) for text in texts.filter(is_unsure).to_pylist()]
     return pc.replace_with_mask(texts, is_unsure, pa.array(composed, pa.string()))
-
-
-def _bytes_of(texts: pa.Array) -> tuple[Integers, Integers]:
-    """The bytes of some strings, and where each starts and ends."""
-    ends = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset : texts.offset + len(texts) + 1]
-    return np.frombuffer(texts.buffers()[2] or b"", np.uint8).copy(), ends.copy()
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,13 @@ def decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
 
 
+def bytes_of(texts: pa.Array) -> tuple[Integers, Integers]:
+    """The bytes of some strings, and where each starts and ends."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets or bytes(4), np.int32)[texts.offset : texts.offset + len(texts) + 1]
+    return np.frombuffer(data or b"", np.uint8).copy(), ends.copy()
+
+
 def numbers(column: pa.Array) -> Floats:
     """A numeric column as float64, with NaN for a missing cell."""
     column = decoded(column)

@@ -99,9 +99,9 @@ class Source(ABC):
     def require(self, columns: Iterable[str], wanted_by: str) -> None:
         """Raise unless every column can be read. `wanted_by` says who named them, such as "the model"."""
         for column in columns:
-            if not (self.columns or self.rows):
-                raise self.no_rows()
             if not self.has(column):
+                if not (self.columns or self.rows):
+                    raise self.no_rows()
                 raise DnbError(
                     f"There is no column {column!r} in {self.name}, which {wanted_by} needs. "
                     f"{suggestion(column, self.columns)}"

@@ -49,7 +49,7 @@ class Dialect:
 
     def call(self, expression: str, *arguments: str) -> str:
         """An expression in DuckDB's SQL, whose arguments are named _0, _1 and so on, in this dialect."""
-        return _translated(expression, self.name, len(arguments)).format(*arguments)
+        return _translated(expression, self.name).format(*arguments)
 
     def double(self, value: str) -> str:
         """A number as a float of double precision."""
@@ -210,7 +210,7 @@ def _generator(dialect: str) -> sqlglot.generator.Generator:
 
 
 @cache
-def _translated(expression: str, dialect: str, arguments: int) -> str:
+def _translated(expression: str, dialect: str) -> str:
     """The expression as a template. It is translated once, since a query repeats it thousands of times."""
     parsed = sqlglot.parse_one(expression, "duckdb")
     for column in list(parsed.find_all(exp.Column)):
