@@ -5,6 +5,7 @@ import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ import dnb
 from dnb.builds import build_reporter
 from dnb.dataset.reduction import Reduction, chained
 from dnb.engines.spark.engine import SparkEngine
+from dnb.engines.spark.jobs import running
 from dnb.io.opening import open_source
 from tests.engines.support import TABLE, assert_same_evaluation, python, until
 from tests.learn.shapes import smooth
@@ -166,6 +168,22 @@ def test_ctrl_c_cancels_the_job_and_keeps_the_session(spark, session, files, tmp
         signal.signal(signal.SIGINT, usual)
     until(lambda: not spark.sparkContext.statusTracker().getActiveJobsIds())
     assert session.range(3).count() == 3
+
+
+def test_ctrl_c_stays_ctrl_c_and_cancels_though_the_jvm_drops_its_connections(spark, monkeypatch):
+    from py4j.protocol import Py4JNetworkError
+
+    def interrupted_call():
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise Py4JNetworkError("Answer from Java side is empty")
+
+    cancel = Mock(side_effect=[Py4JNetworkError("Answer from Java side is empty"), None])
+    monkeypatch.setattr(spark.sparkContext, "cancelJobsWithTag", cancel)
+    with pytest.raises(KeyboardInterrupt), running(spark):
+        interrupted_call()
+    assert cancel.call_count == 2
 
 
 def test_a_dataframe_goes_in_and_lazy_scores_come_out(session, spark, tmp_path):

@@ -5,6 +5,7 @@ import logging
 import re
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,7 @@ from dnb.engines.timeout import WorkerTimeout
 from dnb.spark_calls import without_pandas_warning
 
 _OUR_ERROR = re.compile(r"dnb-error:([0-9a-f]+);")
+_CANCEL_ATTEMPTS = 5
 
 
 def mapped(frame: Any, task: spark_tasks.Task) -> Any:
@@ -40,8 +42,7 @@ def quietly() -> Iterator[None]:
     """Hide pyspark's warning about pandas, and py4j's traceback for a Ctrl-C."""
 
     def is_news(_: logging.LogRecord) -> bool:
-        error = sys.exception()
-        return not (isinstance(error, KeyboardInterrupt) or isinstance(error and error.__context__, KeyboardInterrupt))
+        return not _follows_interrupt(sys.exception())
 
     loggers = logging.root, logging.getLogger("py4j.clientserver")
     for logger in loggers:
@@ -73,8 +74,12 @@ def _tagged(session: Any, context: Any) -> Iterator[Callable[[], object]]:
     try:
         yield partial(cancel, tag)
     except KeyboardInterrupt:
-        with suppress(Exception):  # The same Ctrl-C may already have ended a local JVM.
-            cancel(tag)
+        # py4j answers Ctrl-C by having the JVM close every connection, which it may do after we open the next.
+        for _ in range(_CANCEL_ATTEMPTS):
+            time.sleep(0.1)
+            with suppress(Exception):  # The same Ctrl-C may also have ended a local JVM.
+                cancel(tag)
+                break
         raise
     finally:
         with suppress(Exception):
@@ -117,9 +122,16 @@ def _translated() -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
+        if _follows_interrupt(error):
+            raise KeyboardInterrupt from None
         if ours := _OUR_ERROR.search(str(error)):
             kind, *arguments = json.loads(bytes.fromhex(ours[1]))
             raise getattr(errors, kind)(*arguments) from None
         if mismatch := re.search(MISMATCH_PATTERN, str(error)):
             raise errors.DnbError(mismatch[1]) from None
         raise errors.TransientError(f"The Spark job failed: {cause(error)}. See the executors' logs.") from error
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """Whether an error is a Ctrl-C, or arose while one was being handled."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _follows_interrupt(error.__context__))
