@@ -7,9 +7,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from dnb.progress import logger
@@ -32,6 +34,21 @@ def kernel(function: _Function) -> _Function:
 def fast_kernel(function: _Function) -> _Function:
     """A kernel whose sums may be reordered so that they vectorise. It must meet no NaN or infinity."""
     return _compiled(function, fastmath=True)
+
+
+def vector_adder(count: int) -> Any:
+    """For kernels: `add(a, i, b, j)` does `a[i : i + count] += b[j : j + count]` for flat floats, as one vector."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def pointer(at: int) -> Any:
+            data = context.make_array(signature.args[at])(context, builder, arguments[at]).data
+            vector = ir.VectorType(context.get_data_type(signature.args[at].dtype), count)
+            return builder.bitcast(builder.gep(data, [arguments[at + 1]]), vector.as_pointer())
+
+        to, source = pointer(0), pointer(2)
+        builder.store(builder.fadd(builder.load(to, align=1), builder.load(source, align=1)), to, align=1)
+
+    return intrinsic(lambda context, a, i, b, j: (numba.void(a, numba.int64, b, numba.int64), build))
 
 
 class _CompileLogger(event.Listener):  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from dnb.errors import DnbError, option
 from dnb.jit import Floats, Integers, kernel
 
 MAX_CLASSES = 1_000
+_COPIES, _CACHED_COUNTS = 4, 1 << 12
 _HEAVIEST = 1e100  # Sums of weights, and their squares, must stay finite.
 
 
@@ -32,9 +33,22 @@ class Outcomes:
 
     def count(self, codes: Integers, size: int) -> Floats:
         """The table (code, class) of these rows, given each one's code below `size`."""
-        counts = np.zeros((size, self.class_count), np.int64 if self.weights is None else np.float64)
-        add_counts(codes, self.labels, self.weights, counts)
+        # Real columns repeat a value, and an addition must wait for the last one to its cell. So rows take turns at
+        # several copies of the table, if those fit the cache.
+        is_small = size * self.class_count * _COPIES <= min(_CACHED_COUNTS, len(codes) // 8)
+        copies, labels = (_COPIES, self._labels_in_turn) if is_small else (1, self.labels)
+        counts = np.zeros((size, self.class_count * copies), np.int64 if self.weights is None else np.float64)
+        add_counts(codes, labels, self.weights, counts)
+        if is_small:
+            counts = over_classes(counts.reshape(size, self.class_count, copies))
         return counts.astype(np.float64, copy=False)
+
+    @cached_property
+    def _labels_in_turn(self) -> Integers:
+        labels = self.labels * _COPIES
+        for copy in range(1, _COPIES):
+            labels[copy::_COPIES] += copy
+        return labels
 
     def totals(self) -> Floats:
         """The weight of each class."""

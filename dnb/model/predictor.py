@@ -48,35 +48,55 @@ class Predictor:
         return pa.table(list(probabilities), list(map(text_of, self.classes.to_pylist())))
 
 
-@kernel
 def posteriors(log_odds: Floats, intercept: Floats) -> tuple[Floats, Integers]:
     """Probabilities (class, row) and the likeliest class, from log-odds (row, class) against the first class."""
-    rows, others = log_odds.shape
-    probabilities, likeliest = np.empty((others + 1, rows)), np.zeros(rows, np.int32)
-    if others == 1:  # One exponential a row, not two.
-        for row in range(rows):
-            score = log_odds[row, 0] + intercept[1] - intercept[0]
-            odds, best = np.exp(-abs(score)), int(score > 0)
-            probabilities[best, row], probabilities[1 - best, row] = 1 / (1 + odds), odds / (1 + odds)
-            likeliest[row] = best
-        return probabilities, likeliest
+    if len(intercept) == 2:
+        return _binary_posteriors(log_odds, intercept)
+    probabilities, likeliest = _against_likeliest(log_odds, intercept)
+    _normalise(np.exp(probabilities, out=probabilities))  # NumPy's exponential is vectorised, and numba's is not.
+    return probabilities, likeliest
 
-    shares = np.empty(others + 1)
-    for row in range(rows):
-        top, best = 0.0, 0
-        shares[0] = 0.0
-        for label in range(1, others + 1):
-            score = shares[label] = log_odds[row, label - 1] + intercept[label] - intercept[0]
-            best = label if score > top else best
-            top = max(score, top)
-        total = 0.0
-        for label in range(others + 1):
-            shares[label] = np.exp(shares[label] - top)
-            total += shares[label]
-        for label in range(others + 1):
-            probabilities[label, row] = shares[label] / total
+
+@kernel
+def _binary_posteriors(log_odds: Floats, intercept: Floats) -> tuple[Floats, Integers]:
+    probabilities, likeliest = np.empty((2, len(log_odds))), np.empty(len(log_odds), np.int32)
+    for row in range(len(log_odds)):
+        score = log_odds[row, 0] + intercept[1] - intercept[0]
+        odds, best = np.exp(-abs(score)), int(score > 0)
+        probabilities[best, row], probabilities[1 - best, row] = 1 / (1 + odds), odds / (1 + odds)
         likeliest[row] = best
     return probabilities, likeliest
+
+
+@kernel
+def _against_likeliest(log_odds: Floats, intercept: Floats) -> tuple[Floats, Integers]:
+    """The log-odds (class, row) against each row's likeliest class, and that class."""
+    rows, others = log_odds.shape
+    scores, top, likeliest = np.empty((others + 1, rows)), np.zeros(rows), np.zeros(rows, np.int32)
+    for row in range(rows):
+        scores[0, row] = 0
+        for label in range(1, others + 1):
+            scores[label, row] = log_odds[row, label - 1] + intercept[label] - intercept[0]
+    for label in range(1, others + 1):
+        for row in range(rows):
+            likeliest[row] = label if scores[label, row] > top[row] else likeliest[row]
+            top[row] = max(scores[label, row], top[row])
+    for label in range(others + 1):
+        for row in range(rows):
+            scores[label, row] -= top[row]
+    return scores, likeliest
+
+
+@kernel
+def _normalise(shares: Floats) -> None:
+    """Make each row's shares (class, row) add up to 1."""
+    total = np.zeros(shares.shape[1])
+    for label in range(len(shares)):
+        for row in range(len(total)):
+            total[row] += shares[label, row]
+    for label in range(len(shares)):
+        for row in range(len(total)):
+            shares[label, row] /= total[row]
 
 
 @kernel
