@@ -39,16 +39,13 @@ class Outcomes:
         copies, labels = (_COPIES, self._labels_in_turn) if is_small else (1, self.labels)
         counts = np.zeros((size, self.class_count * copies), np.int64 if self.weights is None else np.float64)
         add_counts(codes, labels, self.weights, counts)
-        if is_small:
-            counts = over_classes(counts.reshape(size, self.class_count, copies))
-        return counts.astype(np.float64, copy=False)
+        totals = counts.astype(np.float64, copy=False)
+        return over_classes(totals.reshape(size, self.class_count, copies)) if is_small else totals
 
     @cached_property
     def _labels_in_turn(self) -> Integers:
-        labels = self.labels * _COPIES
-        for copy in range(1, _COPIES):
-            labels[copy::_COPIES] += copy
-        return labels
+        turns = np.tile(np.arange(256, dtype=np.uint16) % _COPIES, len(self.labels) // 256 + 1)
+        return np.asarray(self.labels * _COPIES + turns[: len(self.labels)])
 
     def totals(self) -> Floats:
         """The weight of each class."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dnb.counting.hashing import KeyIndex
-from dnb.counting.labels import Outcomes
+from dnb.counting.labels import Outcomes, translate
 from dnb.counting.words import Bag
 from dnb.jit import Integers
 
@@ -47,7 +47,9 @@ class View:
 
     def of(self, columns: Integers) -> Integers:
         """The view's codes for some rows, from the codes (column, row) of their columns."""
-        return np.asarray(self.codes.astype(columns.dtype).take(columns[self.column]))
+        codes = np.empty(columns.shape[1], columns.dtype)
+        translate(columns[self.column], self.codes.astype(columns.dtype), codes)
+        return codes
 
     def over(self, old_codes: Integers) -> "View":
         """The same view of another vocabulary, given the old code of each of its values, or that of unseen."""

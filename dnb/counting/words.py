@@ -71,7 +71,7 @@ def _composed(texts: pa.Array) -> pa.Array:
     if not pc.string_is_ascii(texts).false_count:
         return texts
     texts.validate(full=True)
-    if not (is_unsure := pa.array(_may_change(*bytes_of(texts), *_composition()))).true_count:
+    if not (is_unsure := pa.array(_may_not_be_composed(*bytes_of(texts), *_composition()))).true_count:
         return texts
     composed = [unicodedata.normalize("NFC", text) for text in texts.filter(is_unsure).to_pylist()]
     return pc.replace_with_mask(texts, is_unsure, pa.array(composed, pa.string()))
@@ -133,7 +133,7 @@ def _character(text: Integers, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _may_change(text: Integers, ends: Integers, classes: Integers, roles: Integers) -> NDArray[np.bool_]:
+def _may_not_be_composed(text: Integers, ends: Integers, classes: Integers, roles: Integers) -> NDArray[np.bool_]:
     """Which rows may not be in NFC yet. Most text is, and need not go through Python."""
     unsure = np.zeros(len(ends) - 1, np.bool_)
     for row in range(len(unsure)):

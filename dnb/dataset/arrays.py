@@ -63,6 +63,11 @@ def numbers(column: pa.Array) -> Floats:
     return _filled(column, np.float64, np.nan)
 
 
+def as_written(singles: pa.Array) -> pa.Array:
+    """Floats of single precision as the doubles that their digits spell, so that 0.1 is 0.1."""
+    return singles.cast(pa.string()).cast(pa.float64())
+
+
 def epoch_seconds(column: pa.Array, name: str) -> Floats:
     """A time column as seconds since 1970 in UTC, or as it is if it holds numbers. NaN where it is missing."""
     if isinstance(column, pa.DictionaryArray) or is_text(column.type):
@@ -161,19 +166,14 @@ def _comparable(values: pa.Array, wanted: pa.DataType) -> pa.Array:
     if any(is_a(values.type) != is_a(wanted) for is_a in (is_text, pa.types.is_temporal)):
         raise pa.ArrowTypeError(f"it is {values.type}, and was {wanted}")  # 7 might be "7", or "007"
     if values.type == pa.float32() and pa.types.is_floating(wanted):
-        return _as_written(values)
+        return as_written(values)
     cast = values.cast(wanted, safe=False)
     exact = pc.equal(cast.cast(values.type, safe=False), values)
     if wanted == pa.float32() and values.type == pa.float64():
-        exact = pc.or_(exact, pc.equal(_as_written(cast), values))
+        exact = pc.or_(exact, pc.equal(as_written(cast), values))
     if pa.types.is_integer(values.type) and pa.types.is_integer(wanted):  # Wrapping round keeps the bits.
         exact = pc.and_(exact, pc.equal(pc.sign(cast), pc.sign(values)))
     return pc.if_else(exact, cast, None)
-
-
-def _as_written(singles: pa.Array) -> pa.Array:
-    """Floats of single precision as the doubles that their digits spell, so that 0.1 is 0.1."""
-    return singles.cast(pa.string()).cast(pa.float64())
 
 
 def _filled(column: pa.Array, dtype: type[np.generic], fill: float) -> NDArray[Any]:

@@ -25,7 +25,9 @@ def normalised_values(values: pa.Array) -> pa.Array:
         return values
     _, offsets, data = values.buffers()
     ends = np.frombuffer(offsets, np.int32)[values.offset : values.offset + len(values) + 1].copy()
-    if not (suspects := _may_change(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), ends)).any():
+    if not (
+        suspects := _may_need_normalising(np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8), ends)
+    ).any():
         return values
     texts = pa.array([normalised(text or "") or None for text in values.filter(suspects).to_pylist()], pa.string())
     return values if texts.equals(values.filter(suspects)) else pc.replace_with_mask(values, pa.array(suspects), texts)
@@ -66,12 +68,15 @@ def _are_whole(texts: pa.Array) -> bool:
 
 
 @kernel
-def _may_change(data: np.ndarray, ends: Integers) -> np.ndarray:
+def _may_need_normalising(data: np.ndarray, ends: Integers) -> np.ndarray:
     """Which texts are empty, have a space at either end, or are not ASCII."""
-    suspects = np.empty(len(ends) - 1, np.bool_)
+    suspects, bits = np.empty(len(ends) - 1, np.bool_), np.uint8(0)
+    for at in range(np.uint64(ends[0]), np.uint64(ends[-1])):
+        bits |= data[at]
     for text in range(len(suspects)):
-        start, end, bits = ends[text], ends[text + 1], 0
-        for byte in data[start:end]:
-            bits |= byte
-        suspects[text] = start == end or bits >= 0x80 or data[start] <= 32 or data[end - 1] <= 32
+        start, end = ends[text], ends[text + 1]
+        suspects[text] = start == end or data[start] <= 32 or data[end - 1] <= 32
+        if bits >= 0x80:  # Most columns are all ASCII.
+            for at in range(start, end):
+                suspects[text] |= data[at] >= 0x80
     return suspects

@@ -143,7 +143,7 @@ def _number(base: int, starts: Integers, ends: Integers, validity: int, most: in
 def _gather(addresses: Integers, ends: Integers) -> Integers:
     content = np.empty(ends[-1], np.uint8)
     for string in range(len(addresses)):
-        out = content[ends[string] : ends[string + 1]]
-        for at in range(len(out)):
-            out[at] = _byte_at(addresses[string] + at)
+        start, address = np.uint64(ends[string]), addresses[string]
+        for at in range(ends[string + 1] - ends[string]):
+            content[start + np.uint64(at)] = _byte_at(address + at)
     return content

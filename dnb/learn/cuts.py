@@ -5,8 +5,10 @@ import sys
 from math import floor, isinf, log10
 
 import numpy as np
+import pyarrow as pa
 
 from dnb.counting.histogram import Histogram
+from dnb.dataset.arrays import as_written
 from dnb.jit import Floats, kernel
 
 MAX_BINS = 64
@@ -48,8 +50,19 @@ def even_cuts(weight: Floats, bins: int) -> list[int]:
 
 def thresholds(histogram: Histogram, cuts: list[int]) -> Floats:
     """For each cut, a short number above every value on its left and no greater than any on its right."""
-    gaps = [(float(histogram.high[cut - 1]), float(histogram.low[cut])) for cut in cuts]
-    return np.array([_between(below, above) for below, above in gaps], np.float64)
+    right = np.array(cuts, np.int64)
+    below, above = histogram.high[right - 1], histogram.low[right]
+    # A float of single precision must fall on the same side as the number that its digits spell.
+    low, high = np.maximum(below, _spelt(below)), np.minimum(above, _spelt(above))
+    below, above = np.where(low < high, low, below), np.where(low < high, high, above)
+    return np.array(list(map(_between, below.tolist(), above.tolist())), np.float64)
+
+
+def _spelt(values: Floats) -> Floats:
+    """The values, with each that a float of single precision holds exactly as the number that its digits spell."""
+    with np.errstate(over="ignore"):
+        singles = values.astype(np.float32)
+    return np.where(singles == values, as_written(pa.array(singles)), values)
 
 
 def _between(below: float, above: float) -> float:
@@ -57,11 +70,6 @@ def _between(below: float, above: float) -> float:
         return sys.float_info.max if below < sys.float_info.max else above
     if isinf(below):
         return -sys.float_info.max
-    # A float of single precision must fall on the same side as the number that its digits spell.
-    with np.errstate(over="ignore"):
-        low, high = (float(str(np.float32(one))) if np.float32(one).item() == one else one for one in (below, above))
-    if max(below, low) < min(above, high):
-        below, above = max(below, low), min(above, high)
     middle, margin = below / 2 + above / 2, above / 8 - below / 8
     if margin > 0:
         coarsest = -floor(log10(margin)) - 1

@@ -15,7 +15,7 @@ import pyarrow as pa
 from dnb.counting.labels import translate
 from dnb.counting.views import Codes, View, code_type
 from dnb.counting.words import Bag, words_of
-from dnb.dataset.arrays import indexed, numbers, positions_in, same_kind
+from dnb.dataset.arrays import as_written, indexed, numbers, positions_in, same_kind
 from dnb.dataset.batch import Cells
 from dnb.dataset.inputs import Input
 from dnb.dataset.spellings import codes_of, normalised, normalised_values
@@ -60,7 +60,9 @@ class Bins:
         """The cuts for floats of single precision, whose 0.7 lies just below the cut 0.7 that it stands for."""
         with np.errstate(over="ignore"):
             singles = self.cuts.astype(np.float32)
-        return np.where(singles.astype(str).astype(np.float64) == self.cuts, np.minimum(singles, self.cuts), self.cuts)
+        return np.where(
+            as_written(pa.array(singles)).to_numpy() == self.cuts, np.minimum(singles, self.cuts), self.cuts
+        )
 
     def locate(self, cells: pa.Array) -> tuple[Integers, Integers]:
         """Positions and a table, such that `table[positions]` are the cells' codes."""

@@ -23,6 +23,6 @@ def giveaways(encoders: Sequence[Encoder], counts: Counts, units: Floats | float
         codes, labels = np.nonzero(own)
         cells, others = own[codes, labels], np.maximum(over_classes(own)[codes] - 1, 0)
         shares = (np.maximum(cells - 1, 0) + prior[labels]) / (others + 1)
-        if not encoder.is_text and cells @ np.log(shares) > _LEAK * totals @ np.log(prior):
+        if not encoder.is_text and (cells * np.log(shares)).sum() > _LEAK * totals @ np.log(prior):
             found.append(encoder.input.column)
     return list(dict.fromkeys(found))

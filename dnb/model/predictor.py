@@ -50,21 +50,8 @@ class Predictor:
 
 def posteriors(log_odds: Floats, intercept: Floats) -> tuple[Floats, Integers]:
     """Probabilities (class, row) and the likeliest class, from log-odds (row, class) against the first class."""
-    if len(intercept) == 2:
-        return _binary_posteriors(log_odds, intercept)
     probabilities, likeliest = _against_likeliest(log_odds, intercept)
     _normalise(np.exp(probabilities, out=probabilities))  # NumPy's exponential is vectorised, and numba's is not.
-    return probabilities, likeliest
-
-
-@kernel
-def _binary_posteriors(log_odds: Floats, intercept: Floats) -> tuple[Floats, Integers]:
-    probabilities, likeliest = np.empty((2, len(log_odds))), np.empty(len(log_odds), np.int32)
-    for row in range(len(log_odds)):
-        score = log_odds[row, 0] + intercept[1] - intercept[0]
-        odds, best = np.exp(-abs(score)), int(score > 0)
-        probabilities[best, row], probabilities[1 - best, row] = 1 / (1 + odds), odds / (1 + odds)
-        likeliest[row] = best
     return probabilities, likeliest
 
 

@@ -13,7 +13,7 @@ from tests.support import assert_close
 ROWS = 3000
 
 
-@pytest.mark.parametrize("classes", [2, 3, 4, 7, 11])
+@pytest.mark.parametrize("classes", [2, 3, 4, 7, 11, 24])
 @pytest.mark.parametrize(
     ("size", "share"), [(5, None), (40, 0.5), (3000, 0.5), (3000, 0)], ids=["dense", "mapped", "listed", "empty"]
 )
@@ -42,3 +42,17 @@ def test_sums_and_contrasts(size, share, classes):
     assert_close(scorer.contrasts(codes, between), [np.zeros(ROWS), contrast])
     shared = Scorer([[lookup]], features, classes, shared_by=[[0, 2]]).contrasts(codes, between)
     assert_close(shared, [contrast / 2, np.zeros(ROWS), contrast / 2])
+
+
+def test_many_cuts_of_one_column_keep_their_own_codes():
+    rng = np.random.default_rng(0)
+    columns = rng.integers(50, size=(2, ROWS)).astype(np.uint16)
+    sizes = rng.choice([1, 2, 2, 2, 5, 300], 90).tolist()
+    views = [View(at % 2, rng.integers(size + at % 3 // 2, size=50), size) for at, size in enumerate(sizes)]
+    lookups, expected = [], np.zeros((ROWS, 2))
+    for axes in (tuple(rng.choice(90, depth, replace=False).tolist()) for depth in [1, 2, 3, 4, 5] * 12):
+        if prod(shape := tuple(sizes[at] + 1 for at in axes)) < 100_000:
+            table = rng.normal(size=(*shape, 2))
+            lookups.append(Lookup(axes, shape, None, table.reshape(-1, 2)))
+            expected += table[tuple(views[at].codes[columns[views[at].column]] for at in axes)]
+    assert_close(Scorer([lookups], views, 2).log_odds(Codes(columns, {}))[0, :, 0], expected[:, 1] - expected[:, 0])

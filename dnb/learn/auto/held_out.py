@@ -142,23 +142,38 @@ def _count_unrelated(
     cells: Integers, cell_count: int, labels: Integers, weights: Integers, classes: int, chosen: Integers, groups: Any
 ) -> np.ndarray:
     """For the chosen rows, the counts (class, row) of their cell without the row itself, or without its groups."""
-    counts, others = np.zeros((cell_count, classes), np.int64), np.empty((classes, len(chosen)), np.int64)
+    counts, result = np.zeros((cell_count, classes), np.int64), np.empty((classes, len(chosen)), np.float32)
     add_counts(cells, labels, weights, counts)
-    flat, width, (orders, ends, signs) = counts.reshape(-1), np.uint64(classes), groups
-    for label in range(width):
-        out = others[label]
+    orders, ends, signs = groups
+    if not len(signs):
+        for start in range(0, len(chosen), 1024):
+            block = chosen[start : start + 1024]
+            for label in range(np.uint64(classes)):
+                out = result[label, start:]
+                for at in range(len(block)):
+                    out[at] = _observations(counts[cells[block[at]], label])
+            for at, row in enumerate(block):
+                result[labels[row], np.uint64(start + at)] = _observations(
+                    counts[cells[row], labels[row]] - weights[row]
+                )
+        return result
+    others = np.empty((classes, len(chosen)), np.int64)
+    for label in range(classes):
         for at in range(len(chosen)):
-            out[at] = flat[cells[chosen[at]] * width + label]
-    for at in range(0 if len(signs) else len(chosen)):
-        others[labels[chosen[at]], at] -= weights[chosen[at]]
+            others[label, at] = counts[cells[chosen[at]], label]
     for partition in range(len(signs)):
         _subtract_groups(
             cells, labels, weights, chosen, orders[partition], ends[partition], signs[partition], counts, others
         )
-    result, exact = np.empty(others.size, np.float32), others.reshape(-1)
-    for at in range(len(result)):
-        result[at] = np.float32(exact[at]) * np.float32(1 / _ONE)
-    return result.reshape(others.shape)
+    for label in range(classes):
+        for at in range(len(chosen)):
+            result[label, at] = _observations(others[label, at])
+    return result
+
+
+@kernel
+def _observations(parts: int) -> np.float32:
+    return np.float32(parts) * np.float32(1 / _ONE)
 
 
 @kernel

@@ -26,7 +26,7 @@ def chance_share(columns: Sequence[Hashes], labels: Integers, copies: Floats, ra
     """
     whole, salt = hash_rows(columns, len(labels)), mixed(labels.astype(np.uint64))
     equal, is_near = _pairs(whole, copies)
-    alike = copies @ copies
+    alike = np.square(copies).sum()  # A dot product would wake the threads of BLAS, which then spin.
     expected, disagreements = 0.0, []
     for position, bits in enumerate(columns):
         add_hashes(bits, position, own := np.zeros(len(labels), np.uint64))
@@ -57,7 +57,7 @@ def _pairs(keys: Hashes, copies: Floats) -> tuple[float, np.ndarray]:
     """How many ordered pairs of rows share a key, and which distinct rows share theirs with another."""
     numbers, _ = numbered(keys)
     sizes = np.bincount(numbers, copies)
-    return float(sizes @ sizes), sizes[numbers] > copies
+    return float(np.square(sizes).sum()), sizes.take(numbers) > copies
 
 
 def _class_factors(copies: Floats, labels: Integers, class_count: int, by_chance: float) -> Floats:
