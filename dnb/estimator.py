@@ -135,9 +135,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator, RuleOptions, RoleOptions, 
         return state | {name: packing.pack(state[name]) for name, packing in _PACKED.items() if name in state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # A pickle from before the state was packed holds the objects themselves.
-        packed = (name for name in _PACKED if isinstance(state.get(name), bytes))
-        super().__setstate__(state | {name: _PACKED[name].unpack(state[name]) for name in packed})
+        unpacked = {name: packing.unpack(state[name]) for name, packing in _PACKED.items() if name in state}
+        super().__setstate__(state | unpacked)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from datetime import date
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 from math import inf, isfinite
 from numbers import Integral, Real
 from typing import Annotated, Any, TypeVar, cast, get_args
@@ -43,7 +43,7 @@ class Option:
     @property
     def description(self) -> str:
         """The help, with the structures that the option is for."""
-        return self.help + f" For {', '.join(self.structures)} only." * (self.structures != STRUCTURES)
+        return self.help if self.structures == STRUCTURES else f"{self.help} For {', '.join(self.structures)} only."
 
 
 Structure = Annotated[str, Option("Which dependences between columns to learn.", choices=STRUCTURES)]
@@ -204,7 +204,7 @@ class TrainOptions(TextOptions, DecisionOptions, RoleOptions, WeightOptions, Mod
             ("categorical", "numeric", "text"),
             ("target", "numeric", "text"),
             ("root", "ignore"),
-            *(("increasing", "decreasing", other) for other in ("ignore", "target", "sample_weight", "categorical")),
+            *product(("increasing", "decreasing"), ("ignore", "target", "sample_weight", "categorical")),
             ("target", "time", "key"),
         ):
             for first, second in combinations(exclusive, 2):
@@ -232,8 +232,9 @@ def given(options: Any) -> dict[str, Any]:
 def checked(options: type[_Options], values: Mapping[str, Any]) -> _Options:
     """Make options from values as people write them: None for a default, and one name for a list of one."""
     known = schema(cast(Any, options))
-    for name in values.keys() - known.keys():
-        raise DnbError(f"There is no option {name!r}. {suggestion(name, list(known))}")
+    for name in values:
+        if name not in known:
+            raise DnbError(f"There is no option {name!r}. {suggestion(name, list(known))}")
     present = (name for name, value in values.items() if value is not None or known[name].default is MISSING)
     made = options(**{name: _checked_value(name, values[name], known[name]) for name in present})
     if isinstance(made, TrainOptions):

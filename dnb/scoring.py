@@ -63,7 +63,8 @@ def _answers(
     answer: Callable[..., pa.Table], most_rows: int, watch: bool, batches: Iterable[Batch]
 ) -> tuple[list[tuple[int, pa.Table]], Counter[str]]:
     parts, unseen = (part for batch in batches for part in batch.in_parts(most_rows)), Counter[str]()
-    return [(part.position, answer(part.columns, part.rows, *[unseen] * watch)) for part in parts], unseen
+    answer = partial(answer, unseen=unseen) if watch else answer
+    return [(part.position, answer(part.columns, part.rows)) for part in parts], unseen
 
 
 @dataclass(frozen=True)

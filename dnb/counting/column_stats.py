@@ -98,17 +98,11 @@ class ColumnStatsCounter:
 
     def _check_room(self, rows: LabelledRows) -> None:
         """Raise if the counts so far, or those of the next rows alone, would be too many."""
-        held = sum(
-            len(part.counts) for parts in self._unmerged.values() for part in parts if isinstance(part, ValueCounts)
-        )
-        classes, count, coming = len(rows.classes), len(rows.outcomes.labels), 0
-        for input_, counter in self._counters.items() if count * classes * len(self._counters) > _MOST_COUNTS else ():
-            if isinstance(counter, HistogramCounter):  # It may hold twice its cap, and is copied when it is merged.
-                coming += 4 * min(counter.cap_for(classes), count)
-            elif type(counter) is ValueCounter:
-                values = len(indexed(input_.read(rows.columns)).values)
-                coming += min(values, count) * (values <= counter.cap)
-        if max(held, coming) * classes > _MOST_COUNTS:
+        parts = (part for some in self._unmerged.values() for part in some)
+        held, classes = sum(len(part.counts) for part in parts if isinstance(part, ValueCounts)), len(rows.classes)
+        if len(rows.outcomes.labels) * len(self._counters) * classes > _MOST_COUNTS:
+            held = max(held, sum(_most_values(input_, counter, rows) for input_, counter in self._counters.items()))
+        if held * classes > _MOST_COUNTS:
             raise DnbError(
                 f"With {classes:,} classes, the columns would take over {_MOST_COUNTS:,} counts. Lower "
                 f"{option('max_values')}, or name IDs and other columns to leave out in {option('ignore')}."
@@ -118,6 +112,16 @@ class ColumnStatsCounter:
         """The statistics of the rows so far."""
         columns = {input_: self._counters[input_].merge(parts) for input_, parts in self._unmerged.items()}
         return ColumnStats(self._classes, self._class_rows, columns)
+
+
+def _most_values(input_: Input, counter: ColumnCounter, rows: LabelledRows) -> int:
+    """How many values or buckets a counter may need counts of, for some rows."""
+    count = len(rows.outcomes.labels)
+    if isinstance(counter, HistogramCounter):  # It may hold twice its cap, and is copied when it is merged.
+        return 4 * min(counter.cap_for(len(rows.classes)), count)
+    if type(counter) is ValueCounter and (values := len(indexed(input_.read(rows.columns)).values)) <= counter.cap:
+        return min(values, count)
+    return 0
 
 
 @contextmanager

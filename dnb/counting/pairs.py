@@ -191,7 +191,9 @@ def _count_packs(
     margin = np.empty((sizes.max(), digits.shape[1]), joint.dtype)
     for label in range(len(counts)):
         begin, end, out = class_starts[label], class_starts[label + 1], counts[label]
-        for pair in range(len(pack_pairs) if end > begin else 0):
+        if end == begin:
+            continue
+        for pair in range(len(pack_pairs)):
             left, right = pack_pairs[pair, 0], pack_pairs[pair, 1]
             height, width = pack_sizes[left], pack_sizes[right]
             joint[: height * width] = 0

@@ -138,9 +138,10 @@ def one_row(source: Source, position: int, columns: Iterable[str]) -> Cells:
         raise DnbError("A lazy DataFrame has no row numbers. Give its rows in memory.")
     first = 0
     for piece in scan.split(max(source.rows, 1)):
-        for batch in piece.batches(use_threads=True) if first <= position < first + piece.rows else ():
-            if position < batch.position + batch.rows:
-                return {name: cells.slice(position - batch.position, 1) for name, cells in batch.columns.items()}
+        if first <= position < first + piece.rows:
+            for batch in piece.batches(use_threads=True):
+                if position < batch.position + batch.rows:
+                    return {name: cells.slice(position - batch.position, 1) for name, cells in batch.columns.items()}
         first += piece.rows
     raise DnbError(f"There is no row {position:,} in {source.name}, whose {source.rows:,} rows count from 0.")
 

@@ -91,9 +91,7 @@ def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
         column = pc.run_end_decode(column)
     if types.is_null(column.type) or (column.null_count == len(column) and plain(column.type) != wanted):
         return pa.nulls(len(column), wanted)
-    if isinstance(
-        column, LARGE_OR_VIEW_ARRAYS
-    ):  # They will need a dictionary, which can be made without a copy between.
+    if isinstance(column, LARGE_OR_VIEW_ARRAYS):  # Their dictionary can be made without a plain copy between.
         column = encoded(column)
     if not types.is_dictionary(column.type):
         return column.cast(wanted, safe=not types.is_timestamp(wanted))

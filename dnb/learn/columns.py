@@ -93,7 +93,7 @@ def summarise_columns(
             return summary
         if isinstance(counter := counters[input_], WordCounter):
             words = summary.counts.sum() + summary.pooled.sum()
-            return CodedColumn.of_words(summary, words / max_values * (input_ in pooled), counter.pairs)
+            return CodedColumn.of_words(summary, words / max_values if input_ in pooled else 0, counter.pairs)
         return CodedColumn.of_values(summary, stats.classes.weights.sum() / max_values if input_ in pooled else None)
 
     exact = cast(dict[Input, ValueCounts | Histogram], summaries)

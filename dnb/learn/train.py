@@ -95,7 +95,8 @@ class Trainer:
 
         source, engine, columns = self._source, self._engine, self._columns
         relations = find_relations(source, list(columns), options, engine)
-        for role in relations.single if self._is_whole else ():
+        if relations.single and self._is_whole:
+            role = relations.single[0]
             name = options.named(role)[0]
             raise DnbError(f"Column {name!r} has too few values to hold some out. Train without {option(role)}.")
         texts: Counters = {

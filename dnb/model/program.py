@@ -162,7 +162,9 @@ def _find_rows(kind: int, codes: Integers, axes: Integers, index: Uint64s, place
             place = places[row] * a_size + _field(a[row], a_shift, a_mask)
             place = place * b_size + _field(b[row], b_shift, b_mask)
             places[row] = place * c_size + _field(c[row], c_shift, c_mask) + past_neutral
-    for row in range(len(places) if kind == _MAPPED else 0):
+    if kind == _DENSE:
+        return
+    for row in range(len(places)):
         word = np.uint64(places[row] >> 6) << np.uint64(1)
         up_to = index[word] << np.uint64(63 - (places[row] & 63))
         places[row] = (index[word + np.uint64(1)] + _ones(up_to)) * (up_to >> np.uint64(63))
@@ -184,7 +186,9 @@ def _search(codes: Integers, axes: Integers, listed: Uint64s, places: Integers) 
         for row in range(len(places)):
             places[row] += half * (listed[places[row] + half] <= cells[row])
         left -= left // 2
-    for row in range(len(places) if left else 0):
+    if not len(listed):
+        return
+    for row in range(len(places)):
         places[row] = (places[row] + 1) * (listed[places[row]] == cells[row])
 
 

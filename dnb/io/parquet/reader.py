@@ -165,7 +165,7 @@ def _row_groups(
     in_table, metadata = span.file.in_table, plain_reader.metadata
     columns = {one.name: in_table.columns.column_of(one) if in_table else one.name for one in plain_reader.schema_arrow}
     names = {name: own for own, column in columns.items() if column and (name := aliases.get(column, column)) in wanted}
-    for name in sorted(in_table.columns.reshaped & names.keys()) if in_table else ():
+    if in_table and (name := min(in_table.columns.reshaped & names.keys(), default="")):
         raise DnbError(f"The fields within column {name!r} have other names in its files, which dnb cannot honour.")
     stored, sizes = list(names.values()), {group: metadata.row_group(group).num_rows for group in span.groups}
     for run in runs_of(filter(sizes.get, span.groups), sizes.__getitem__, size):

@@ -62,10 +62,7 @@ class FileSource(Source):
         self.in_memory = bool(decoder and decoder.in_memory)
         self._hold(read_footers(listing) if footers is None else footers)
         self.snapshot = listing.snapshot and listing.snapshot.name
-        schemas = [(listing.snapshot.schema, listing.name)] if listing.snapshot else []
-        for file, footer in () if listing.snapshot else self.footers.items():
-            if not any(footer.schema.equals(schema, check_metadata=True) for schema, _ in schemas[-8:]):
-                schemas.append((footer.schema, file.name))
+        schemas = [(listing.snapshot.schema, listing.name)] if listing.snapshot else _schemas_of(self.footers)
 
         self._aliases = aliases_of([schema.names for schema, _ in schemas])
         self._stored: dict[str, list[tuple[pa.Field, str]]] = {}  # by column: each way it is stored, and a file
@@ -147,8 +144,10 @@ class FileSource(Source):
 
     def absent(self, columns: Iterable[str]) -> dict[str, int]:
         """For each column that some files lack, how many rows those hold."""
+        if self.snapshot:
+            return {}
         absent, wanted = Counter[str](), set(map(self.spelling, columns))
-        for file, footer in () if self.snapshot else self.footers.items():
+        for file, footer in self.footers.items():
             lacking = wanted - {
                 *(self._aliases.get(name, name) for name in footer.schema.names),
                 *folder_values(file.partition_path, self._folder_date),
@@ -162,6 +161,15 @@ class FileSource(Source):
         return FileScan(
             self.url, types, self._aliases, self._folder_date, self._row_groups, share, self.in_memory, self._decoder
         )
+
+
+def _schemas_of(footers: Mapping[PinnedFile, Footer]) -> list[tuple[pa.Schema, str]]:
+    """The files' schemas, each with a file that has it, and without most repeats."""
+    schemas: list[tuple[pa.Schema, str]] = []
+    for file, footer in footers.items():
+        if not any(footer.schema.equals(schema, check_metadata=True) for schema, _ in schemas[-8:]):
+            schemas.append((footer.schema, file.name))
+    return schemas
 
 
 def aliases_of(schemas: Sequence[Sequence[str]]) -> dict[str, str]:

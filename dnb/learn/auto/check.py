@@ -81,18 +81,17 @@ class Check:
     def furthest(self, naive: Stage, prior: Stage, *others: Stage) -> str:
         """The name of the stage to keep. Naive Bayes stands unless another is clearly better, and so does the prior."""
         kept = naive
-        telling = self.observations * min(
-            2 * (1 - self._rows.prior.max()), 1
-        )  # The commonest class tells little alone.
+        # The commonest class tells little alone.
+        telling = self.observations * min(2 * (1 - self._rows.prior.max()), 1)
         for stage in (prior, *others):
             first = max(stage.first, kept.first)
             gain, error = self._gain(stage, kept, first)
-            gain -= stage.optimism - kept.optimism * (first == 0)
+            gain -= stage.optimism - (0 if first else kept.optimism)
             on_check, check_error = self._gain(stage, kept, self._rows.learning)
             if first:  # The check has helped to shape this stage, which flatters it the more the smaller it is.
                 margin = (_SMALL_CHECK / telling) ** 0.5 * (1 + error) * (1 + (kept is naive or kept is prior))
             else:
-                margin = _PROOF * error * (kept is naive)
+                margin = _PROOF * error if kept is naive else 0
             if gain > margin and on_check >= -_VETO * check_error:
                 kept = stage
         return kept.name

@@ -36,7 +36,7 @@ def grow_both(
         least = _LEAST_GAIN * share * (loss + _LEAST_LOSS)
         round_ = pool.submit(search.grow) if search_rate > least and search.rounds < _MOST_ROUNDS else None
         # Where a batch takes a pass, it waits for as long as the search is ahead and still gains.
-        is_wanted = blend[1] > (max(learner.least_weight, blend[0] * bool(round_)) if learner.least_weight else 0)
+        is_wanted = blend[1] > max(learner.least_weight, blend[0] if round_ and learner.least_weight else 0)
         cost = learner.grow() if is_wanted and learner_rate > least and not learner.is_done else None
         if not (round_ or cost):
             break

@@ -198,8 +198,9 @@ def _subtract_groups(
         if ends[end]:
             for at in range(start, end + 1):
                 row = order[at]
-                for label in range(len(others) if places[row] else 0):
-                    others[label, places[row] - 1] -= sign * scratch[cells[row], label]
+                if places[row]:
+                    for label in range(len(others)):
+                        others[label, places[row] - 1] -= sign * scratch[cells[row], label]
             for at in range(start, end + 1):
                 scratch[cells[order[at]], labels[order[at]]] = 0
             start = end + 1

@@ -117,10 +117,8 @@ class Search:
         chains = [chain for _, chain in self._screen([((), view) for view in views], at_weight=0.5)]
         chains += [(Level(at, False, WORD_ALPHA),) for at, encoder in enumerate(self._encoders) if encoder.is_text]
         tied = [tuple(chains[at::_MOST_COLUMN_WEIGHTS]) for at in range(min(len(chains), _MOST_COLUMN_WEIGHTS))]
-        terms, total = (
-            self._pool.map(lambda some: reduce(np.add, map(held.term, some)), tied),
-            np.zeros_like(fit.log_odds),
-        )
+        terms = self._pool.map(lambda some: reduce(np.add, map(held.term, some)), tied)
+        total = np.zeros_like(fit.log_odds)
         for some, values in zip(tied, terms, strict=True):
             # A column that only remembers a period or an entity says nothing when held out, and must get no weight.
             tested = np.count_nonzero(np.abs(values[0]) > 1e-4) / max(values.shape[1], 1)

@@ -33,11 +33,8 @@ def exp32(value: np.float32) -> np.float32:
 def softmax(log_odds: np.ndarray) -> np.ndarray:
     """The probabilities (class, row), from the log-odds of each class but the first against it."""
     others, rows = log_odds.shape
-    top, total, shares = (
-        np.zeros(rows, np.float32),
-        np.empty(rows, np.float32),
-        np.empty((others + 1, rows), np.float32),
-    )
+    top, total = np.zeros(rows, np.float32), np.empty(rows, np.float32)
+    shares = np.empty((others + 1, rows), np.float32)
     for label in range(others):
         for row in range(rows):
             top[row] = max(top[row], log_odds[label, row])

@@ -53,9 +53,8 @@ class Trials:
         are_few = {column: self._encoders[column].coding.size <= MANY_VALUES for column in self._views_of}
         views = [self._nearest(column, whole if is_few else bins) for column, is_few in are_few.items()]
         finest = (own[-1] for own in self._views_of.values())
-        pairs = [*((view, finer) for view, finer in zip(views, finest, strict=True) if view != finer)][
-            : _FIRST_TRIALS // 2
-        ]
+        pairs = [(view, finer) for view, finer in zip(views, finest, strict=True) if view != finer]
+        del pairs[_FIRST_TRIALS // 2 :]
         if self._constraints.most_columns > 1:
             pairs += ranked_pairs(self._held, [view for view in views if self._allows(alone(view), view)])
         self._untried = [(alone(first), second) for first, second in pairs]
@@ -78,10 +77,8 @@ class Trials:
 
         best = sorted(self.gains, key=self.gains.__getitem__, reverse=True)[: _TRIALS // 5]
         best += islice(self._refinements(sorted(gains, key=gains.__getitem__, reverse=True)), _REFINEMENTS)
-        trials, chains = (
-            dict.fromkeys(self._take(_PAIR_TRIALS) + best),
-            [one for one in priority if len(one) < _LONGEST_CHAIN and self._allows(one, one[0].view)],
-        )
+        trials = dict.fromkeys(self._take(_PAIR_TRIALS) + best)
+        chains = [one for one in priority if len(one) < _LONGEST_CHAIN and self._allows(one, one[0].view)]
         views, wanted, sizes = list(use), np.sqrt(list(use.values())), [view.size + 1 for view in self._held.views]
         each = max(min(len(views), _VIEWS_A_CHAIN), 1)
         for at in self._draw(np.array([priority[chain] for chain in chains]), (_TRIALS - len(trials)) // each):
@@ -98,7 +95,9 @@ class Trials:
             for at, level in enumerate(chain):
                 own, rest = self._held.views[level.view], chain[:at] + chain[at + 1 :]
                 start = alone(rest[0].view) + rest[1:]
-                for view in self._views_of[own.column] if self._encoders[own.column].is_numeric else ():
+                if not self._encoders[own.column].is_numeric:
+                    continue
+                for view in self._views_of[own.column]:
                     is_finer = own.size - 2 <= self._held.views[view].size <= 4 * own.size
                     if is_finer and view not in axes_of(chain) and (start, view) not in self.gains:
                         yield start, view

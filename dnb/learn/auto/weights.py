@@ -85,9 +85,8 @@ class Regression(Generic[Name]):
 
     def hessian(self, most_rows: int) -> Floats:
         """The Hessian of the loss. It costs the square of the terms and only steers the step, so a sample will do."""
-        sizes = (self.row_weights * (1.0001 - np.einsum("cr,cr->r", self.probabilities, self.probabilities))).astype(
-            "f4"
-        )
+        doubts = 1.0001 - np.einsum("cr,cr->r", self.probabilities, self.probabilities)
+        sizes = (self.row_weights * doubts).astype(np.float32)
         count = most_rows if most_rows < len(sizes) else 1 << 60
         rows, weights = importance_sample(sizes, self.row_weights, count, len(self.terms))
 
@@ -188,9 +187,8 @@ def _best_subset(hessian: Floats, target: Floats, free: int, min_gains: Floats) 
     weights, gain, kept = np.zeros(len(min_gains)), np.zeros(len(min_gains)), np.arange(len(min_gains))
     if len(kept):
         root = np.linalg.cholesky(reduced)
-        weights = nnls(
-            root.T, solve_triangular(root, reduced_target, lower=True, check_finite=False), maxiter=50 * len(kept)
-        )[0]
+        whitened = solve_triangular(root, reduced_target, lower=True, check_finite=False)
+        weights = nnls(root.T, whitened, maxiter=50 * len(kept))[0]
         kept = np.flatnonzero(weights)
         inverse, some = np.linalg.inv(reduced[np.ix_(kept, kept)]), weights[kept]
         alive = np.ones(len(kept), bool)

@@ -142,7 +142,8 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
     # Copies may differ in any identifier, and must not pass for the several rows of an entity.
     columns = [bits[one] for one in inputs if one not in identifiers]
     is_timed = seconds is not None and _labels_change(hash_rows(columns, len(sample)), labels)
-    columns += [sample.codes.matrix[-2]] * is_timed
+    if is_timed:
+        columns.append(sample.codes.matrix[-2])
     contents, count = numbered(hash_rows([*columns, sample.codes.matrix[-1]], len(sample)))
     copies, distinct = np.bincount(contents, sample.copies).astype(float), one_of_each(contents, count)
     single = ["key"] if key is not None and numbered(bits[key])[1] == 1 and bits[key][0] and len(sample) > 1 else []
@@ -161,6 +162,8 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
     if seconds is not None and (key is not None or has_copies):
         entities = bits[key] if key else contents.astype(np.uint64) + np.uint64(1)
         recurring = _come_back(entities, np.searchsorted(starts, seconds, "right"), rate)
+    if seconds is not None and not len(starts):
+        single.insert(0, "time")
     return Relations(
         content=Content([one for one in inputs if one not in identifiers]),
         key=key,
@@ -171,7 +174,7 @@ def find_relations(source: Source, inputs: Sequence[Input], options: TrainOption
         chance_share=by_chance,
         equal_by_chance=not has_copies and int(np.count_nonzero(copies > 1)) > _LEAST_REPEATS * count,
         has_copies=has_copies,
-        single=["time"] * (seconds is not None and not len(starts)) + single,
+        single=single,
         identifiers={one.name: why for one, why in identifiers.items()},
     )
 

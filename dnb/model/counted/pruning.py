@@ -24,9 +24,11 @@ def pruned(
     kept = []
     for lookup, worth in zip(lookups, worths, strict=True):
         is_kept = worth > least_worth
+        if not is_kept.any():
+            continue
         if lookup.cells is None:
-            kept += [replace(lookup, scores=lookup.scores * is_kept[:, None])] * bool(is_kept.any())
-        elif is_kept.any():
+            kept.append(replace(lookup, scores=lookup.scores * is_kept[:, None]))
+        else:
             kept.append(replace(lookup, cells=lookup.cells[is_kept], scores=lookup.scores[is_kept]))
     return kept
 

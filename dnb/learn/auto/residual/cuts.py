@@ -34,10 +34,8 @@ def choose_cuts(
     features, sizes, offsets, shifts, are_categories, signs, lowest = layout
     starts = np.zeros(len(sizes) + 1, np.int64)
     starts[1:] = np.cumsum(sizes)
-    bins, scale = (
-        _bins(ranks, rows, features, offsets, shifts),
-        _SCALE / (np.abs(gradients).sum() + hessians.sum() + 1e-30),
-    )
+    bins = _bins(ranks, rows, features, offsets, shifts)
+    scale = _SCALE / (np.abs(gradients).sum() + hessians.sum() + 1e-30)
     packed = np.empty(len(rows), np.int64)
     for at in range(len(rows)):
         packed[at] = (np.int64(gradients[at] * scale) << 32) + np.int64(hessians[at] * scale)
@@ -139,10 +137,13 @@ def _gains(below: Integers, totals: Integers, l2: np.float32, has_categories: bo
     gains = np.zeros((2, below.shape[1] - 1), np.float32)
     for cell in range(len(below)):
         sums, total = below[cell], totals[cell]
-        for place in range(gains.shape[1] if total else 0):
+        if not total:
+            continue
+        for place in range(gains.shape[1]):
             gains[0, place] += _gain(sums[place], total, l2)
-        for place in range(gains.shape[1] if total and has_categories else 0):
-            gains[1, place] += _gain(sums[place + 1] - sums[place], total, l2)
+        if has_categories:
+            for place in range(gains.shape[1]):
+                gains[1, place] += _gain(sums[place + 1] - sums[place], total, l2)
     return gains
 
 
@@ -158,7 +159,9 @@ def _take_back_wrong_way(below: Integers, totals: Integers, l2: np.float32, sign
     """Take from some cuts' gains those in the cells where the scores would go against a sign, and so be pooled."""
     for cell in range(len(below)):
         total = totals[cell]
-        for place in range(len(gains) if total else 0):
+        if not total:
+            continue
+        for place in range(len(gains)):
             part = below[cell, place]
             if sign * (_score(total - part, l2) - _score(part, l2)) < 0:
                 gains[place] -= _gain(part, total, l2) - _gain(np.int64(0), total, l2)

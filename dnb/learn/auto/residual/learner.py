@@ -24,9 +24,7 @@ _BATCHES = 48, 500  # the fewest and the most tables of a batch; between those, 
 _TABLES_A_ROUND = 80  # tuned: the tables that must save as much as a round of the search
 _CHECK_EVERY = 4
 _PATIENCE = 16  # tuned: tables, and a fifth of those so far, that may pass without a better loss
-_SLACK = (
-    1.0  # tuned: the nats by which the check may be worse for more tables, since it is noisy and they will be refitted
-)
+_SLACK = 1.0  # tuned: the nats by which more tables may worsen the check, which is noisy, since they will be refitted
 
 
 class ResidualLearner:
@@ -48,7 +46,8 @@ class ResidualLearner:
         words = sum(held.views[text].size for text in rows.codes.bags) * (len(rows.prior) - 1)
         texts = rows.codes.bags if words <= room and start is None else {}
         self._texts = {text: rows_by_word(bag, held.views[text].size, rows.scored) for text, bag in texts.items()}
-        self._rows, self._features, self._check, self._room = rows, features, check, room - words * bool(texts)
+        self._rows, self._features, self._check = rows, features, check
+        self._room = room - words if texts else room
         self._ranks = rank_rows(features, rows.codes.matrix[:, : rows.scored])
         depth = np.clip(np.log2(rows.observations / _CELL_OBSERVATIONS + 1), *_DEPTHS)
         self._depth = int(max(min(depth, np.log2(self._room / (len(rows.prior) - 1) / _LEAST_TABLES + 1)), 1))
@@ -63,19 +62,16 @@ class ResidualLearner:
         """Add a batch of tables, and give its cost in rounds of the search."""
         tables, check, count = self._tables, self._check, int(np.clip(len(self._tables) // 2, *_BATCHES))
         room = self._room - sum(table.size for table in tables)
-        for seed in range(len(tables), len(tables) + count * (not self.is_done)):
+        for seed in range(len(tables), len(tables) + count):
+            if self.is_done:
+                break
             tables.append(self._fit(self._booster, self._ranks, self._chooser.choose(self._booster, seed), {}))
             if (room := room - tables[-1].size) >= 0 and len(tables) % _CHECK_EVERY == 0:
                 loss = check.loss(probabilities := check.of(self._booster.probabilities))
                 if loss < self._least_loss + _SLACK / check.observations:
-                    self._best, self._least_loss, self.probabilities = (
-                        len(tables),
-                        min(loss, self._least_loss),
-                        probabilities,
-                    )
-            if room < 0 or len(tables) > self._best * 1.2 + _PATIENCE:
-                self.is_done = True
-                break
+                    self._best, self._least_loss = len(tables), min(loss, self._least_loss)
+                    self.probabilities = probabilities
+            self.is_done = room < 0 or len(tables) > self._best * 1.2 + _PATIENCE
         return count / _TABLES_A_ROUND
 
     def result(self, weight: float) -> tuple[ResidualTerms, np.ndarray]:

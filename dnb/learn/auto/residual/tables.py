@@ -79,8 +79,9 @@ def newton_step(sums: Floats, step: float, l2: float, min_gain: float) -> np.nda
         for label in range(len(scores)):
             best = min(max(sums[0, label, cell] / (abs(sums[1, label, cell]) + l2), -_LARGEST_STEP), _LARGEST_STEP)
             scores[label, cell], gain = step * best, gain + sums[0, label, cell] * best / 2
-        for label in range(len(scores) if gain <= min_gain else 0):
-            scores[label, cell] = 0
+        if gain <= min_gain:
+            for label in range(len(scores)):
+                scores[label, cell] = 0
     return scores
 
 
