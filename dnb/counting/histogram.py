@@ -21,6 +21,7 @@ from dnb.jit import Floats, Integers, kernel
 Keys = NDArray[np.uint64]
 
 LEAST_BUCKETS = 64
+_BLOCK = 1024
 _SIGN = np.uint64(1 << 63)
 
 
@@ -134,26 +135,29 @@ def _place(values: Floats, shift: int, bounds: Floats, used: int) -> tuple[Integ
             slot = (slot + np.uint64(1)) & last_slot
         slots[slot] = known
 
-    buckets = np.empty(len(values), np.uint16)
-    for row in range(len(values)):
-        value = values[row]
-        name = _key(value) >> drop
-        slot = home_slot(name, slot_bits)
-        bucket = slots[slot]
-        if not ((bounds[bucket, 0] <= value) & (value <= bounds[bucket, 1])):  # Rare, once buckets have filled out.
-            bucket = np.uint16(0)
-            if not np.isnan(value):
-                while slots[slot] and _key(bounds[slots[slot], 0]) >> drop != name:
-                    slot = (slot + np.uint64(1)) & last_slot
-                if not slots[slot]:
-                    if used == len(bounds):
-                        return buckets[:row], used
-                    slots[slot], bounds[used, 0], bounds[used, 1] = used, np.inf, -np.inf
-                    used += 1
-                bucket = slots[slot]
-                bounds[bucket, 0] = min(bounds[bucket, 0], value + 0.0)
-                bounds[bucket, 1] = max(bounds[bucket, 1], value + 0.0)
-        buckets[row] = bucket
+    buckets, homes, misses = np.empty(len(values), np.uint16), np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(values), _BLOCK):
+        block, out, missed = values[start : start + _BLOCK], buckets[start:], np.uint64(0)
+        for row in range(len(block)):
+            homes[row] = home_slot(_key(block[row]) >> drop, slot_bits)
+        for row in range(len(block)):  # Most values lie within the bucket at their home slot. The rest are listed.
+            out[row] = bucket = slots[homes[row]]
+            misses[missed] = row
+            missed += np.uint64(not ((bounds[bucket, 0] <= block[row]) & (block[row] <= bounds[bucket, 1])))
+        for row in misses[:missed]:
+            value, slot = block[row] + 0.0, np.uint64(homes[row])
+            if np.isnan(value):
+                out[row] = 0
+                continue
+            while slots[slot] and _key(bounds[slots[slot], 0]) >> drop != _key(value) >> drop:
+                slot = (slot + np.uint64(1)) & last_slot
+            if not slots[slot]:
+                if used == len(bounds):
+                    return buckets[: start + row], used
+                slots[slot], bounds[used, 0], bounds[used, 1] = used, value, value
+                used += 1
+            out[row] = bucket = slots[slot]
+            bounds[bucket, 0], bounds[bucket, 1] = min(bounds[bucket, 0], value), max(bounds[bucket, 1], value)
     return buckets, used
 
 

@@ -20,7 +20,8 @@ from dnb.dataset.batch import Cells
 from dnb.dataset.inputs import Input
 from dnb.dataset.spellings import codes_of, normalised, normalised_values
 from dnb.dataset.types import plain
-from dnb.jit import Floats, Integers, kernel
+from dnb.jit import Floats, Integers
+from dnb.model.binning import BinIndex
 
 _NUMBERS = (int, float, np.integer, np.floating)
 
@@ -66,11 +67,16 @@ class Bins:
 
     def locate(self, cells: pa.Array) -> tuple[Integers, Integers]:
         """Positions and a table, such that `table[positions]` are the cells' codes."""
-        padded = np.full((1 << len(self.cuts).bit_length()) - 1, np.nan)
-        padded[: len(self.cuts)] = self.single_cuts if plain(cells.type) == pa.float32() else self.cuts
-        positions = _bin(numbers(cells), padded, self.size)
-        positions.flags.writeable = False
-        return positions, np.arange(self.size + 1, dtype=np.uint32)
+        index = self._single_index if plain(cells.type) == pa.float32() else self._index
+        return index.codes(numbers(cells)), np.arange(self.size + 1, dtype=np.uint32)
+
+    @cached_property
+    def _index(self) -> BinIndex:
+        return BinIndex.of(self.cuts)
+
+    @cached_property
+    def _single_index(self) -> BinIndex:
+        return BinIndex.of(self.single_cuts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,23 +103,6 @@ class WordVocabulary:
 
 
 Coding = Vocabulary | Bins | WordVocabulary
-
-
-@kernel
-def _bin(values: Floats, cuts: Floats, missing: int) -> Integers:
-    """Binary search among 2**n - 1 cuts, a level at a time, so that no step waits for another or branches."""
-    codes = np.zeros(len(values), np.uint32)
-    for start in range(0, len(values), 2048):
-        block, out = values[start : start + 2048], codes[start : start + 2048]
-        step = np.uint32((len(cuts) + 1) // 2)
-        while step:
-            level = cuts[step - 1 :]
-            for row in range(len(block)):
-                out[row] += step * np.uint32(block[row] >= level[out[row]])
-            step = np.uint32(step // 2)
-        for row in range(len(block)):
-            out[row] = out[row] if block[row] == block[row] else missing
-    return codes
 
 
 @dataclass(frozen=True, eq=False)

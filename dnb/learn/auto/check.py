@@ -52,10 +52,8 @@ class Check:
         Two models that err in different ways are better averaged, so the weights are drawn toward a half each.
         Where periods differ, the rows of one share its luck, and count for fewer against that pull.
         """
-        evidence, hits = (
-            evidence_of([counted, residual], self._rows),
-            np.arange(1, len(counted))[:, None] == self._labels,
-        )
+        evidence = evidence_of([counted, residual], self._rows)
+        hits = np.arange(1, len(counted))[:, None] == self._labels
         variance = 1 / self.observations + self._rows.rule.correlation
         penalty = (_DIFFERENCE_L2 * np.array([[1, -1], [-1, 1]]) + _SUM_L2) * variance
         weights, flat, step = np.full(2, 0.5), evidence.reshape(2, -1), np.ones(2)

@@ -32,10 +32,8 @@ class Groups(NamedTuple):
     def of(self, bag: Bag) -> "Groups":
         """The same partitions of the rows' words."""
         numbers = Bag(bag.starts, np.arange(len(bag.codes), dtype=np.uint32))
-        orders, ends = (
-            [numbers.take(order) for order in self.orders],
-            np.zeros((len(self.ends), len(bag.codes) + 1), bool),
-        )
+        orders = [numbers.take(order) for order in self.orders]
+        ends = np.zeros((len(self.ends), len(bag.codes) + 1), bool)
         for words, of_rows, of_words in zip(orders, self.ends, ends, strict=True):
             of_words[words.starts[1:][of_rows]] = True
         return Groups(np.array([words.codes for words in orders]), np.ascontiguousarray(ends[:, 1:]), self.signs)

@@ -106,10 +106,8 @@ def from_document(document: Mapping[str, Any], members: Mapping[str, bytes]) -> 
         return Lookup(tuple(entry["views"]), shape, cells and get(cells), get(entry["scores"]), tuple(entry["gates"]))
 
     facts, about, counts = document["facts"], document["residual"], counts_from_bytes(members[COUNTS_MEMBER])
-    terms, first_cut = (
-        [Term(tuple(one["views"]), list(map(lookup, one["lookups"]))) for one in document["terms"]],
-        len(counts.views),
-    )
+    terms = [Term(tuple(one["views"]), list(map(lookup, one["lookups"]))) for one in document["terms"]]
+    first_cut = len(counts.views)
     of_cuts = (one for term in terms for one in term.lookups if term.views[0] >= first_cut)
     residual = ResidualTerms(
         views[first_cut:],
