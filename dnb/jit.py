@@ -26,7 +26,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile on first use, run without the GIL, and keep the machine code on disk.
 
-    Kernels check no bounds: whoever calls one vouches for its indices.
+    Kernels check no bounds: whoever calls one vouches for its indices. They use loops rather than NumPy's
+    functions, many of which take numba a second to compile.
     """
     return _compiled(function)
 

@@ -38,20 +38,27 @@ def finely_coded(seen: Histogram | CodedColumn) -> tuple[CodedColumn, Integers |
     return CodedColumn.of_numbers(seen, cuts), np.searchsorted(even, [0, *cuts], "right")
 
 
-@kernel
 def halved(weights: Floats) -> Integers:
     """Ranks below 256 for some ordered codes, from halving their weight eight times, the highest bit first.
 
     Dropping the last bits gives coarser bins. Those all share their cuts, so that an effect has few steps.
     """
-    ranks, running = np.zeros(len(weights), np.int64), np.append(0.0, np.cumsum(weights))
+    return _halved(np.append(0.0, np.cumsum(weights)))
+
+
+@kernel
+def _halved(running: Floats) -> Integers:
+    ranks = np.zeros(len(running) - 1, np.int64)
     for bit in range(7, -1, -1):
         start = 0
         for end in range(1, len(ranks) + 1):
             if end == len(ranks) or ranks[end] != ranks[start]:
-                if end - start > 1:
-                    off_middle = np.abs(running[start + 1 : end] - (running[start] + running[end]) / 2)
-                    ranks[start + 1 + np.argmin(off_middle) : end] += 1 << bit
+                middle, nearest = (running[start] + running[end]) / 2, start + 1
+                for cut in range(start + 2, end):
+                    if abs(running[cut] - middle) < abs(running[nearest] - middle):
+                        nearest = cut
+                for code in range(nearest, end):
+                    ranks[code] += 1 << bit
                 start = end
     return ranks
 

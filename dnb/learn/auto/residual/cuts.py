@@ -32,10 +32,12 @@ def choose_cuts(
     bin that this holds for.
     """
     features, sizes, offsets, shifts, are_categories, signs, lowest = layout
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    starts[1:] = np.cumsum(sizes)
+    starts, has_categories = np.zeros(len(sizes) + 1, np.int64), np.bool_(False)
+    for feature in range(len(sizes)):
+        starts[feature + 1] = starts[feature] + sizes[feature]
+        has_categories |= are_categories[feature] != 0
     bins = _bins(ranks, rows, features, offsets, shifts)
-    scale = _SCALE / (np.abs(gradients).sum() + hessians.sum() + 1e-30)
+    scale = _SCALE / (_total(gradients) + _total(hessians) + 1e-30)
     packed = np.empty(len(rows), np.int64)
     for at in range(len(rows)):
         packed[at] = (np.int64(gradients[at] * scale) << 32) + np.int64(hessians[at] * scale)
@@ -43,8 +45,8 @@ def choose_cuts(
     below = np.empty((1 << (depth - 1), starts[-1] + 1), np.int64)  # the sums of the bins before each one
     totals, cells = np.zeros(1 << depth, np.int64), np.zeros(len(rows), np.uint16)
     cuts, members = np.empty((depth, 3), np.int64), np.arange(len(rows) + 1).astype(np.uint32)
-    count, penalty, has_categories = len(rows), np.float32(l2 * scale + 1), are_categories.any()
-    is_used = np.zeros(len(sizes), np.bool_)
+    count, penalty = len(rows), np.float32(l2 * scale + 1)
+    is_used, used = np.zeros(len(sizes), np.bool_), 0
     for level in range(depth):
         first, end = (1 << level) >> 1, 1 << level  # the cells whose rows are counted
         below[first:end] = 0
@@ -56,35 +58,51 @@ def choose_cuts(
             for place in range(below.shape[1]):
                 below[cell, place] -= below[first + cell, place]
         gains = _gains(below[:end], totals, penalty, has_categories)
-        for monotone in np.flatnonzero(signs):
-            ordered = slice(starts[monotone] + lowest[monotone] + 1, starts[monotone + 1])
-            _take_back_wrong_way(below[:end, ordered], totals, penalty, signs[monotone], gains[0, ordered])
-        candidates = np.flatnonzero(is_used | (is_used.sum() < most_features))
-        feature, start, stop = _best_cut(gains, starts, candidates, are_categories, jitter, seed * 16 + level)
+        for at in range(len(signs)):
+            if signs[at]:
+                ordered = slice(starts[at] + lowest[at] + 1, starts[at + 1])
+                _take_back_wrong_way(below[:end, ordered], totals, penalty, signs[at], gains[0, ordered])
+        allowed = is_used if used >= most_features else np.ones(len(sizes), np.bool_)
+        feature, start, stop = _best_cut(gains, starts, allowed, are_categories, jitter, seed * 16 + level)
         if feature < 0:
             return cuts[:level]
-        is_used[feature], low = True, max((start << shifts[feature]) - offsets[feature], 0)
-        cuts[level] = features[feature], low, min((stop << shifts[feature]) - offsets[feature], 256) - low
+        used, is_used[feature] = used + (not is_used[feature]), True
+        low = max((start << shifts[feature]) - offsets[feature], 0)
+        high = min((stop << shifts[feature]) - offsets[feature], 256)
+        cuts[level, 0], cuts[level, 1], cuts[level, 2] = features[feature], low, high - low
         count = _split(bins[:, feature], start, stop, end, cells, members)
     return cuts
 
 
 @kernel
+def _total(values: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for value in values:
+        total += abs(value)
+    return total
+
+
+@kernel
 def _best_cut(
-    gains: np.ndarray, starts: Integers, candidates: Integers, are_categories: Integers, jitter: float, seed: int
+    gains: np.ndarray, starts: Integers, allowed: np.ndarray, are_categories: Integers, jitter: float, seed: int
 ) -> tuple[int, int, int]:
-    """The feature and the range of bins of the best cut among the `candidates`, or -1 if none gains.
+    """The feature and the range of bins of the best cut among the features `allowed`, or -1 if none gains.
 
     Each feature's gain is cut by a random share of up to `jitter`, so that the tables differ and their errors cancel.
     """
     found, best, uncut = (-1, 0, 0), 0.0, gains[0, 0] * np.float32(1 + 1e-5)
-    for feature in candidates:
+    for feature in range(len(allowed)):
+        if not allowed[feature]:
+            continue
         size = starts[feature + 1] - starts[feature]
         share = 1 - jitter * (scrambled(scrambled(np.uint64(seed)) + np.uint64(feature)) >> np.uint64(40)) / 2.0**24
         for kind in range(1 + are_categories[feature]):
             own = gains[kind, starts[feature] : starts[feature + 1] - kind]  # The last bin alone is a cut before it.
-            at = int(np.argmax(own))
-            gain = own[at] - uncut
+            at, top = 0, own[0]
+            for place in range(len(own)):
+                if own[place] > top:
+                    at, top = place, own[place]
+            gain = top - uncut
             if gain * share > best:
                 found, best = (feature, at, at + 1 if kind else size), gain * share
     return found
@@ -100,8 +118,10 @@ def _bins(ranks: np.ndarray, rows: Integers, features: Integers, offsets: Intege
             flat[to + feature] = source[row + np.uint64(features[feature])]
     block = max(4096 // len(offsets), 1)  # Repeating the settings makes one long loop, which vectorises.
     added, dropped = np.empty((block, len(offsets)), np.uint16), np.empty((block, len(offsets)), np.uint16)
-    added[:], dropped[:] = offsets, shifts
-    for begin in range(0, len(flat) if shifts.any() else 0, added.size):
+    for repeat in range(block):
+        for at in range(len(offsets)):
+            added[repeat, at], dropped[repeat, at] = offsets[at], shifts[at]
+    for begin in range(0, len(flat), added.size):
         part, plus, over = flat[begin : begin + added.size], added.reshape(-1), dropped.reshape(-1)
         for at in range(len(part)):
             part[at] = np.uint16(part[at] + plus[at]) >> (over[at] & np.uint16(7))
@@ -175,10 +195,11 @@ def _score(sums: np.int64, l2: np.float32) -> np.float32:
 @kernel
 def _split(bins: np.ndarray, start: int, stop: int, new: int, cells: Integers, members: Integers) -> int:
     """Move the rows on the smaller side of a cut to the cells from `new` on, and list them. The rest are subtracted."""
-    inside, count = np.empty(len(cells), np.uint8), np.uint64(0)
+    inside, total, count = np.empty(len(cells), np.uint8), 0, np.uint64(0)
     for at in range(len(cells)):
         inside[at] = np.uint8(bins[at] - start) < stop - start
-    flip = np.uint8(2 * np.count_nonzero(inside) > len(cells))
+        total += inside[at]
+    flip = np.uint8(2 * total > len(cells))
     for at in range(len(cells)):
         cells[at] += np.uint16(new) * (inside[at] ^ flip)
     for at in range(len(cells)):
