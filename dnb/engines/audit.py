@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from dnb.counting.hashing import Hashes, mixed, value_hashes
-from dnb.dataset.arrays import numbers
+from dnb.counting.content import cell_bits
+from dnb.counting.hashing import Hashes, mixed
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import FrameScan, Partial, Reduction, Result
+from dnb.dataset.types import Kind, kind_of, plain
 from dnb.errors import DnbError
 
 Sums = dict[str, int]
@@ -53,20 +54,17 @@ def _sums(batch: Batch) -> Sums:
     """A sum of hashes for each column, and one for whole rows, which sees values that only change places."""
     sums, whole, names = {_ROWS: batch.rows}, np.zeros(batch.rows, np.uint64), sorted(batch.columns)
     for name in names:
-        hashes = _hashes(batch.columns[name])
+        hashes = mixed(_bits(batch.columns[name]))
         sums[f"values of {name!r}"] = int(hashes.sum())
         whole *= _ODD
         whole += hashes
     return {**sums, f"{_ROWS}\n{names}": int(mixed(whole).sum())}
 
 
-def _hashes(cells: pa.Array) -> Hashes:
-    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-    if pa.types.is_nested(kind):
+def _bits(cells: pa.Array) -> Hashes:
+    if kind_of(plain(cells.type)) is Kind.NESTED:
         return np.asarray(cells.is_null().to_numpy(zero_copy_only=False), np.uint64)
-    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
-        return mixed(np.nan_to_num(numbers(cells), nan=np.pi).view(np.uint64))
-    return value_hashes(cells)
+    return cell_bits(cells)
 
 
 def _added(parts: Sequence[Sums]) -> Sums:
