@@ -15,13 +15,13 @@ from dnb.evaluation.verdict import verdict_of
 from dnb.jit import Floats, Integers, fast_kernel
 from dnb.model.decision import Decider
 from dnb.model.explanations.dependence import NaiveComparison
-from dnb.model.explanations.describe import table_cmi
+from dnb.model.explanations.edges import table_cmi
 from dnb.model.fitted import FittedModel
 from dnb.model.predictor import posteriors
 from dnb.model.terms import Term
 
 _POINTS = 500
-_VALUES_AT_ONCE = 1 << 21
+_VALUES_AT_ONCE = 1 << 18  # They stay in the processor's cache until they are added up.
 _QUANTILES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 _COUNTER = HistogramCounter(1 << 12)
 _TOTALS = ("weight", "same", "naive_loss", "model_loss", "net", "gross")
@@ -66,7 +66,8 @@ class DependenceAnalysis:
         """Add up some rows, given the predictor's `log_odds` of them and what it decides from those."""
         comparison, labels, classless = self._comparison, outcomes.labels, outcomes.without_classes()
         weights = np.ones(len(labels)) if outcomes.weights is None else outcomes.weights
-        between, log_f_nb, log_f_b = comparison.odds(codes, log_odds)
+        naive_log_odds = comparison.naive_log_odds(codes)
+        between, log_f_nb, log_f_b = comparison.odds(log_odds, naive_log_odds)
         by_interaction, (net, gross) = np.zeros((2, self._interactions)), np.zeros((2, codes.rows))
         step = max(_VALUES_AT_ONCE // max(self._interactions, 1), 1024)
         for part in (slice(start, start + step) for start in range(0, codes.rows, step)):
@@ -75,7 +76,7 @@ class DependenceAnalysis:
         log_df = log_f_b - log_f_nb
         gross += np.abs(log_df - net)  # The rest is the reweighting.
 
-        chances, likeliest = posteriors(comparison.naive.log_odds(codes)[0], comparison.log_prior)
+        chances, likeliest = posteriors(naive_log_odds, comparison.log_prior)
         decisions = self._decide(chances, likeliest), predicted[1]
         losses = row_losses(chances, labels), row_losses(predicted[0], labels)
         rows = [np.ones(len(labels)), np.equal(*decisions), *losses, abs(log_df), gross]
@@ -92,9 +93,8 @@ def dependence_figures(model: FittedModel, sums: DependenceSums) -> dict[str, An
     """An evaluation's `dependence`."""
     mean = dict(zip(_TOTALS, (sums.totals / sums.totals[0]).tolist(), strict=True))
     edges: list[dict[str, Any]] = []
-    for terms, size, decided in zip(
-        _interactions(model), *(sums.by_interaction / sums.totals[0]).tolist(), strict=True
-    ):
+    sizes, decisions = (sums.by_interaction / sums.totals[0]).tolist()
+    for terms, size, decided in zip(_interactions(model), sizes, decisions, strict=True):
         main = max(terms, key=lambda term: (model.is_counted(term), model.weight_of(term)))
         *parents, node = (model.encoders[at].name for at in model.encoders_in(main))
         cmi = table_cmi(model.counts.table(main.views)) if model.is_counted(main) else None

@@ -13,9 +13,12 @@ from dnb.evaluation.drift import DriftCounter
 from dnb.evaluation.metrics import Figures
 from dnb.evaluation.weak_spots import WeakSpots, weak_spot_figures
 from dnb.jit import Floats
+from dnb.model.explanations.caching import once_per_model
 from dnb.model.fitted import FittedModel
 
 _MOST_ROWS = 1 << 17
+
+_analysis_of = once_per_model(DependenceAnalysis)  # Laying out its tables takes as long as scoring many rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,7 @@ class Diagnosis:
     def __init__(self, model: FittedModel, rows: int) -> None:
         self._share, self._predictor = _MOST_ROWS / rows, model.predictor
         self._drift, self._weak_spots = DriftCounter(model), WeakSpots(model)
-        self._dependence = None if model.facts.structure == "nb" else DependenceAnalysis(model)
+        self._dependence = None if model.facts.structure == "nb" else _analysis_of(model)
 
     def sums(self, codes: Codes, log_odds: Floats, outcomes: Outcomes, draws: Floats) -> DiagnosisSums:
         """Add up some rows, given the predictor's `log_odds` of them. Their `draws` choose those to use."""

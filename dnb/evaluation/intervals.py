@@ -10,6 +10,7 @@ import numpy as np
 
 from dnb.counting.histogram import Histogram
 from dnb.evaluation.metrics import Figures, MetricSums, headline_rankings
+from dnb.evaluation.ranking import dot
 from dnb.jit import Floats
 
 Interval = list[float]
@@ -97,7 +98,7 @@ def _variances(odds: Histogram) -> dict[str, Floats]:
     precision = found / flagged
     # A row also moves the precision at every hit that is ranked below it.
     lowered, raised = (from_here_down(hits / flagged * one) for one in (precision, 1 - precision))
-    influences = np.array([lowered, precision + raised - hits @ precision / found[-1]])
+    influences = np.array([lowered, precision + raised - dot(hits, precision) / found[-1]])
     widest = np.abs(found / found[-1] - passed / passed[-1]).argmax()
     return {
         "auc": of_means(np.array([(found - hits / 2) / found[-1], (passed - misses / 2) / passed[-1]])),

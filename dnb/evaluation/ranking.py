@@ -71,10 +71,10 @@ def ranking_of(odds: Histogram) -> Ranking | None:
     let_in = (passed - misses)[at] + misses[at] * ((recalled - (found - hits)[at]) / hits[at])
     return Ranking(
         curve=np.array([let_in / passed[-1], recalled / (recalled + let_in)]),
-        auc=float(miss_shares @ (recall - hit_shares / 2)),
-        auc_error=float(miss_shares[mixed] @ hit_shares[mixed] / 2),
-        average_precision=float(hits @ precision / found[-1]),
-        average_precision_error=float(hits[mixed] @ error[mixed] / found[-1]),
+        auc=dot(miss_shares, recall - hit_shares / 2),
+        auc_error=dot(miss_shares[mixed], hit_shares[mixed]) / 2,
+        average_precision=float(dot(hits, precision) / found[-1]),
+        average_precision_error=float(dot(hits[mixed], error[mixed]) / found[-1]),
         ks=float(np.abs(recall - passed / passed[-1]).max()),
         lift=caught / found[-1] / depth,
     )
@@ -112,6 +112,11 @@ def _flagging(odds: Histogram, first_bucket: int, threshold: float) -> dict[str,
     flagged, precision = share(hits + misses, odds.counts[:, :2].sum()), share(hits, hits + misses)
     recall = share(hits, odds.counts[:, 1].sum())
     return {"threshold": threshold, "flagged": flagged, "precision": precision, "recall": recall}
+
+
+def dot(first: Floats, second: Floats) -> float:
+    """The dot product. For so many buckets `@` would wake BLAS's threads, which takes far longer than the sum."""
+    return float((first * second).sum())
 
 
 def share(part: float, whole: float) -> float | None:

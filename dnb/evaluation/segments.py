@@ -31,6 +31,7 @@ from dnb.evaluation.ranking import ranker
 from dnb.jit import Integers
 from dnb.learn.cuts import even_cuts
 from dnb.learn.inputs import find_input
+from dnb.model.explanations.naming import calendar_of
 from dnb.names import folded, text_of
 
 Named = tuple[dict[str, Any], list[Any]]
@@ -70,8 +71,10 @@ class Segmenter(ABC):
         positions, values = indexed_values(self.read(batch.columns))
         counts = np.bincount(positions if batch.selected is None else positions[batch.selected], None, len(values) + 1)
         present = np.flatnonzero(counts[:-1])
-        present = present[pc.sort_indices(values.take(present)).to_numpy()]
-        ascending = values.take(present).to_numpy(zero_copy_only=False)
+        distinct = values.take(present).to_numpy(zero_copy_only=False)
+        # NumPy is the quicker at sorting numbers, and Arrow at what NumPy holds as objects.
+        order = pc.sort_indices(values.take(present)).to_numpy() if distinct.dtype == object else np.argsort(distinct)
+        present, ascending = present[order], distinct[order]
         level = self.level_for(ascending, least_level)
         firsts = self._firsts(ascending, level)
         places = np.full(len(values) + 1, len(firsts), np.uint8)
@@ -113,9 +116,7 @@ class _Values(Segmenter):
         return value.item() if isinstance(value, np.generic) else value
 
     def named(self, rows: Mapping[Any, int], level: int) -> list[Named]:
-        calendar = PART_VALUES[self.input.part].to_pylist() if self.input.part in PART_VALUES else []
-        first = calendar.index("Mon") if "Mon" in calendar else 0
-        ordered = [value for value in calendar[first:] + calendar[:first] if value in rows] or list(rows)
+        ordered = [value for value in calendar_of(self.input.part) if value in rows] or list(rows)
         return [({"value": text_of(value) if isinstance(value, bytes) else value}, [value]) for value in ordered]
 
 
@@ -219,7 +220,9 @@ def segmenter_for(source: Source, column: str, time: str | None, codes: Collecti
     type_ = source.type_of(input_.column)
     if input_.part is None and (pa.types.is_time(type_) or pa.types.is_duration(type_)):
         (input_,) = date_parts(input_.column, type_, source.columns)
-    kind = kind_of(type_) if input_.part is None else Kind.TEXT if input_.part in PART_VALUES else Kind.NUMBER
+    kind = kind_of(type_)
+    if input_.part is not None:
+        kind = Kind.TEXT if input_.part in PART_VALUES else Kind.NUMBER
     if kind in (Kind.NESTED, Kind.STRING_LIST):
         raise DnbError(f"Column {column!r} holds {kind.value}. {option('by')} needs one plain value in each row.")
     room = max(_MOST_BUCKETS // (classes * ranker(classes).cap), _LEAST_CELLS)
@@ -258,7 +261,9 @@ class Segments(Generic[_Sums]):
     def shown(self, rows_in: Callable[[_Sums], int]) -> list[tuple[dict[str, Any], _Sums]]:
         """The name and the sums of each segment that has rows. That of the missing values comes last."""
         rows = {cell: rows_in(self.cells[cell]) for cell in sorted(self.cells.keys() - {None})}
-        named = [*self.by.named(rows, self.level), *[({"value": None}, [None])] * (None in self.cells)]
+        named = self.by.named(rows, self.level)
+        if None in self.cells:
+            named.append(({"value": None}, [None]))
         merged = ((name, self.merge([self.cells[cell] for cell in cells])) for name, cells in named if cells)
         return [(name, sums) for name, sums in merged if rows_in(sums)]
 

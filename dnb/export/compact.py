@@ -107,8 +107,8 @@ def compact(model: FittedModel, format_name: str) -> CompactModel:
             advice = f"Train with {option('ignore', encoder.name)}."
             raise DnbError(f"{format_name} cannot split column {encoder.name!r} into words. {advice}")
     gates = {at: _is_known(model.views[at]) for lookup in lookups for at in lookup.gates}
-    found = (_scored_cells(lookup, model.views, gates) for lookup in lookups)
-    listed = [cells for cells in _one_for_each_column(list(found)) if len(cells.scores)]
+    found = [_scored_cells(lookup, model.views, gates) for lookup in lookups]
+    listed = [cells for cells in _one_for_each_column(found) if len(cells.scores)]
 
     used = defaultdict[View, list[Integers]](list)
     for cells in listed:
@@ -169,8 +169,8 @@ def _one_for_each_column(lookups: Sequence[_Cells]) -> Iterator[_Cells]:
 def _renumbering(view: View, used: Integers) -> Integers:
     """New codes for a view's, in the same order. Those that no table uses share the last."""
     is_used = np.bincount(used, minlength=view.size + 1) > 0
-    others = is_used.sum() - is_used[view.codes].all()
-    return np.asarray(np.where(is_used, np.cumsum(is_used) - 1, others))
+    last = is_used.sum() - 1 if is_used[view.codes].all() else is_used.sum()
+    return np.asarray(np.where(is_used, np.cumsum(is_used) - 1, last))
 
 
 def _entries(encoder: Encoder, axes: Integers) -> tuple[Intervals | Values, Integers]:
@@ -188,8 +188,9 @@ def _entries(encoder: Encoder, axes: Integers) -> tuple[Intervals | Values, Inte
     spaced = {one: code for one, code in written.items() if isinstance(one, str) and one != (one.strip(SPACES) or None)}
     codes = {spelling: code for value, code in reversed(written.items()) for spelling in _spellings(value)}
     codes |= {value: code for value, code in written.items() if value not in spaced}
-    codes |= {"": missing} if values and isinstance(values[0], str) else {}
-    differs = (axes != axes[:, [other]]).any(axis=0)
+    if values and isinstance(values[0], str):
+        codes[""] = missing
+    differs = (axes != axes[:, [other]]).any(axis=0).tolist()
     listed = sorted((value, code) for value, code in codes.items() if differs[code]) + list(spaced.items())
     reading = Values([value for value, _ in listed], len(spaced))
     return reading, np.array([other, *(code for _, code in listed), missing])
@@ -198,7 +199,8 @@ def _entries(encoder: Encoder, axes: Integers) -> tuple[Intervals | Values, Inte
 def _spellings(value: Any) -> set[Any]:
     """The values that the encoder takes for one: its Unicode forms, or its float in either precision."""
     if isinstance(value, str):
-        return {unicodedata.normalize(form, normalised(value)) for form in ("NFC", "NFD")} - {""}
+        composed = normalised(value)
+        return {composed, unicodedata.normalize("NFD", composed)} - {""}
     if isinstance(value, float) and abs(value) < 1e38:
         pair = {float(single := np.float32(value)), float(str(single))}
         return pair if value in pair else set()

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from math import isfinite, log
 from typing import Any
 
+import numpy as np
+
 from dnb.errors import DnbError, option
+from dnb.jit import Floats
 from dnb.model.explanations.attribution import attribution_of
 from dnb.model.explanations.compared import fixed_pair
 from dnb.model.explanations.effects import feature_effect
@@ -25,6 +28,9 @@ _WORD_NOTES = {"word": "Each time that it occurs.", "unseen": "Each word that is
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _RETYPED = re.compile(rf"[\W\d_]|(true|false)$|({_MONTHS})[a-z]*\W*\d", re.IGNORECASE)
 
+_Lines = dict[str, list[Any]]
+"""Some lines of a card, by heading. A heading that is left out is empty."""
+
 
 def to_scorecard(model: FittedModel) -> str:
     """The scorecard as CSV. Of more than two classes, each but the first has a card of its own against the first."""
@@ -35,15 +41,18 @@ def to_scorecard(model: FittedModel) -> str:
             f"Train an auto model with {option('max_interaction', 1)}, or use {option('structure', 'nb')}."
         )
     pair, text = fixed_pair(model, None), io.StringIO()
-    writer = csv.DictWriter(text, HEADINGS, lineterminator="\n")
-    writer.writeheader()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(HEADINGS)
     for plus, minus in [pair] if pair else [(label, 0) for label in range(1, len(model.classes))]:
         label = _as_text(model.classes[plus].as_py())
-        writer.writerows(line | {"class": label} for line in _card(model, plus, minus))
+        for lines in [_base(model, plus, minus), *_features(model, plus, minus)]:
+            count = len(lines["kind"])
+            lines["class"] = [label] * count
+            writer.writerows(zip(*(lines.get(heading, [None] * count) for heading in HEADINGS), strict=True))
     return text.getvalue()
 
 
-def _card(model: FittedModel, plus: int, minus: int) -> Iterator[dict[str, Any]]:
+def _base(model: FittedModel, plus: int, minus: int) -> _Lines:
     intercept = attribution_of(model).intercept
     base, (risk, other) = float(intercept[plus] - intercept[minus]), (model.classes[at].as_py() for at in (plus, minus))
     even = _POINTS - _POINTS_A_NAT * log(_AT_ODDS)
@@ -52,25 +61,34 @@ def _card(model: FittedModel, plus: int, minus: int) -> Iterator[dict[str, Any]]
         f"are {_AT_ODDS} to 1, and every {_TO_DOUBLE} more double them. "
         f"The log-odds of {risk!r} are ({even!r} - points) / {_POINTS_A_NAT!r}."
     )
-    yield {"kind": "base", "points": even - _POINTS_A_NAT * base, "log_odds": base, "note": scale}
+    return {"kind": ["base"], "points": [even - _POINTS_A_NAT * base], "log_odds": [base], "note": [scale]}
+
+
+def _features(model: FittedModel, plus: int, minus: int) -> Iterator[_Lines]:
     for feature, encoder in enumerate(model.encoders):
         effect, notes = feature_effect(model, feature, minus), _WORD_NOTES if encoder.is_text else _NOTES
-        if abs(effect.log_odds[:, plus]).max() < _LEAST_LOG_ODDS:
+        log_odds, count = effect.log_odds[:, plus], len(effect.kinds)
+        if abs(log_odds).max() < _LEAST_LOG_ODDS:
             continue
-        figures = (one.tolist() for one in (effect.lows, effect.highs, effect.shares, effect.log_odds[:, plus]))
-        for kind, value, low, high, share, log_odds in zip(effect.kinds, effect.values, *figures, strict=True):
-            yield {
-                "column": _as_text(effect.column),
-                "part": encoder.input.part,
-                "kind": kind,
-                "value": _as_text(value),
-                "at_least": low if isfinite(low) else None,
-                "below": high if isfinite(high) else None,
-                "points": 0.0 - _POINTS_A_NAT * log_odds,
-                "log_odds": log_odds,
-                "share": share,
-                "note": notes.get(kind),
-            }
+        yield {
+            "column": [_as_text(effect.column)] * count,
+            "part": [encoder.input.part] * count,
+            "kind": effect.kinds,
+            "value": list(map(_as_text, effect.values)),
+            "at_least": _written(effect.lows),
+            "below": _written(effect.highs),
+            "points": _written(0.0 - _POINTS_A_NAT * log_odds),
+            "log_odds": _written(log_odds),
+            "share": _written(effect.shares),
+            "note": list(map(notes.get, effect.kinds)),
+        }
+
+
+def _written(numbers: Floats) -> list[str]:
+    """Each finite number's text. Writing floats is slow, and the rare values of a column share a few."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    texts = [repr(number) if isfinite(number) else "" for number in distinct.tolist()]
+    return [texts[place] for place in places.tolist()]
 
 
 def _as_text(value: object) -> object:

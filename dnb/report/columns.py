@@ -6,14 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dnb.jit import Floats, Integers
-from dnb.model.explanations.effects import (
-    Effect,
-    Interaction,
-    default_class,
-    feature_effect,
-    feature_importances,
-    strongest_pairs,
-)
+from dnb.model.explanations.compared import default_class
+from dnb.model.explanations.effects import Effect, feature_effect, feature_importances
+from dnb.model.explanations.interactions import Interaction, strongest_pairs
 from dnb.model.explanations.ranges import holds_whole_numbers
 from dnb.model.fitted import FittedModel
 from dnb.names import text_of

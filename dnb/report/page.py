@@ -8,8 +8,8 @@ import jinja2
 from dnb.evaluation import SEGMENT_METRICS, metric_titles
 from dnb.evaluation.metrics import Figures
 from dnb.io.storage.locations import check_replaceable, write_whole
+from dnb.model.explanations.compared import default_class
 from dnb.model.explanations.describe import describe
-from dnb.model.explanations.effects import default_class
 from dnb.model.fitted import FittedModel
 from dnb.names import text_of
 from dnb.options import Location

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 
 import dnb
-from dnb.model.explanations.effects import feature_importances, interaction, strongest_pairs
+from dnb.model.explanations.effects import feature_importances
+from dnb.model.explanations.interactions import strongest_pairs
 from tests.support import added, assert_close, chain, dated, run, shared
 
 ALL = ["auto", "nb", "tan", "kdb"]
@@ -167,9 +168,9 @@ def test_an_interaction_is_what_two_columns_do_beyond_their_effects(boosted):
     assert strongest.labels[1] == ["≤ 0", "1", "2", "3", "≥ 4"]
     starts = [0, *(int(label.strip("≥ ")[0]) for label in strongest.labels[0][1:])]
     assert_close(strongest.shares, np.add.reduceat(np.outer(*shares[:2]), starts))
-    for found, by_value in (strongest.log_odds, both - first - second + neither), (strongest.total, both - neither):
-        expected = np.add.reduceat(by_value * np.outer(*shares[:2]), starts) / strongest.shares
-        assert_close(found[..., 1] * (1 - classes[1]) - found[..., 0] * (1 - classes[0]), expected)
+    expected = np.add.reduceat((both - first - second + neither) * np.outer(*shares[:2]), starts) / strongest.shares
+    found = strongest.log_odds
+    assert_close(found[..., 1] * (1 - classes[1]) - found[..., 0] * (1 - classes[0]), expected)
 
 
 def test_columns_that_act_only_together_are_important():
@@ -177,8 +178,9 @@ def test_columns_that_act_only_together_are_important():
     rows = [(a, b ^ y, c, y) for (a, b), count in cells.items() for c in "pq" for y in (0, 1) for _ in range(count)]
     fitted = dnb.train(pd.DataFrame(rows, columns=[*"abcy"]), "y", structure="tan", alpha=0).fitted
     assert_close(feature_importances(fitted), [log(9) / 2, log(9) / 2, 0])
-    assert [pair.names for pair in strongest_pairs(fitted, 3)] == [("a", "b")]
-    assert_close(interaction(fitted, 0, 1).log_odds[..., 1], np.array([[-1, 1], [1, -1]]) * log(9))
+    (pair,) = strongest_pairs(fitted, 3)
+    assert pair.names == ("a", "b")
+    assert_close(pair.log_odds[..., 1], np.array([[-1, 1], [1, -1]]) * log(9))
 
 
 def test_a_constrained_column_has_a_monotone_effect_and_is_pointed_out(tmp_path):

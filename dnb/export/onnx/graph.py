@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 ML = "ai.onnx.ml"
 
@@ -28,6 +28,14 @@ class Graph:
         output = output or next(self._names)
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
+
+    def look_up(self, keys: str, listed: list[int]) -> str:
+        """Add a node for each key's position among some distinct integers, or their number if it is not listed."""
+        found = self.add("LabelEncoder", keys, domain=ML, default_int64=len(listed))
+        for name, values in ("keys_int64s", listed), ("values_int64s", list(range(len(listed)))):
+            # `make_node` would check the type of each of these in Python.
+            self.nodes[-1].attribute.add(name=name, type=AttributeProto.INTS).ints.extend(values)
+        return found
 
     def constant(self, values: np.ndarray | float | list[int]) -> str:
         """Add a constant, and give its name."""

@@ -9,7 +9,7 @@ from onnx import TensorProto
 from dnb.export.compact import EXACT_INTEGERS, CompactModel, Table
 from dnb.export.onnx.cells import Cells
 from dnb.export.onnx.entries import Entries
-from dnb.export.onnx.graph import ML, Graph
+from dnb.export.onnx.graph import Graph
 
 # Dense tables are faster than hashed ones, so a model may spend some zeros on them: by the scored cell, and in all.
 _ZEROS_A_CELL, _MOST_ZEROS = 32, 2**19
@@ -61,15 +61,8 @@ class _Group:
     def scores(self, graph: Graph, entries: str) -> str:
         """Add the nodes for the sum (row, class) of the tables' scores."""
         places = self._cells.find(graph, entries)
-        if count := len(self._listed):
-            places = graph.add(
-                "LabelEncoder",
-                places,
-                domain=ML,
-                keys_int64s=self._listed,
-                values_int64s=range(count),
-                default_int64=count,
-            )
+        if self._listed:
+            places = graph.look_up(places, self._listed)
         if self._classes > 1:
             return graph.add("ReduceSum", graph.add("Gather", self._scores, places), [1], keepdims=0)
         # For single numbers, GatherElements is several times as fast as Gather.

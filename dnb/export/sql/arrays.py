@@ -6,6 +6,8 @@ from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dnb.export.sql.dialects import Dialect
 from dnb.jit import Integers, kernel
@@ -17,20 +19,33 @@ _SPARE_SLOTS = 0.08
 def element(dialect: Dialect, items: Integers, index: str) -> str:
     """The item at an index from 0. A dialect without arrays cuts it from a text of numbers that are equally wide."""
     if dialect.element is not None:
-        return dialect.element.format(items=",".join(map(str, items.tolist())), index=index)
+        return dialect.element.format(items=_joined(_digits(items), ","), index=index)
     distinct, places = np.unique(items, return_inverse=True)
     width = max(len(str(distinct[0])), len(str(distinct[-1])))
     if len(items) * len(str(len(distinct) - 1)) + len(distinct) * width + 64 < len(items) * width:
         return element(dialect, distinct, element(dialect, places, index))
-    each = dialect.longest_text // width
+    each, padded = dialect.longest_text // width, _zero_padded(items, width)
     *earlier, last = (
-        dialect.packed.format("'" + "".join(f"{item:0{width}}" for item in items[at : at + each].tolist()) + "'")
-        for at in range(0, len(items), each)
+        dialect.packed.format(f"'{_joined(padded[at : at + each], '')}'") for at in range(0, len(items), each)
     )
     if earlier:
         branches = " ".join(f"WHEN {index}<{each * at} THEN {text}" for at, text in enumerate(earlier, 1))
         last, index = f"CASE {branches} ELSE {last} END", dialect.call("_0 % _1", f"({index})", str(each))
     return dialect.call("CAST(SUBSTRING(_0, _1, _2) AS BIGINT)", last, f"({index})*{width}+1", str(width))
+
+
+def _digits(items: Integers) -> pa.Array:
+    return pa.array(items).cast(pa.string())
+
+
+def _zero_padded(items: Integers, width: int) -> pa.Array:
+    digits = _digits(np.abs(items))
+    negative = pc.ascii_lpad(pc.ascii_lpad(digits, width - 1, "0"), width, "-")
+    return pc.if_else(items < 0, negative, pc.ascii_lpad(digits, width, "0"))
+
+
+def _joined(texts: pa.Array, separator: str) -> str:
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), separator)[0].as_py())
 
 
 class PerfectHash(NamedTuple):

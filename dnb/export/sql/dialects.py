@@ -32,6 +32,9 @@ class Dialect:
     has_times_of_day: bool = False  # likewise
     longest_name: int | None = None  # in bytes, if longer ones are cut short in silence
     expands_variables: bool = False  # whether ${name} is replaced even inside quotes
+    needs_backticks: bool = False  # whether it takes a name in double quotes for a text, if no column has that name
+    text_prefix: str = ""  # marks a text in quotes as Unicode
+    greatest: str = "GREATEST"
 
     element: str | None = None  # the integer at position {index}, from 0, of the list {items}
     packed: str = "{0}"  # a text {0} of digits, in the form that is quickest to cut a piece from
@@ -59,7 +62,7 @@ class Dialect:
         """A name of the user's, in quotes."""
         if not name or "\0" in name or (self.expands_variables and "${" in name):
             raise DnbError(f"{self.name} SQL has no sure way to write the name {name!r}. Rename it.")
-        if self.name == "sqlite":  # It takes a name in double quotes for a text, if the table has no such column.
+        if self.needs_backticks:
             return "`" + name.replace("`", "``") + "`"
         return exp.to_identifier(name, quoted=True).sql(self.name)
 
@@ -82,7 +85,7 @@ class Dialect:
         if self.expands_variables and "${" in value:
             parts = re.split(r"(?<=\$)(?=\{)", value)
             return f"CONCAT({', '.join(map(self._text, parts))})"
-        return "N" * (self.name == "tsql") + _generator(self.name).generate(exp.Literal.string(value))
+        return self.text_prefix + _generator(self.name).generate(exp.Literal.string(value), copy=False)
 
 
 _VOLATILE_ZERO = " + CAST(FLOOR(RANDOM()) AS BIGINT)"
@@ -143,6 +146,8 @@ _DIALECTS = {
         has_nan=False,
         has_decimals=False,
         has_times_of_day=True,
+        needs_backticks=True,
+        greatest="MAX",
         packed="CAST({0} AS BLOB)",
         flag="({test})*{number}",
         microseconds="UNIXEPOCH(REPLACE({0}, '.999', '.000')) * 1000000",  # It rounds to milliseconds.
@@ -175,7 +180,7 @@ _DIALECTS = {
         microseconds="TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0})",
         step_fence=" LIMIT 18446744073709551615",
     ),
-    "tsql": Dialect(most_columns=4096, has_nan=False, trim="TRIM({0})"),
+    "tsql": Dialect(most_columns=4096, has_nan=False, text_prefix="N", trim="TRIM({0})"),
     "oracle": Dialect(most_columns=1000, longest_text=4000),
 }
 

@@ -141,8 +141,8 @@ def _test(rank: str, side: Integers) -> str:
         return f"{rank}>={len(zeros)}"
     if ones[-1] < zeros[0]:
         return f"{rank}<{len(ones)}"
-    listed, is_in = min((ones, True), (zeros, False), key=lambda pair: len(pair[0]))
-    return f"{rank} {'IN' if is_in else 'NOT IN'} ({','.join(map(str, listed))})"
+    relation, listed = ("IN", ones) if len(ones) <= len(zeros) else ("NOT IN", zeros)
+    return f"{rank} {relation} ({','.join(map(str, listed))})"
 
 
 def _prediction(dialect: Dialect, model: FittedModel, scores: list[str], odds: list[str], chances: list[str]) -> str:
@@ -165,7 +165,7 @@ def _greatest(dialect: Dialect, parts: Sequence[str]) -> str:
     """SQLite's function takes only about a hundred arguments."""
     if len(parts) > 64:
         return _greatest(dialect, [_greatest(dialect, parts[at : at + 64]) for at in range(0, len(parts), 64)])
-    return f"{'MAX' if dialect.name == 'sqlite' else 'GREATEST'}({', '.join(parts)})" if len(parts) > 1 else parts[0]
+    return f"{dialect.greatest}({', '.join(parts)})" if len(parts) > 1 else parts[0]
 
 
 def _table_name(dialect: Dialect, table: str) -> str:
@@ -188,8 +188,9 @@ def _check_length(length: int, for_reading: int, model: FittedModel, dialect: Di
     if length <= dialect.most_bytes:
         return
     root = np.roots([length - for_reading, for_reading, -_SAFE_SHARE * dialect.most_bytes]).max()
-    fitting = str(max(int(min(root**2 * model.size, dialect.most_bytes / _MOST_BYTES)), 1))
-    size = option("max_size", int(fitting[:2].ljust(len(fitting), "0")))
+    fitting = max(int(min(root**2 * model.size, dialect.most_bytes / _MOST_BYTES)), 1)
+    unit = 10 ** max(len(str(fitting)) - 2, 0)  # Two digits are enough.
+    size = option("max_size", fitting // unit * unit)
     structure = "" if model.facts.structure == "auto" else f"{option('structure', 'auto')} and "
     raise DnbError(
         f"The query would take at least {length:,} bytes, and {dialect.name} allows {dialect.most_bytes:,}. "

@@ -9,14 +9,15 @@ the exception: a text without any contributes nothing, and each word adds its ow
 
 from collections import defaultdict
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from dnb.counting.views import Codes, code_type
 from dnb.jit import Floats, Integers, kernel
 from dnb.model.encoders import whole_views
+from dnb.model.explanations.caching import once_per_model
 from dnb.model.explanations.shapley import CutCredits
 from dnb.model.explanations.splits import Side, Split, code_shares, splits, term_scores
 from dnb.model.fitted import FittedModel
@@ -48,12 +49,14 @@ class Attribution:
         shares: By feature, the share of the training rows with each of its encoder's codes.
         effects: By feature, the scores of each code.
         joint_terms: The terms that read several features.
+        pair_strengths: By pair of features, a rough measure of how much they interact.
     """
 
     def __init__(self, model: FittedModel) -> None:
         self.intercept, self.shares = model.intercept - model.intercept[0], code_shares(model)
         self.effects = [np.zeros((len(shares), len(model.classes))) for shares in self.shares]
         self.joint_terms = [term for term in model.terms if len(model.encoders_in(term)) > 1]
+        self.pair_strengths = defaultdict[tuple[int, int], float](float)
         self._class_shares, self._texts = model.counts.classes.shares, model.texts
         # Two rows differ by twice the variance over the classes, and only rows of different classes count.
         self._pair_factor = 2 / (1 - self._class_shares @ self._class_shares)
@@ -71,12 +74,13 @@ class Attribution:
         self._residual_effects = [np.zeros_like(effects) for effects in self.effects]
         for split in splits(model, self.joint_terms):
             self.intercept += split.mean
+            self._add_pair_strengths(split)
             if split.game is None:
                 self._add_counted(split)
-                continue
-            self._by_cuts.include(split.game)
-            for side, effects in zip(split.sides, split.effects, strict=True):
-                self._residual_effects[side.column] += effects.take(side.groups, axis=0)
+            else:
+                self._by_cuts.include(split.game)
+                for side, effects in zip(split.sides, split.effects, strict=True):
+                    self._residual_effects[side.column] += effects.take(side.groups, axis=0)
         for effects, more in zip(self.effects, self._residual_effects, strict=True):
             effects += more
 
@@ -129,6 +133,11 @@ class Attribution:
         self.intercept += mean
         self.effects[at] += scores - mean
 
+    def _add_pair_strengths(self, split: Split) -> None:
+        strength = self.mean_square(split.interaction, split.shares) ** 0.5 / (len(split.sides) - 1)
+        for pair in combinations(sorted(side.column for side in split.sides), 2):
+            self.pair_strengths[pair] += strength
+
     def _add_counted(self, split: Split) -> None:
         assert split.rest is not None
         count = len(split.sides)
@@ -159,11 +168,7 @@ def _mean_variance(scores: Floats, shares: Floats, class_shares: Floats) -> floa
     return total
 
 
-_attributions = WeakKeyDictionary[FittedModel, Attribution]()
-
-
+@once_per_model
 def attribution_of(model: FittedModel) -> Attribution:
     """A model's attribution, which is worked out once."""
-    if model not in _attributions:
-        _attributions[model] = Attribution(model)
-    return _attributions[model]
+    return Attribution(model)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from dnb.counting.views import Axes, Codes, View
 from dnb.dataset.batch import Cells
-from dnb.jit import Floats, Integers
+from dnb.jit import Floats, Integers, kernel
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.counted.families import naive_lookup
 from dnb.model.encoders import Encoder
@@ -44,24 +44,41 @@ class NaiveComparison:
 
     def __init__(self, model: FittedModel, between: tuple[int, int] | None = None) -> None:
         self.predictor, self.log_prior, self._pair = model.predictor, model.log_prior, fixed_pair(model, between)
-        self.naive, self._is_naive = model.scorer([naive_lookups(model)]), model.facts.structure == "nb"
+        self._naive, self._is_naive = model.scorer([naive_lookups(model)]), model.facts.structure == "nb"
 
-    def odds(self, codes: Codes, log_odds: Floats) -> Odds:
-        """The two models' log-odds, given the predictor's `log_odds` of the same rows."""
-        intercept = self.predictor.intercept
-        between = compared_classes(self._pair, codes.rows, lambda: top_two(log_odds, intercept))
-        scores = np.column_stack([np.zeros(len(log_odds)), log_odds]) + intercept
-        log_f_b = np.subtract(*np.take_along_axis(scores.T, between, axis=0))
-        log_f_nb = self.naive.contrasts(codes, between)[0] + np.subtract(*self.log_prior[between])
-        return Odds(between, log_f_nb, log_f_nb if self._is_naive else log_f_b)
+    def between(self, log_odds: Floats) -> Integers:
+        """Each row's classes (+ and −, row), given the predictor's `log_odds`."""
+        return compared_classes(self._pair, len(log_odds), lambda: top_two(log_odds, self.predictor.intercept))
+
+    def naive_log_odds(self, codes: Codes) -> Floats:
+        """The sum of the naive evidence (row, class) against the first class, without the prior."""
+        return np.asarray(self._naive.log_odds(codes)[0])
+
+    def odds(self, log_odds: Floats, naive_log_odds: Floats) -> Odds:
+        """The two models' log-odds between the compared classes, from those of every class against the first."""
+        between = self.between(log_odds)
+        log_f_nb = _contrast(naive_log_odds, self.log_prior, between)
+        log_f_b = log_f_nb if self._is_naive else _contrast(log_odds, self.predictor.intercept, between)
+        return Odds(between, log_f_nb, log_f_b)
 
     def dependence(self, cells: Cells, rows: int) -> pa.Table:
         """A line for each row: the classes compared, log f_nb, log DF and log f_b."""
         codes = self.predictor.encode(cells, rows)
-        between, log_f_nb, log_f_b = self.odds(codes, self.predictor.log_odds(codes))
+        between, log_f_nb, log_f_b = self.odds(self.predictor.log_odds(codes), self.naive_log_odds(codes))
         plus, minus = map(self.predictor.classes.take, between)
         odds = {"log_f_nb": log_f_nb, "log_df": log_f_b - log_f_nb, "log_f_b": log_f_b}
         return pa.table({"plus": plus, "minus": minus, **odds})
+
+
+@kernel
+def _contrast(log_odds: Floats, intercept: Floats, between: Integers) -> Floats:
+    """Each row's log-odds of its class `between[0]` against `between[1]`, from those (row, class) against the first."""
+    found = np.empty(len(log_odds))
+    for row in range(len(found)):
+        plus, minus = between[0, row], between[1, row]
+        for_plus, for_minus = log_odds[row, plus - 1] if plus else 0.0, log_odds[row, minus - 1] if minus else 0.0
+        found[row] = (for_plus + intercept[plus]) - (for_minus + intercept[minus])
+    return found
 
 
 def naive_lookups(model: FittedModel) -> list[Lookup]:
@@ -90,7 +107,7 @@ class Explainer:
     def explain(self, cells: Cells, rows: int) -> pa.Table:
         """Several lines for each row, whose `log_odds` add up to its log f_b."""
         model, codes = self._model, self._model.predictor.encode(cells, rows)
-        between = self._comparison.odds(codes, model.predictor.log_odds(codes)).between
+        between = self._comparison.between(model.predictor.log_odds(codes))
         plus, minus = map(model.classes.take, between)
         shared = {"row": np.arange(rows), "plus": plus, "minus": minus}
 
@@ -127,7 +144,9 @@ class Explainer:
                 yield _Line("dependence", term.views, self._model.weight_of(term), term.lookups)
             else:
                 own[node].append(term)
-        for naive, terms in zip(self._naive, own, strict=True) if self._chains is not None else ():
+        if self._chains is None:
+            return
+        for naive, terms in zip(self._naive, own, strict=True):
             lookups = [naive.scaled(-1), *(lookup for term in terms for lookup in term.lookups)]
             weight = sum(self._model.weight_of(term) for term in terms if self._model.is_counted(term))
             yield _Line("reweighting", naive.views, float(weight), lookups)

@@ -19,7 +19,7 @@ from dnb.model.explanations.stop_words import stop_words
 from dnb.model.fitted import FittedModel
 from dnb.model.predictor import top_two
 
-_ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 14, 1 << 21
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 1 << 15, 1 << 21
 _LEAST_CREDIT = 1e-10  # Less is what rounding leaves of nothing.
 
 

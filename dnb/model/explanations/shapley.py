@@ -41,14 +41,14 @@ class _Table(NamedTuple):
     columns: Integers
     draws: Integers  # (place in `columns`, its mask, bits that training rows have there)
     chances: Floats  # by draw
-    potential: Floats  # (cell, class); of two classes, only the second
+    potential: Floats  # (cell, class)
 
 
 class CutCredits:
     """Credits columns with their Shapley values in some tables."""
 
     def __init__(self, views: Sequence[View], classes: int) -> None:
-        self._views, self._width = views, classes - (classes == 2)
+        self._views, self._classes = views, classes
         self._places: dict[int, int] = {}
         self._tables: list[_Table] = []
 
@@ -61,21 +61,16 @@ class CutCredits:
         is_first = np.arange(len(game.scores)) & ~game.masks[:, None] == 0
         sides, bits = np.nonzero(is_first & (game.chances > 0))
         draws = np.column_stack([sides, game.masks[sides], bits])
-        potential = np.ascontiguousarray(game.potential()[:, -self._width :])
-        self._tables.append(_Table(cuts, np.array(game.columns), draws, game.chances[sides, bits], potential))
+        self._tables.append(_Table(cuts, np.array(game.columns), draws, game.chances[sides, bits], game.potential()))
 
     def add_to(self, credits: Floats, codes: Codes, between: Integers) -> None:
         """Add to `credits` (column, row), as log-odds of each row's class `between[0]` against `between[1]`."""
         sides = np.empty((len(self._places), codes.rows), np.uint8)
         for view, out in zip((self._views[at] for at in self._places), sides, strict=True):
             translate(codes.matrix[view.column], view.codes, out)
-        # Of two classes only the second has scores, and a row's sign can wait until the tables are added up.
-        sums = np.zeros_like(credits) if self._width == 1 else credits
-        plus, minus = np.ascontiguousarray(between, np.uint32)
+        pairs, pair_of_row = _distinct_pairs(np.ascontiguousarray(between, np.uint32), self._classes)
         for table in self._tables:
-            _add_table(sides, tuple(table), plus, minus, sums)
-        if self._width == 1:
-            credits += sums * np.subtract(*between, dtype=np.float64)
+            _add_table(sides, tuple(table), pairs, pair_of_row, credits)
 
 
 @cache
@@ -101,9 +96,9 @@ def _damped(scores: Floats, chances: Floats, masks: Integers, kept: float) -> Fl
 
 
 @kernel
-def partial_dependences(scores: Floats, chances: Floats, groups: Integers) -> Floats:
+def partial_dependences(scores: Floats, chances: Floats, groups: Integers, most_groups: int) -> Floats:
     """A table's mean over the other columns (column, group, class), given each column's group in every cell."""
-    means = np.zeros((len(groups), groups.max() + 1, scores.shape[1]))
+    means = np.zeros((len(groups), most_groups, scores.shape[1]))
     for column in range(len(groups)):
         for cell in range(len(scores)):
             chance = 1.0
@@ -115,44 +110,66 @@ def partial_dependences(scores: Floats, chances: Floats, groups: Integers) -> Fl
 
 
 @kernel
-def _add_table(sides: Integers, table: Any, plus: Integers, minus: Integers, credits: Floats) -> None:
-    """Add a table's Shapley values to `credits` (column, row), given the `sides` (cut, row) that rows are on."""
+def _distinct_pairs(between: Integers, classes: int) -> tuple[Integers, Integers]:
+    """The different pairs (pair, + and −) among the rows' classes (+ and −, row), and each row's place among those."""
+    places, count = np.full((classes, classes), -1, np.int32), 0
+    pairs, pair_of_row = np.empty((between.shape[1], 2), np.uint32), np.empty(between.shape[1], np.uint32)
+    for row in range(len(pair_of_row)):
+        plus, minus = between[0, row], between[1, row]
+        if places[plus, minus] < 0:
+            places[plus, minus], pairs[count, 0], pairs[count, 1] = count, plus, minus
+            count += 1
+        pair_of_row[row] = places[plus, minus]
+    return pairs[:count], pair_of_row
+
+
+@kernel
+def _add_table(sides: Integers, table: Any, pairs: Integers, pair_of_row: Integers, credits: Floats) -> None:
+    """Add a table's Shapley values to `credits` (column, row), given the `sides` (cut, row) that rows are on.
+
+    A row's *case* is its pair of classes and its cell. If there are fewer cases than rows, each is worked out once.
+    """
     cuts, columns, draws, chances, potential = table
-    cells = np.zeros(credits.shape[1], np.uint16)
+    cells, cases = np.zeros(len(pair_of_row), np.uint16), np.empty(len(pair_of_row), np.uint32)
     for cut in cuts:
         side = sides[cut]
         for row in range(len(cells)):
             cells[row] = cells[row] + cells[row] + side[row]
-    if potential.shape[1] > 1 or len(cells) < len(potential):
-        _add_draws(cells, draws, chances, potential, plus, minus, columns, credits)
+    for row in range(len(cells)):
+        cases[row] = pair_of_row[row] << len(cuts) | cells[row]
+    count = len(pairs) * len(potential)
+    if len(cases) <= count:
+        _add_draws(cases, len(cuts), pairs, draws, chances, potential, columns, credits)
         return
-    by_cell, every_cell = np.zeros((len(columns), len(potential))), np.arange(len(potential)).astype(np.uint16)
-    _add_draws(every_cell, draws, chances, potential, plus, minus, np.arange(len(columns)), by_cell)
+    every_case, by_case = np.arange(count).astype(np.uint32), np.zeros((len(columns), count))
+    _add_draws(every_case, len(cuts), pairs, draws, chances, potential, np.arange(len(columns)), by_case)
     for at in range(len(columns)):
-        out, values = credits[columns[at]], by_cell[at]
-        for row in range(len(cells)):
-            out[row] += values[cells[row]]
+        out, values = credits[columns[at]], by_case[at]
+        for row in range(len(cases)):
+            out[row] += values[cases[row]]
 
 
 @kernel
 def _add_draws(
-    cells: Integers,
+    cases: Integers,
+    depth: int,
+    pairs: Integers,
     draws: Integers,
     chances: Floats,
     potential: Floats,
-    plus: Integers,
-    minus: Integers,
     lines: Integers,
     credits: Floats,
 ) -> None:
     """For each draw of a column's bits, add to the column's line what the cells' own bits change in the potential."""
-    own, width, flat = np.empty(len(cells)), np.uint32(potential.shape[1]), potential.reshape(-1)
-    for row in range(len(cells)):
-        at = np.uint32(cells[row]) * width
-        own[row] = flat[at] if width == 1 else flat[at + plus[row]] - flat[at + minus[row]]
+    width, flat, last_cell = np.uint32(potential.shape[1]), potential.reshape(-1), np.uint32(len(potential) - 1)
+    own, plus, minus = np.empty(len(cases)), np.empty_like(cases), np.empty_like(cases)
+    for row in range(len(cases)):
+        at, pair = (cases[row] & last_cell) * width, cases[row] >> depth
+        plus[row], minus[row] = pairs[pair, 0], pairs[pair, 1]
+        own[row] = flat[at + plus[row]] - flat[at + minus[row]]
     for draw in range(len(draws)):
-        out, others, bits = credits[lines[draws[draw, 0]]], np.uint16(~draws[draw, 1]), np.uint16(draws[draw, 2])
-        for row in range(len(cells)):
-            at = np.uint32(cells[row] & others | bits) * width
-            drawn = flat[at] if width == 1 else flat[at + plus[row]] - flat[at + minus[row]]
-            out[row] += chances[draw] * (own[row] - drawn)
+        out, bits = credits[lines[draws[draw, 0]]], np.uint32(draws[draw, 2])
+        others = np.uint32(last_cell & ~draws[draw, 1])
+        for row in range(len(cases)):
+            at = (cases[row] & others | bits) * width
+            out[row] += chances[draw] * (own[row] - (flat[at + plus[row]] - flat[at + minus[row]]))

@@ -76,10 +76,14 @@ def term_scores(model: FittedModel, term: Term, codes: Sequence[Integers]) -> Fl
         cells = _joint([of_view[view] for view in lookup.views], lookup.shape).astype(np.int64, copy=False)
         for gate in lookup.gates:
             cells = np.where(of_view[gate] == model.views[gate].size, -1, cells)
-        _add_listed(
-            lookup.scores, np.arange(len(lookup.scores)) if lookup.cells is None else lookup.cells, cells, total
-        )
+        listed = np.arange(len(lookup.scores)) if lookup.cells is None else lookup.cells
+        _add_listed(lookup.scores, listed, cells, total)
     return total
+
+
+def means_of(sums: Floats, shares: Floats) -> Floats:
+    """Some sums (..., item) over the shares (...) of the rows behind them. The mean of no rows is 0."""
+    return np.asarray(sums / np.where(shares > 0, shares, 1)[..., None])
 
 
 def _side(model: FittedModel, shares: Sequence[Floats], views: Axes, shape: tuple[int, ...]) -> Side:
@@ -96,12 +100,9 @@ def _split_counted(model: FittedModel, term: Term, axes: Sequence[Axes], side_of
     shares = over_classes(table.counts) / model.counts.classes.weights.sum()
     scores = term_scores(model, term, codes)
 
-    def group_means(side: Side, sums: Floats) -> Floats:
-        return np.asarray(sums / np.where(side.shares, side.shares, 1)[:, None])
-
     sums = [_group_sums(scores, shares, some, len(side.shares)) for side, some in zip(sides, groups, strict=True)]
     mean = sums[0].sum(axis=0)
-    own = [group_means(side, its_sums) - mean for side, its_sums in zip(sides, sums, strict=True)]
+    own = [means_of(its_sums, side.shares) - mean for side, its_sums in zip(sides, sums, strict=True)]
     together, effects = _total(own, groups), []
     for side, its_own, its_groups in zip(sides, own, groups, strict=True):
         counted = np.bincount(its_groups, shares, len(side.shares))
@@ -109,7 +110,7 @@ def _split_counted(model: FittedModel, term: Term, axes: Sequence[Axes], side_of
         # Rows with an unknown value are not in the table. The others' mean there is what makes it 0 over all rows.
         if (lacking := np.maximum(side.shares - counted, 0)).sum() > 1e-9:
             others -= np.outer(lacking / lacking.sum(), others.sum(axis=0))
-        effects.append(its_own - group_means(side, others) / len(sides))
+        effects.append(its_own - means_of(others, side.shares) / len(sides))
     scores -= mean
     return Split(term, sides, groups, shares, mean, scores, effects, own=own, rest=scores - together)
 
@@ -122,7 +123,7 @@ def _split_residual(model: FittedModel, term: Term, axes: Sequence[Axes], side_o
     chances = np.array([side.shares[own] for side, own in zip(sides, groups, strict=True)])
     shares = chances.prod(axis=0)
     scores -= (mean := shares @ scores)
-    dependences = partial_dependences(scores, chances, groups)
+    dependences = partial_dependences(scores, chances, groups, 1 << max(map(len, axes)))
     effects = [own[: len(side.shares)] for own, side in zip(dependences, sides, strict=True)]
     game = CutGame(term.views, [side.column for side in sides], masks, chances, scores)
     return Split(term, sides, groups, shares, mean, scores, effects, game=game)
@@ -171,7 +172,20 @@ def _add_listed(scores: Floats, listed: Integers, cells: Integers, total: Floats
         if place < len(listed) and listed[place] < cells[at]:
             place += 1
         if (place < len(listed) and listed[place] < cells[at]) or (place and listed[place - 1] >= cells[at]):
-            place = int(np.searchsorted(listed, cells[at]))
+            place = _first_not_below(listed, cells[at])
         if place < len(listed) and listed[place] == cells[at]:
             for label in range(1, scores.shape[1]):
                 total[at, label] += scores[place, label] - scores[place, 0]
+
+
+@kernel
+def _first_not_below(ascending: Integers, value: int) -> int:
+    """A binary search. Loading a kernel that calls `np.searchsorted` would import SciPy, which is slow."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
