@@ -1,5 +1,6 @@
 """The jobs that measure models. Examples use `walks` and `model`, as in `dnb.api.jobs`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from dnb.api import arguments
@@ -79,19 +80,28 @@ def cross_validate(job: arguments.CrossValidate) -> dict[str, Evaluation]:
         1.0
     """
     model = None if job.model is None else loaded(job.model).fitted
-    about, inherited = schema(TrainOptions), dict(model.facts.options) if model else {}
-    own = {name: value for name, value in given(job).items() if name in about}
-    if own.keys() & {"threshold", "costs"}:
-        inherited |= {"threshold": None, "costs": None}
-    if "target" not in inherited | own:
-        raise DnbError(f"Name the column to predict with {option('target')}, or give a model.")
-    structures, candidates = dict.fromkeys(job.structure or [inherited.get("structure", "auto")]), []
-    strays = {name: own[name] for name in own if structures.keys().isdisjoint(about[name].structures)}  # to be refused
-    for structure in structures:
-        fitting = {name: value for name, value in (inherited | own).items() if structure in about[name].structures}
-        candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
+    candidates = _candidates(job, model.facts.options if model else {})
     with ChosenEngine(job.engine, job.cluster) as engine:
         source = open_to_train(job.data, candidates[0], job, engine, model)
         with source.base.held(candidates[0].time, candidates[0].key, job.by):
             results = cross_validate_models(source, candidates, job.folds, job.by, engine)
     return {structure: Evaluation(result) for structure, result in results.items()}
+
+
+def _candidates(job: arguments.CrossValidate, trained_with: Mapping[str, Any]) -> list[TrainOptions]:
+    """The options for each structure: those of the job that it takes, over those that any model was trained with."""
+    about, inherited = schema(TrainOptions), dict(trained_with)
+    own = {name: value for name, value in given(job).items() if name in about}
+    if own.keys() & {"threshold", "costs"}:
+        inherited |= {"threshold": None, "costs": None}
+    options = inherited | own
+    if "target" not in options:
+        raise DnbError(f"Name the column to predict with {option('target')}, or give a model.")
+    structures = dict.fromkeys(job.structure or [inherited.get("structure", "auto")])
+    # An option that none of the structures takes is passed on, so that it is refused.
+    strays = {name: own[name] for name in own if structures.keys().isdisjoint(about[name].structures)}
+    candidates = []
+    for structure in structures:
+        fitting = {name: value for name, value in options.items() if structure in about[name].structures}
+        candidates.append(checked(TrainOptions, {**fitting, **strays, "structure": structure}))
+    return candidates

@@ -1,27 +1,21 @@
-"""The model that the library's functions pass around.
+"""The model that the library's functions pass around. Its methods document the API, and leave the work to others.
 
 A web service loads a model and scores records, so whatever else a method needs is imported when it is called.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 import narwhals.dependencies as nw
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dnb.api import answers, arguments
 from dnb.api.arguments import method_takes
-from dnb.errors import DnbError, option
-from dnb.io.frames.lazy import FrameSource
 from dnb.io.frames.memory import is_record
 from dnb.io.models import save_model
 from dnb.io.opening import open_to_predict
 from dnb.jit import Floats, Integers
-from dnb.model.decision import class_index
 from dnb.model.encoders import RecordEncoder
+from dnb.model.explanations.compared import named_pair
 from dnb.model.explanations.contributions import Contributions
 from dnb.model.explanations.dependence import Explainer, NaiveComparison
 from dnb.model.explanations.describe import describe
@@ -115,7 +109,7 @@ class Model:
             0    sky  rain    0.5     -1.61
             1    sky   sun    0.5      1.61
         """
-        return effects_table(self.fitted, self._pair(options.between)).to_pandas()
+        return effects_table(self.fitted, named_pair(self.fitted, options.between)).to_pandas()
 
     @method_takes(arguments.Compare)
     def contributions(self, rows: arguments.Compare) -> Any:
@@ -131,7 +125,8 @@ class Model:
                 sky  wind  intercept
             0  1.61  1.39        0.0
         """
-        found = self._contributions if rows.between is None else Contributions(self.fitted, self._pair(rows.between))
+        pair = named_pair(self.fitted, rows.between)
+        found = self._contributions if pair is None else Contributions(self.fitted, pair)
         return answers.for_rows_or_record(self.fitted, found.table, rows)
 
     @method_takes(arguments.Reasons)
@@ -164,7 +159,8 @@ class Model:
               plus minus  log_f_nb  log_df  log_f_b
             0  yes    no       3.0     0.0      3.0
         """
-        return answers.for_rows(self.fitted, NaiveComparison(self.fitted, self._pair(rows.between)).dependence, rows)
+        comparison = NaiveComparison(self.fitted, named_pair(self.fitted, rows.between))
+        return answers.for_rows(self.fitted, comparison.dependence, rows)
 
     @method_takes(arguments.Compare)
     def explain(self, rows: arguments.Compare) -> Any:
@@ -184,12 +180,9 @@ class Model:
             0  naive    sky      1.61
             0  naive   wind      1.39
         """
-        if isinstance(source := answers.opened(self.fitted, rows), FrameSource):
-            raise DnbError("Explain a few rows in memory, or for all of them use `contributions` or `reasons`.")
-        explainer = self._explainer if rows.between is None else Explainer(self.fitted, self._pair(rows.between))
-        parts = answers.by_batch(self.fitted, explainer.explain, source)
-        lines = pa.concat_tables(part.set_column(0, "row", pc.add(part["row"], first)) for first, part in parts)
-        return answers.like(rows.data, lines, lines["row"].to_numpy())
+        pair = named_pair(self.fitted, rows.between)
+        explainer = self._explainer if pair is None else Explainer(self.fitted, pair)
+        return answers.lines_for_rows(self.fitted, explainer.explain, rows)
 
     @method_takes(arguments.Job)
     def update(self, job: arguments.Job) -> "Model":
@@ -253,11 +246,12 @@ class Model:
             >>> [column.name for column in onnx.load_from_string(model.to_onnx()).graph.input]
             ['sky', 'wind']
         """
-        if find_spec("onnx") is None:
-            raise DnbError("Writing ONNX needs the package onnx. Install dnb with its extra `onnx`.")
+        from dnb.export.onnx import check_installed
+
+        check_installed()
         from dnb.export.onnx.model import to_onnx
 
-        return to_onnx(self.fitted, self.version)
+        return to_onnx(self.fitted)
 
     def save_mlflow(self, uri: Location) -> None:
         """Write the model as a folder that MLflow loads and serves with no dnb installed. See docs/tools.md.
@@ -320,14 +314,6 @@ class Model:
         if (codes := self._record_encoder.encode(rows.data)) is None:
             codes = self.fitted.predictor.encode(answers.cells_of_row(self.fitted, rows), 1)
         return self.fitted.predictor.predict(codes)
-
-    def _pair(self, between: Sequence[Any] | None) -> tuple[int, int] | None:
-        if between is None:
-            return None
-        pair = [class_index(self.fitted.classes, label, "between") for label in between]
-        if len(pair) != 2 or pair[0] == pair[1]:
-            raise DnbError(f"{option('between')} takes two different classes, not {between!r}.")
-        return pair[0], pair[1]
 
     @cached_property
     def _record_encoder(self) -> RecordEncoder:

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from dnb.counting.column_stats import ColumnStatsCounter, count_columns
+from dnb.counting.column_stats import ColumnStats, ColumnStatsCounter, Counters, count_columns
 from dnb.counting.labels import Target
 from dnb.dataset.batch import Batch
 from dnb.dataset.reduction import Engine, accumulating_each
@@ -15,7 +14,7 @@ from dnb.errors import DnbError, option
 from dnb.evaluation.evaluator import Evaluator, figures_of
 from dnb.evaluation.measuring import Measurements
 from dnb.evaluation.metrics import Figures
-from dnb.evaluation.segments import segmenter_for
+from dnb.evaluation.segments import Segmenter, segmenter_for
 from dnb.evaluation.splits import Split, labelled_times
 from dnb.learn.cuts import even_cuts
 from dnb.learn.inputs import check_classes, choose_counters, positive_class
@@ -42,18 +41,12 @@ def cross_validate_models(
     loosest = segmenter(2) if segmenter else None  # The classes are not yet counted, and more would leave less room.
     split, plan, how = _plan(source, find_relations(source, list(counters), options, engine), options, folds, engine)
     combine, columns = count_columns(target, counters).combine, [input_.column for input_ in counters]
-    starts: dict[Any, Any] = {(part, ""): partial(ColumnStatsCounter, target, counters) for part in range(split.count)}
-    scan = source.scan([*columns, *target.columns, *split.columns, *([loosest.input.column] if loosest else [])])
-    if loosest:  # A column of too many values is refused now, and not after all the training.
-        scan = mapped(scan, loosest.checked)
-    counting = accumulating_each(starts, combine, partial(_folds, split, starts))
-    parts = list(engine.reduce(scan, counting, "Counting values").values())
+    parts = _counts_by_part(source, target, counters, split, loosest, engine)
     whole = combine(parts).classes
     check_classes(whole, options, source.name)
     positive = positive_class(whole, options.positive)
-    evaluator = Evaluator(
-        source, target, whole.labels, positive, by=segmenter(len(whole.labels)) if segmenter else None
-    )
+    segments = segmenter(len(whole.labels)) if segmenter else None
+    evaluator = Evaluator(source, target, whole.labels, positive, by=segments)
 
     def trained(held_out: int) -> dict[tuple[int, str], FittedModel]:
         stats = combine([parts[part] for part in plan[held_out]])
@@ -79,12 +72,21 @@ def cross_validate_models(
     for structure in (candidate.structure for candidate in candidates):
         by_fold = [found for key, found in measured.items() if key[1] == structure]
         losses = [float(fold.sums.log_loss / fold.sums.confusion.sum()) for fold in by_fold if fold.sums.rows]
-        merged, extra = (
-            replace(Measurements.merged(by_fold), rows=left_out),
-            {"absent": source.absent(columns), "fold_log_loss": losses},
-        )
+        merged = replace(Measurements.merged(by_fold), rows=left_out)
+        extra = {"absent": source.absent(columns), "fold_log_loss": losses}
         results[structure] = figures_of(merged, whole.labels, positive, f"{how} of {source.name}") | extra
     return results
+
+
+def _counts_by_part(
+    source: Source, target: Target, counters: Counters, split: Split, by: Segmenter | None, engine: Engine
+) -> list[ColumnStats]:
+    """Count the columns of every part in one pass, which also refuses too many segments before any training."""
+    columns = [*(input_.column for input_ in counters), *target.columns, *split.columns]
+    scan = source.scan(columns) if by is None else mapped(source.scan([*columns, by.input.column]), by.checked)
+    starts = {(part, ""): partial(ColumnStatsCounter, target, counters) for part in range(split.count)}
+    counting = accumulating_each(starts, count_columns(target, counters).combine, partial(_folds, split, starts))
+    return list(engine.reduce(scan, counting, "Counting values").values())
 
 
 def _plan(

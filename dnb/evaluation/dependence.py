@@ -79,11 +79,11 @@ class DependenceAnalysis:
         chances, likeliest = posteriors(naive_log_odds, comparison.log_prior)
         decisions = self._decide(chances, likeliest), predicted[1]
         losses = row_losses(chances, labels), row_losses(predicted[0], labels)
-        rows = [np.ones(len(labels)), np.equal(*decisions), *losses, abs(log_df), gross]
+        by_row = [np.ones(len(labels)), np.equal(*decisions), *losses, abs(log_df), gross]  # as named in `_TOTALS`
         (spread,) = _COUNTER.add([], pa.array(log_df), classless)
         plotted = np.flatnonzero(draws <= np.sort(draws)[:_POINTS].max(initial=0))
         points = np.column_stack([draws[plotted], log_f_nb[plotted], log_df[plotted]])
-        totals = np.array([(row * weights).sum() for row in rows])
+        totals = np.array([(values * weights).sum() for values in by_row])
         counted = weights, *(weights * (decided == labels) for decided in decisions)
         by_class = np.array([np.bincount(labels, some, outcomes.class_count + 1) for some in counted], np.float64)
         return DependenceSums(len(labels), totals, by_interaction, spread, points, by_class)

@@ -43,7 +43,9 @@ class Evaluator:
         features = [column for model in models for column in model.column_types]
         self.source.require(features, "the model")
         check_target(self.source, self.target)
-        grouping = [*(self.parts.columns if self.parts else ()), *([self.by.input.column] if self.by else ())]
+        grouping = list(self.parts.columns) if self.parts else []
+        if self.by:
+            grouping.append(self.by.input.column)
         return [*features, *grouping, *self.target.columns]
 
     def starter(self, model: FittedModel, analyse: bool = False) -> Callable[[], Accumulator[Measurements]]:
@@ -56,7 +58,7 @@ class Evaluator:
     def run(self, models: Sequence[FittedModel], engine: Engine, analyse: bool) -> list[Measurements]:
         """Measure some models in one pass. With `analyse`, the first one is diagnosed too."""
         scan = self.source.scan(self.columns(models))
-        starts = {at: self.starter(model, analyse and not at) for at, model in enumerate(models)}
+        starts = {at: self.starter(model, analyse and at == 0) for at, model in enumerate(models)}
         return list(engine.reduce(scan, accumulating_each(starts, Measurements.merged), "Evaluating").values())
 
 
@@ -77,8 +79,9 @@ def evaluate_model(
     unseen = model.unseen_cells(found.unseen, found.sums.rows)
     if not allow_unseen:
         model.check_unseen(unseen, found.sums.rows)
-    trained_on = source.fingerprint is not None and source.fingerprint == model.facts.data
-    split = f"all of {source.name}" + ", the model's own training data" * trained_on
+    split = f"all of {source.name}"
+    if source.fingerprint is not None and source.fingerprint == model.facts.data:
+        split += ", the model's own training data"
     extra = {
         "unseen": unseen,
         "absent": source.absent(model.column_types),

@@ -75,7 +75,7 @@ def _of_rankings(ranked: Sequence[Histogram], figures: Figures) -> dict[str, Int
     for name in (name for name in variances[0] if figures[name] is not None):
         of_misses, of_hits = np.sum([one[name] for one in variances], axis=0) / len(ranked) ** 2
         # One class's hit is another's miss, so in a mean over classes the two errors may go together. Assume they do.
-        variance = of_misses + of_hits + 2 * sqrt(of_misses * of_hits) * (len(ranked) > 1)
+        variance = of_misses + of_hits + (2 * sqrt(of_misses * of_hits) if len(ranked) > 1 else 0)
         # Near 1 a few badly ranked rows decide, and a sample may hold none. So allow for one more, ranked at random.
         found[name] = _wilson(figures[name], variance + (0.5 / observations) ** 2, observations)
     return found

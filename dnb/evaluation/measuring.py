@@ -63,7 +63,8 @@ class Measuring:
 
     def __post_init__(self) -> None:
         self._places = positions_in(self.classes, self.predictor.classes, 0)
-        self._whole, self._diagnosed = self._nothing(), list[DiagnosisSums]()
+        self._whole = self._nothing()
+        self._diagnosed: DiagnosisSums | None = None
         self._by_part = np.zeros((self.parts.count if self.parts else 0, 3))
         self._segments = Segments(self.by, Measurements.merged) if self.by else None
 
@@ -72,7 +73,8 @@ class Measuring:
         for batch in whole.in_parts(self.predictor.most_rows):
             rows, unseen = self.target.label(batch, self.classes), Counter[str]()
             codes = self.predictor.encode(rows.columns, len(rows.outcomes.labels), unseen)
-            probabilities, decided = self.predictor.decide(log_odds := self.predictor.log_odds(codes))
+            log_odds = self.predictor.log_odds(codes)
+            probabilities, decided = self.predictor.decide(log_odds)
             left_out = Counter(unlabelled=rows.unlabelled, weightless=rows.weightless)
             self._whole = self._plus(self._whole, probabilities, decided, rows.outcomes, left_out, unseen)
             if self.parts is not None:
@@ -82,17 +84,17 @@ class Measuring:
                 self._segments = self._segmented(self._segments, batch, rows, probabilities, decided, is_unseen)
             if self.diagnosis is not None:
                 more = self.diagnosis.sums(codes, log_odds, rows.outcomes, rows.draws(batch, purpose="analysis"))
-                self._diagnosed = [DiagnosisSums.merged([*self._diagnosed, more])]
+                self._diagnosed = DiagnosisSums.merged([self._diagnosed, more] if self._diagnosed else [more])
 
     def result(self) -> Measurements:
         """The measurements of the rows so far."""
         if (segments := self._segments) is not None:
             segments = replace(segments, cells={cell: self._finished(one) for cell, one in segments.cells.items()})
-        diagnosis = next(iter(self._diagnosed), None)
-        return replace(self._finished(self._whole), by_part=self._by_part, diagnosis=diagnosis, segments=segments)
+        return replace(self._finished(self._whole), by_part=self._by_part, diagnosis=self._diagnosed, segments=segments)
 
     def _nothing(self) -> Measurements:
-        sums, baseline = (MetricSums.empty(len(self.classes), one) for one in (self.target.weight is not None, True))
+        sums = MetricSums.empty(len(self.classes), weighted=self.target.weight is not None)
+        baseline = MetricSums.empty(len(self.classes), weighted=True)
         return Measurements(sums, baseline, Counter(), Counter(), np.zeros((0, 3)))
 
     def _plus(
@@ -148,6 +150,7 @@ class Measuring:
         return replace(found, sums=sums, baseline=baseline)
 
     def _added(self, sums: MetricSums, probabilities: Floats, decided: Integers, outcomes: Outcomes) -> MetricSums:
+        """The sums with more rows. A class that the model lacks, as a fold's may, has the probability 0."""
         if len(self._places) < len(self.classes):
             wide = np.zeros((len(self.classes), len(decided)))
             wide[self._places] = probabilities
@@ -155,6 +158,7 @@ class Measuring:
         return sums.add(probabilities, decided, outcomes, self.positive)
 
     def _losses(self, probabilities: Floats, outcomes: Outcomes, part: Integers) -> Floats:
+        """By part: the rows' weight, their loss and the prior's."""
         own = np.full(len(self.classes) + 1, len(self._places))
         own[self._places] = np.arange(len(self._places))
         labels, weights = own[outcomes.labels], np.ones(len(part)) if outcomes.weights is None else outcomes.weights

@@ -9,7 +9,17 @@ import pyarrow as pa
 
 from dnb.counting.histogram import Histogram
 from dnb.counting.labels import Outcomes
-from dnb.evaluation.ranking import LIFT_AT, RECALLS, WeightedHits, by_recall, by_threshold, ranker, ranking_of, share
+from dnb.evaluation.ranking import (
+    LIFT_AT,
+    RECALLS,
+    Ranking,
+    WeightedHits,
+    by_recall,
+    by_threshold,
+    ranker,
+    ranking_of,
+    share,
+)
 from dnb.jit import Floats, Integers, kernel
 
 CALIBRATION_BINS = 10
@@ -134,8 +144,8 @@ def metrics(sums: MetricSums, labels: Sequence[Any], positive: int | None) -> Fi
     right, total = np.diagonal(sums.confusion), actual.sum()
     rankings = [ranking_of(histogram) for histogram in sums.rankings]
     defined = [ranking for ranking in headline_rankings(rankings, positive) if ranking is not None]
-    lifted = defined if positive is None else [ranking for ranking in [rankings[positive]] if ranking is not None]
-    weight, claimed, observed = sums.calibration.T
+    charted = [one for at, one in enumerate(rankings) if one is not None and positive in (None, at)]
+    _, claimed, observed = sums.calibration.T
     return {
         "accuracy": float(right.sum() / total),
         "balanced_accuracy": float(np.mean(np.append(right, 0)[actual > 0] / actual[actual > 0])),
@@ -159,28 +169,35 @@ def metrics(sums: MetricSums, labels: Sequence[Any], positive: int | None) -> Fi
             }
             for index, (label, ranking) in enumerate(zip(labels, rankings, strict=True))
         ],
-        "calibration": [
-            {
-                "from": place / CALIBRATION_BINS,
-                "to": (place + 1) / CALIBRATION_BINS,
-                "weight": float(weight[place]),
-                "predicted": share(claimed[place], weight[place]),
-                "observed": share(observed[place], weight[place]),
-            }
-            for place in range(CALIBRATION_BINS)
-        ],
+        "calibration": _calibration(sums.calibration),
         "by_threshold": [] if positive is None else by_threshold(sums.rankings[positive]),
         "by_recall": [] if positive is None else by_recall(sums.rankings[positive]),
-        "curve": [
-            {"recall": round(recall, 2), "false_positive_rate": rate, "precision": precision}
-            for recall, rate, precision in zip(
-                RECALLS.tolist(), *np.mean([one.curve for one in lifted], axis=0).tolist(), strict=True
-            )
-        ]
-        if lifted
-        else [],
-        "lift": [
-            {"top": top, "lift": float(np.mean([ranking.lift[index] for ranking in lifted]))}
-            for index, top in enumerate(LIFT_AT if lifted else ())
-        ],
+        "curve": _mean_curve(charted) if charted else [],
+        "lift": _mean_lift(charted) if charted else [],
     }
+
+
+def _calibration(sums: Floats) -> list[Figures]:
+    return [
+        {
+            "from": place / CALIBRATION_BINS,
+            "to": (place + 1) / CALIBRATION_BINS,
+            "weight": weight,
+            "predicted": share(claimed, weight),
+            "observed": share(observed, weight),
+        }
+        for place, (weight, claimed, observed) in enumerate(sums.tolist())
+    ]
+
+
+def _mean_curve(rankings: Sequence[Ranking]) -> list[Figures]:
+    rates, precisions = np.mean([one.curve for one in rankings], axis=0).tolist()
+    return [
+        {"recall": round(recall, 2), "false_positive_rate": rate, "precision": precision}
+        for recall, rate, precision in zip(RECALLS.tolist(), rates, precisions, strict=True)
+    ]
+
+
+def _mean_lift(rankings: Sequence[Ranking]) -> list[Figures]:
+    lifts = np.mean([one.lift for one in rankings], axis=0).tolist()
+    return [{"top": top, "lift": lift} for top, lift in zip(LIFT_AT, lifts, strict=True)]

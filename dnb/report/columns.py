@@ -17,7 +17,7 @@ from dnb.report.plots import LEFT, RIGHT, Axis, Line, Plot, Tick
 _MOST_CARDS, _MOST_PAIRS = 30, 4
 _CARDS_WITH_TIPS = 8  # Tips are most of a card's size.
 _MOST_BARS = {"range": 12, "value": 16, "word": 30}
-_LEAST_CELL = 0.0005  # of the training rows
+_LEAST_CELL = 0.0005  # of the training rows in which both features are known
 _LEAST_ROWS = 10  # A rarer value is shown only if there is room.
 _LEAST_SCALE = 0.5  # in log-odds, so that a slight effect looks slight
 _STYLES = "first", "second", "third", "fourth"
@@ -94,13 +94,16 @@ def _card(model: FittedModel, feature: int, importance: float) -> Card:
     if kind == "range" and listed > most:
         classes = [default_class(model)] if is_two else _most_moved(effect.shares, effect.log_odds, len(_STYLES))
         cuts = np.ceil(effect.lows) if holds_whole_numbers(encoder) else effect.lows
-        (shape, tips), lines = _shape(effect, cuts[1:listed], {at: labels[at] for at in classes}), []
+        shape, tips = _shape(effect, cuts[1:listed], {at: labels[at] for at in classes})
+        lines = []
     elif listed > most:
         is_common = effect.shares[:listed] * model.counts.classes.rows >= _LEAST_ROWS
         sides = log_odds > 0 if is_two else favoured
         lines = _strongest(np.abs(log_odds[:listed]), is_common, sides[:listed])[:most]
-        # Words have no order of their own, so they go by class and strength.
-        lines.sort(key=(lambda at: (favoured[at], -log_odds[at])) if kind == "word" else int)
+        if kind == "word":  # Words have no order of their own, so they go by class and strength.
+            lines.sort(key=lambda at: (favoured[at], -log_odds[at]))
+        else:
+            lines.sort()
     lines += [at for at in range(listed, len(favoured)) if effect.shares[at]]
     bars = [Bar(effect.labels[at], effect.shares[at], log_odds[at], labels[favoured[at]]) for at in lines]
     return Card(effect.name, importance, kind, listed, shape, tips, bars)
@@ -142,7 +145,8 @@ def _ticks(places: Sequence[float], cuts: Sequence[float]) -> list[Tick]:
     ticks, free = [], -0.1
     for place, cut in zip(places, cuts, strict=True):
         label = (f"{cut:,.0f}" if 1000 <= abs(cut) < 1e10 else f"{cut:z.4g}").replace("-", "−")
-        if free <= place - (reach := _DIGIT_WIDTH * (len(label) + 2) / 2) and place + reach <= 1.06:
+        reach = _DIGIT_WIDTH * (len(label) + 2) / 2
+        if free <= place - reach and place + reach <= 1.06:
             ticks.append((place, label))
             free = place + reach
     return ticks
@@ -151,7 +155,7 @@ def _ticks(places: Sequence[float], cuts: Sequence[float]) -> list[Tick]:
 def _pair(model: FittedModel, found: Interaction) -> Pair:
     by_cell = found.log_odds.reshape(found.shares.size, -1)
     (label,) = [default_class(model)] if len(model.classes) == 2 else _most_moved(found.shares.ravel(), by_cell, 1)
-    has_rows = found.shares >= _LEAST_CELL
+    has_rows = found.shares >= _LEAST_CELL * found.shares.sum()
     kept = [np.flatnonzero(has_rows.any(axis=axis)) for axis in (1, 0)]
     cells = np.where(has_rows, found.log_odds[..., label], np.array(None))[np.ix_(*kept)]
     down, across = ([labels[at] for at in some.tolist()] for labels, some in zip(found.labels, kept, strict=True))

@@ -19,9 +19,10 @@ def constraint_notes(description: Mapping[str, Any]) -> Iterator[str]:
 def verdict_notes(result: Mapping[str, Any], name: Callable[[object], str] = repr) -> Iterator[str]:
     """How good a model is, in a few plain sentences. `name` writes a class."""
     loss, usual = result["log_loss"], result["baseline"]["log_loss"]
-    gain = "is no better than" if loss >= usual else "is barely better than"
     if loss < 0.99 * usual:
         gain = f"has {1 - loss / usual:.0%} less log loss than"
+    else:
+        gain = "is barely better than" if loss < usual else "is no better than"
     yield f"The model {gain} the baseline, which knows only how common each class is."
     yield f"It is right on {result['accuracy']:.1%} of rows, and the baseline on {result['baseline']['accuracy']:.1%}."
     for one in result["per_class"]:

@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -69,6 +72,16 @@ def test_the_verdict_says_which_model_is_better_at_what(model, accuracy, balance
     figures = dnb.evaluate(model, shops(1, 200)).dependence | {"nb_accuracy": 0.8, "nb_balanced_accuracy": 0.7}
     rarest = {"class": True, "nb_recall": 0.5, "recall": recall}
     assert words in verdict_of(figures | {"accuracy": accuracy, "balanced_accuracy": balanced, "rarest": rarest})
+
+
+def test_what_is_kept_for_a_model_goes_with_it():
+    model = dnb.train(shops(0), "y", structure="tan")
+    assert dnb.evaluate(model, shops(1, 200)) == dnb.evaluate(model, shops(1, 200))
+    model.inspect()
+    fitted = weakref.ref(model.fitted)
+    del model
+    gc.collect()
+    assert fitted() is None
 
 
 def test_drift_is_undefined_where_the_model_keeps_no_ranges():

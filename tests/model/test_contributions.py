@@ -160,6 +160,12 @@ def test_residual_terms_give_shapley_values_and_partial_dependence(boosted):
             assert feature_importances(model.fitted)[axis] == pytest.approx(spread, rel=0.05)
 
 
+def test_many_rows_get_the_shapley_values_that_each_gets_alone(boosted):
+    model, cells, _, _ = boosted
+    alone = [list(model.contributions(record).values()) for record in cells.to_dict("records")]
+    assert_close(model.contributions(pd.concat([cells] * 60)), np.tile(alone, (60, 1)))
+
+
 def test_an_interaction_is_what_two_columns_do_beyond_their_effects(boosted):
     model, _, table, shares = boosted
     both, first, second, neither = (mean_given(table, shares, kept)[..., 0] for kept in ([0, 1], [0], [1], []))

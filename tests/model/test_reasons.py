@@ -45,6 +45,15 @@ def test_a_number_is_named_by_one_of_six_round_and_true_ranges(loans, structure)
     assert all(int(bound) % 100 == 0 for text in texts["income"] for bound in re.findall(r"\d+", text))
 
 
+@pytest.mark.filterwarnings("error")
+def test_infinite_values_get_true_reasons(loans):
+    frame = loans.assign(use=np.select([loans.use < 0.1, loans.use >= 0.85], [-np.inf, np.inf], loans.use))
+    frame.loc[frame.use == -np.inf, "bad"] = False
+    reasons = dnb.train(frame, "bad", structure="nb").reasons(frame)
+    assert_true_of_their_rows(reasons, frame)
+    assert (reasons.reason_1_column[frame.use == -np.inf] == "use").all()
+
+
 def test_a_fraction_is_not_called_a_whole_number(loans):
     odd = loans.head(500).assign(late=loans.late.head(500) + np.resize([0, 0.4, 0.6], 500))
     reasons = dnb.train(loans, "bad", structure="nb").reasons(odd)

@@ -196,3 +196,11 @@ def test_notebooks_show_models_and_evaluations_as_escaped_html():
     older = dnb.Evaluation({key: result[key] for key in result.keys() - {"intervals", "ks", "by", "segments"}})
     for one in result, older:
         assert f"{result.log_loss:.4f}" in one._repr_html_()
+
+
+def test_a_pair_of_columns_that_are_nearly_always_missing_is_shown(tmp_path):
+    known = [(a, b, int(a != b)) for a in "pq" for b in "pq"] * 10
+    a, b, y = zip(*known, *[(None, None, 0), (None, None, 1)] * 20_000, strict=True)
+    table = pa.table({"a": a, "b": b, "y": y})
+    words = words_of(page_of(dnb.train(table, "y", structure="tan", alpha=1), table, tmp_path))
+    assert f"p q p {-np.log(11):+.2f} {np.log(11):+.2f} q {np.log(11):+.2f} {-np.log(11):+.2f}" in words

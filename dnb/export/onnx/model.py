@@ -13,6 +13,7 @@ from dnb.export.onnx.graph import ML, Graph
 from dnb.export.onnx.inputs import ROWS, input_of
 from dnb.export.onnx.scores import log_odds
 from dnb.model.decision import Decider
+from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.version import __version__
 
@@ -34,8 +35,8 @@ decides its bin or its category. A value that training never saw is scored as dn
 order of `classes` in the metadata."""
 
 
-def to_onnx(model: FittedModel, version: str) -> bytes:
-    """The content of an ONNX file for a model whose `model_version` is `version`."""
+def to_onnx(model: FittedModel) -> bytes:
+    """The content of an ONNX file for a model."""
     _check_columns(model)
     graph, labels = Graph(model.column_types), _labels(model.classes)
     scores = _scores(graph, model)
@@ -57,7 +58,7 @@ def to_onnx(model: FittedModel, version: str) -> bytes:
         producer_version=__version__,
         doc_string=_DOCUMENTATION.format(target=model.facts.target.name),
     )
-    helper.set_model_props(whole, {"classes": json.dumps(labels.tolist()), "model_version": version})
+    helper.set_model_props(whole, {"classes": json.dumps(labels.tolist()), "model_version": version_of(model)})
     return bytes(whole.SerializeToString())
 
 

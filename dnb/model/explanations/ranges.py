@@ -30,9 +30,13 @@ class Range(NamedTuple):
     def label(self) -> str:
         """The range alone, such as `≥ 0.85`, `2`, `30 to 39` or `0.5 to < 0.85`."""
         low, relation, high = self._words()
-        if low and high:
-            return low if low == high else f"{low} to {'< ' * (relation == '<')}{high}"
-        return f"≥ {low}" if low else f"{relation} {high}" if high else "any number"
+        if not high:
+            return f"≥ {low}" if low else "any number"
+        if not low:
+            return f"{relation} {high}"
+        if low == high:
+            return low
+        return f"{low} to < {high}" if relation == "<" else f"{low} to {high}"
 
     def statement(self, name: str) -> str:
         """The range of a feature, such as `use ≥ 0.85`, `late = 2` or `30 ≤ age ≤ 39`."""
@@ -110,12 +114,15 @@ def _edges(cuts: Floats, whole: bool) -> Floats:
 def _shares_below(edges: Floats, bound: float) -> Floats:
     """The share of each bin that lies below a bound, if its rows are spread evenly."""
     lows, widths = edges[:-1], np.diff(edges)
-    return np.asarray(np.divide((bound - lows).clip(0, widths), widths, out=(lows < bound) * 1.0, where=widths > 0))
+    below = np.clip(bound, lows, edges[1:]) - lows
+    return np.asarray(np.divide(below, widths, out=(lows < bound) * 1.0, where=widths > 0))
 
 
 def _roundings(cut: float) -> Iterator[float]:
     """Numbers near a cut, from the roundest: of one digit, then of two that end in 5, then of any two, and so on."""
-    for digits in range(6) if 1 / _HUGE < abs(cut) < _HUGE else ():
+    if not 1 / _HUGE < abs(cut) < _HUGE:
+        return
+    for digits in range(6):
         for multiple in 10, 5:
             unit = multiple * Decimal(10) ** (floor(log10(abs(cut))) - digits - 1)
             yield float(round(Decimal(cut) / unit) * unit)

@@ -57,7 +57,8 @@ class Reasons:
 
     def table(self, cells: Cells, rows: int) -> pa.Table:
         """The reasons of some rows."""
-        log_odds = self._predictor.log_odds(codes := self._predictor.encode(cells, rows))
+        codes = self._predictor.encode(cells, rows)
+        log_odds = self._predictor.log_odds(codes)
         found = self.find(cells, codes, log_odds, self._predictor.decide(log_odds)[1])
         return pa.table(found, self.schema.names).cast(self.schema)
 
@@ -75,18 +76,18 @@ class Reasons:
             both = (features, np.full_like(words, text)), (places, self._starts[text] + words), (credits, more)
             order = np.argsort(-np.vstack([credits, more]), axis=0, kind="stable")[: self._count]
             features, places, credits = (np.take_along_axis(np.vstack(pair), order, axis=0) for pair in both)
-        found = []
-        for feature, place, credit in zip(features, places, credits, strict=True):
-            used, absent = np.flatnonzero(np.bincount(place)), credit <= _LEAST_CREDIT
-            renumbered = np.zeros(len(self._texts), np.int32)
-            renumbered[used] = np.arange(len(used))
-            for indices, texts in (
-                (renumbered[place], self._texts.take(used)),
-                (self._column_of[feature], self._columns),
-            ):
-                found.append(pa.DictionaryArray.from_arrays(indices, texts, mask=absent, safe=False))
-            found.append(pa.array(credit, mask=absent))
-        return found
+        return [column for rank in zip(features, places, credits, strict=True) for column in self._of_rank(*rank)]
+
+    def _of_rank(self, features: Integers, places: Integers, credits: Floats) -> list[pa.Array]:
+        """The three columns of one reason. There may be many texts, so its dictionary holds only those in use."""
+        used, absent = np.flatnonzero(np.bincount(places)), credits <= _LEAST_CREDIT
+        renumbered = np.zeros(len(self._texts), np.int32)
+        renumbered[used] = np.arange(len(used))
+        return [
+            pa.DictionaryArray.from_arrays(renumbered[places], self._texts.take(used), mask=absent, safe=False),
+            pa.DictionaryArray.from_arrays(self._column_of[features], self._columns, mask=absent, safe=False),
+            pa.array(credits, mask=absent),
+        ]
 
     def _strongest_features(self, codes: Codes, between: Integers) -> tuple[Integers, Floats]:
         """The features (rank, row) that contribute most, texts aside, and their contributions."""
