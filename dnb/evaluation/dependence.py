@@ -147,7 +147,8 @@ def _add_interactions(
     """Sum log ddr (interaction, row) both ways: over the rows, and over the interactions."""
     for interaction in range(len(local)):
         size = decided = 0.0
-        for row, term in enumerate(local[interaction]):
+        for row in range(len(net)):  # With `enumerate` it would not vectorise.
+            term = local[interaction, row]
             size += weights[row] * abs(term)
             decided += weights[row] * ((log_f_b[row] > term) != (log_f_b[row] > 0))
             net[row] += term
