@@ -46,6 +46,7 @@ _MOST_OPENED = 8
 
 def format_of(head: bytes) -> str | None:
     """The format that a file's first bytes show. None for text, and for whatever is not known."""
+    head = head[:HEAD_BYTES]
     is_binary = re.search(rb"[\x00-\x08\x15]|^[\x89\x93\xd0]", head)  # A header may begin with any letters.
     signatures = _SIGNATURES | _TEXT_SIGNATURES if is_binary else _TEXT_SIGNATURES
     return next((name for signature, name in signatures.items() if re.match(signature, head)), None)

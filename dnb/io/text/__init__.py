@@ -1,1 +1,1 @@
-"""Delimited files and JSON Lines. Each is parsed once, into typed Parquet, and read as that from then on."""
+"""Delimited files, workbooks and JSON Lines, read as typed tables."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.util import find_spec, module_from_spec
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from dnb.io.text.values import MISSING
 from dnb.names import folded
 
 _SAMPLE_LINES, _TITLE_LINES = 200, 20
+_LEAST_SHARE = 0.5  # of the rows, which a separator must give one width
 _NUMBER, _DIGIT = re.compile(r"[-+]?[\d.,]*\d"), re.compile(r"\d")
 _QUOTED, _BARE_WORD = re.compile(r'"[^"]*"'), re.compile(r"\b(?!(NA|NaN|Inf|TRUE|FALSE)\b)[A-Za-z]+")
 
@@ -47,13 +48,13 @@ class Layout:
 
 def find_layout(text: Text, settings: TextSettings) -> Layout:
     """The layout of a text. Where that leaves it open, it is as it was before."""
-    header, before, name = settings.options.header, settings.before(), text.name
-    wanted = set(map(folded, [*filter(None, [settings.target]), *settings.types]))  # These mark a row as the header.
+    header, before, name = settings.options.header, settings.before, text.name
+    known = {folded(one) for one in (settings.target, *settings.types) if one}  # These mark a row as the header.
     lines = list(islice(io.StringIO(text.sample, newline=""), _SAMPLE_LINES))
     separators = settings.options.separator or dict.fromkeys(f"{before.separator or ''}\t;|, ")
     layout, rows = max(
         (_split(lines, one, text.sample) for one in separators),
-        key=lambda found: _fit(found[0], found[1], wanted, before, text.sample.startswith('"')),
+        key=lambda found: _fit(found[0].separator, [row for _, row in found[1]], known, before, text.sample),
     )
     if not rows:
         raise BadFileError(name, f"{name} is empty" if text.is_whole else f"{name} has no line break in its first MiB")
@@ -62,9 +63,9 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
     # A title has too few cells or, as a spreadsheet pads it, hardly any that are filled.
     used = sum(any(row[at] for _, row in rows if len(row) == width) for at in range(width))
     wide = [(at, row) for at, (_, row) in enumerate(rows[:_TITLE_LINES]) if len(row) >= min(used, max(width - 1, 2))]
-    named = [at for at, row in wide if wanted & set(map(folded, row)) and header is not False]
+    named = [at for at, row in wide if known & set(map(folded, row)) and header is not False]
     is_bare = header is False or (header is None and not named and before.header is False)
-    filled = [at for at, row in wide if is_bare or sum(map(bool, row)) > min(used / 2 + 0.4 * (used > 1), 2)]
+    filled = [at for at, row in wide if is_bare or len(row) - row.count("") >= min(used // 2 + 1, 3)]
     start = (named or filled or [0])[0]
     (line, first), body = rows[start], [row for _, row in rows[start + 1 :] if row != rows[start][1]]
     if is_bare:
@@ -86,12 +87,8 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
     if has_row_names and len(first) == width - 1 and any(row[-1] for row in body):
         first = ["", *first]  # R's header leaves them out.
     first += [""] * (width - len(first))
-    names = []
-    for at, cell in enumerate(first):
-        blank = f"Unnamed: {at}" if at or has_row_names else "column1"
-        names.append(
-            cell or next(one for one in (blank, *(f"{blank}.{n}" for n in range(1, width + 1))) if one not in first)
-        )
+    blanks = (f"Unnamed: {at}" if at or has_row_names else "column1" for at in range(len(first)))
+    names = [cell or _unused(blank, first) for cell, blank in zip(first, blanks, strict=True)]
     table = "".join(lines[line - 1 :])
     quotes_all_text = table.startswith('"') and not _BARE_WORD.search(_QUOTED.sub("", table).partition('"')[0])
     return replace(layout, names=names, header=first, lines_before=line, quotes_all_text=quotes_all_text)
@@ -99,29 +96,33 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
 
 def _split(lines: list[str], separator: str, sample: str) -> tuple[Layout, list[tuple[int, Row]]]:
     """The rows of a sample's first lines. In a file of tabs, a quote is often just a character."""
-    text = sample if separator == "\t" else "".join(lines)
-    data, has_quotes = np.frombuffer(bytearray(text.encode()), np.uint8), '"' in text
-    is_loose = has_quotes and mend_quotes(data, ord(separator), 0, False)[2]
-    layout = Layout(separator, separator != "\t" or (has_quotes and not is_loose))
-    mended = islice(io.StringIO(data.tobytes().decode(), newline=""), len(lines))
-    return layout, list(layout.rows(mended if layout.is_quoted else lines))
+    text, is_quoted = sample if separator == "\t" else "".join(lines), separator != "\t"
+    if '"' in text:
+        data = np.frombuffer(bytearray(text.encode()), np.uint8)
+        *_, is_loose = mend_quotes(data, ord(separator), 0, False)
+        is_quoted = is_quoted or not is_loose
+        if is_quoted:
+            lines = list(islice(io.StringIO(data.tobytes().decode(), newline=""), len(lines)))
+    layout = Layout(separator, is_quoted)
+    return layout, list(layout.rows(lines))
 
 
-def _fit(
-    layout: Layout, rows: list[tuple[int, Row]], wanted: set[str], before: TextFormat, is_in_quotes: bool
-) -> tuple[float, ...]:
+def _fit(separator: str, rows: list[Row], known: set[str], before: TextFormat, sample: str) -> tuple[float, ...]:
     """How well a separator does: whether it finds the names or the width that are known, and rows of one width."""
-    widths = Counter(len(row) for _, row in rows)
+    widths = Counter(map(len, rows))
     width, count = widths.most_common(1)[0] if rows else (0, 0)
-    has_names = any(wanted & set(map(folded, row)) and len(row) >= width - 1 for _, row in rows[:_TITLE_LINES])
-    is_as_before = layout.separator == before.separator and (before.width or 0) - width in (
-        0,
-        1,
-    )  # Labels may be absent.
-    share = round(count / max(len(rows), 1), 1) * (width > 1)
-    if layout.separator == " ":  # Spaces come last.
-        share = (share > 0.7 and width > 2 - is_in_quotes and len(rows[0][1]) >= width - 1) * 0.45
-    return has_names, is_as_before and len(widths) == 1, share * (share > 0.4)
+    has_names = any(known & set(map(folded, row)) and len(row) >= width - 1 for row in rows[:_TITLE_LINES])
+    is_as_before = separator == before.separator and before.width in (width, width + 1)  # Labels may be absent.
+    share = round(count / len(rows), 1) if width > 1 else 0
+    if separator == " ":  # Spaces are in prose too, so they must do well, and then lose to any other that will do.
+        is_table = share > 0.7 and len(rows[0]) >= width - 1 and (width > 2 or sample.startswith('"'))
+        return has_names, is_as_before and len(widths) == 1, _LEAST_SHARE / 2 if is_table else 0
+    return has_names, is_as_before and len(widths) == 1, share if share >= _LEAST_SHARE else 0
+
+
+def _unused(name: str, taken: Row) -> str:
+    """As pandas tells names apart."""
+    return next(one for one in (name, *(f"{name}.{n}" for n in range(1, len(taken) + 1))) if one not in taken)
 
 
 def _check_as_before(rows: list[Row], line: int, before: int | None, target: str | None, name: str) -> None:
@@ -140,21 +141,24 @@ def _check_as_before(rows: list[Row], line: int, before: int | None, target: str
 
 
 def _looks_like_data(first: Row, body: list[Row]) -> bool:
+    """Whether about a third of a row's cells are numbers, or recur below."""
     cells = [(at, cell) for at, cell in enumerate(first) if cell]
-    values = (_NUMBER.fullmatch(cell) or any(row[at : at + 1] == [cell] for row in body) for at, cell in cells)
-    return sum(map(bool, values)) > 0.3 * len(cells)
+    values = [at for at, cell in cells if _NUMBER.fullmatch(cell) or any(row[at : at + 1] == [cell] for row in body)]
+    return len(values) > 0.3 * len(cells)
 
 
 def _is_second_header(rows: list[Row]) -> bool:
-    """Whether the first row has only words where the others have digits, or values that recur and are not its own."""
-    odd = []
-    for at, cell in enumerate(rows[0] if len(rows) > 10 else ()):
-        others = Counter(row[at] for row in rows[1:] if len(row) > at and row[at])
+    """Whether the first row mostly has words where the others have digits, or values that recur and are not its own."""
+    if len(rows) <= 10:  # too few to tell
+        return False
+    are_odd = []
+    for cell, *below in islice(zip_longest(*rows, fillvalue=""), len(rows[0])):
+        others = Counter(filter(None, below))
         has_digits = all(map(_DIGIT.search, others))
         if cell.lower() not in MISSING and cell[0] != "#" and others and (min(others.values()) > 2 or has_digits):
             is_like = _NUMBER.fullmatch if all(map(_NUMBER.fullmatch, others)) or not has_digits else _DIGIT.search
-            odd.append(cell not in others and not is_like(cell))
-    return len(odd) > 1 and sum(odd) > 0.7 * len(odd)
+            are_odd.append(cell not in others and not is_like(cell))
+    return len(are_odd) > 1 and are_odd.count(True) > 0.7 * len(are_odd)
 
 
 @cache

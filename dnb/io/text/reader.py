@@ -1,11 +1,12 @@
-"""Reading one text file as typed tables, a block on each thread, and checking that nothing in it was ambiguous."""
+"""Reading text files as typed tables, a block on each thread."""
 
-import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
+from itertools import chain
 from lzma import LZMAError
 from typing import Any
 from zipfile import BadZipFile
@@ -15,14 +16,15 @@ import pyarrow.compute as pc
 
 from dnb.dataset.inputs import TextFormat
 from dnb.dataset.types import common_type
-from dnb.errors import BadFileError, DnbError, listing, option
+from dnb.errors import BadFileError, option
+from dnb.io.parquet.reader import RowGroups
 from dnb.io.storage.listing import PinnedFile, opened
 from dnb.io.storage.locations import locate
 from dnb.io.text import values
-from dnb.io.text.columns import ROWS_FOR_FORMS, Typed, Typer
+from dnb.io.text.columns import ROWS_FOR_FORMS, Column, Typed
 from dnb.io.text.delimited import Delimited
-from dnb.io.text.json_lines import JsonLines
-from dnb.io.text.settings import TextSettings
+from dnb.io.text.json_lines import JsonLines, is_json
+from dnb.io.text.settings import Role, TextSettings
 from dnb.io.text.streams import Text, texts_in
 from dnb.io.text.values import EMPTY, TEXT, Form
 from dnb.names import folded, keys_of
@@ -35,144 +37,146 @@ class Reading:
     forms: dict[str, Form]  # by the column's key
     format: TextFormat
     names: dict[str, str] = field(default_factory=dict)  # by key: the file's own columns
-    used: set[tuple[str, Form, bool]] = field(default_factory=set)  # in any block, and whether there was doubt
+    used: set[tuple[str, Form]] = field(default_factory=set)  # in any block
     rows: int = 0
     labels: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
-    def is_stale(self, final: Mapping[str, Form]) -> bool:
-        """Whether the file must be read again, since its columns have turned out to need other forms."""
-        return not all(form.serves_for(final[key]) for key, form, _ in self.used)
+    def add(self, key: str, column: Column, typed: Typed) -> None:
+        """Note what a block's cells showed."""
+        if column.role.is_label and typed.form == TEXT:
+            self.labels.update(typed.cells.dictionary[:ROWS_FOR_FORMS].to_pylist())
+        if (key, typed.form) in self.used:
+            return
+        earlier, form = self.forms.get(key, EMPTY), typed.form
+        if column.is_json and TEXT not in (earlier, form) and common_type(earlier.type, form.type) is None:
+            problem = f"Field {column.name!r} of {column.file} is both {earlier.type} and {form.type}"
+            raise BadFileError(column.file, problem)
+        self.names.setdefault(key, column.name)
+        self.used.add((key, form))
+        self.forms[key] = earlier | form
 
 
-def read_tables(
-    url: str, file: PinnedFile, settings: TextSettings, reading: Reading, threads: int
-) -> Iterator[pa.Table]:
-    """A file's rows. `reading` is complete once they all have been taken."""
-    filesystem, encodings = locate(url)[0], (settings.options.encoding, settings.before().encoding)
-    with ExitStack() as files:
-        try:
-            for text in texts_in(lambda: files.enter_context(opened(filesystem, file)), file.name, *encodings):
-                yield from _tables(text, settings, reading, threads)
-        except BadFileError as error:
-            raise BadFileError(file.name, *error.args[1:]) from error
-        except (UnicodeError, pa.ArrowInvalid, EOFError, OSError, LZMAError, BadZipFile) as error:
-            if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError):
-                raise
-            is_encoding = isinstance(error, UnicodeError) or "UTF8" in str(error)
-            why = (
-                f"is not all in one encoding, or needs {option('encoding')}"
-                if is_encoding
-                else f"is corrupt or cut short ({error})"
-            )
-            raise BadFileError(file.name, f"{file.name} {why}") from error
+@dataclass(frozen=True, eq=False)
+class TextReader:
+    """Reads files from the `forms` and the `format` that those before them showed. Workers get a copy."""
+
+    url: str
+    settings: TextSettings
+    forms: Mapping[str, Form]
+    format: TextFormat
+    in_memory: bool = False
+
+    def read(self, file: PinnedFile, keep: Callable[[pa.Table], None] = lambda _: None, threads: int = 1) -> Reading:
+        """Give each of a file's tables to `keep`."""
+        reading = Reading(dict(self.forms), self.format)
+        for table in self._tables(file, reading, threads):
+            keep(table)
+        return reading
+
+    def tables(self, span: RowGroups) -> Iterator[pa.Table]:
+        """A file's tables, parsed anew."""
+        return self._tables(span.file, Reading(dict(self.forms), self.format), 1)
+
+    def after(self, reading: Reading) -> "TextReader":
+        """The reader for the next file."""
+        forms = {**self.forms, **{key: self.forms.get(key, EMPTY) | form for key, form in reading.forms.items()}}
+        return replace(self, forms=forms, format=reading.format if reading.format.decimal == "," else self.format)
+
+    def _tables(self, file: PinnedFile, reading: Reading, threads: int) -> Iterator[pa.Table]:
+        filesystem, encodings = locate(self.url)[0], (self.settings.options.encoding, self.settings.before.encoding)
+        with ExitStack() as files:
+            try:
+                for text in texts_in(lambda: files.enter_context(opened(filesystem, file)), file.name, *encodings):
+                    yield from _tables_of(text, self.settings, reading, threads)
+            except BadFileError as error:
+                raise BadFileError(file.name, *error.args[1:]) from error
+            except (UnicodeError, pa.ArrowInvalid, EOFError, OSError, LZMAError, BadZipFile) as error:
+                if getattr(error, "errno", None) or isinstance(error, FileNotFoundError | PermissionError):
+                    raise
+                cause = f"is corrupt or cut short ({error})"
+                if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                    cause = f"is not all in one encoding, or needs {option('encoding')}"
+                raise BadFileError(file.name, f"{file.name} {cause}") from error
 
 
-def _tables(text: Text, settings: TextSettings, reading: Reading, threads: int) -> Iterator[pa.Table]:
-    start, before, layout = dict(reading.forms), reading.format, None
+def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: int) -> Iterator[pa.Table]:
+    forms, role_of = dict(reading.forms), cache(settings.role_of)
 
     def is_text(name: str, type_: pa.DataType) -> bool:
-        is_code = settings.is_verbatim(name) and type_ != pa.int64()
-        return is_code or start.get(folded(name)) == TEXT or settings.type_of(name) == pa.string()
+        role = role_of(name)
+        return (role.is_verbatim and type_ != pa.int64()) or role.type == pa.string() or forms.get(folded(name)) == TEXT
 
-    is_json = bool(re.match(r'\s*\{\s*["\'}]', text.sample)) or text.name.lower().endswith(
-        (".json", ".jsonl", ".ndjson")
-    )
-    if is_json and text.sample.lstrip()[:1] not in "{":
-        raise BadFileError(text.name, f"{text.name} is not JSON Lines, which has one object on each line")
-    parser = JsonLines(text, is_text) if is_json else Delimited(text, settings)
-    blocks = parser.blocks()
-    first, reading.format = (
-        parser.parse(next(blocks)),
-        replace(TextFormat(**asdict(settings.options)), encoding=text.encoding),
-    )
+    parser = JsonLines(text, is_text) if is_json(text) else Delimited(text, settings, reading.notes)
+    blocks, format_ = parser.blocks(), TextFormat(**asdict(settings.options) | {"encoding": text.encoding})
+    cells = parser.parse(next(blocks))
     if isinstance(parser, Delimited):
-        layout = parser.layout
-        if reading.names and reading.names.keys() != set(keys_of(layout.names)):
+        if reading.names and reading.names.keys() != set(keys_of(cells)):
             raise BadFileError(text.name, f"{text.name} has other columns than those before it", "Save it apart.")
-        decimal = settings.options.decimal or _decimal_mark(first, layout.separator, before, settings, text.name)
-        shape = {
-            "width": None if layout.header else len(first),
-            "separator": layout.separator if len(first) > 1 else None,
-        }
-        reading.format = replace(reading.format, header=layout.header is not None, decimal=decimal, **shape)  # type: ignore[arg-type]
-    typed = (typer := Typer(settings, start, reading.format, text.name, is_json))(first)
-    typer = replace(typer, forms=start | typed.forms)
+        separator, format_.header = parser.layout.separator, parser.layout.header is not None
+        format_.width = None if format_.header else len(cells)
+        format_.separator = separator if len(cells) > 1 else None
+        format_.decimal = format_.decimal or _decimal_mark(cells, separator, reading.format, role_of, text.name)
+    reading.format = format_
+    column_of = cache(lambda name: Column(name, text.name, role_of(name), format_, isinstance(parser, JsonLines)))
 
-    strays, marks = dict[str, str](), Counter[tuple[str, str]]()
-    for found in _in_order(typed, lambda block: typer(parser.parse(block)), blocks, threads):
-        strays, marks = strays | found.strays | strays, marks + found.marks
-        for (name, cells), (key, form) in zip(found.columns.items(), found.forms.items(), strict=True):
-            earlier = reading.forms.get(key, EMPTY)
-            if is_json and TEXT not in (earlier, form) and common_type(earlier.type, form.type) is None:
-                raise BadFileError(text.name, f"Field {name!r} of {text.name} is both {earlier.type} and {form.type}")
-            reading.names.setdefault(key, name)
-            reading.used.add((key, form, bool(form.doubt)))
-            reading.forms[key] = earlier | form
-            if form == TEXT and folded(name) == folded(settings.target or ""):
-                reading.labels.update(cells.dictionary[:10_000].to_pylist())
-        reading.rows += len(table := pa.table(found.columns))
+    def typed(cells: dict[str, pa.Array], forms: Mapping[str, Form]) -> list[tuple[str, Column, Typed]]:
+        columns = zip(keys_of(cells), map(column_of, cells), strict=True)
+        return [(key, column, column.typed(cells[column.name], forms.get(key, EMPTY))) for key, column in columns]
+
+    first = typed(cells, forms)
+    settled = forms | {key: found.form for key, _, found in first}
+    later = _in_order(lambda block: typed(parser.parse(block), settled), blocks, threads)
+    strays, examples, missing = dict[str, str](), dict[str, str](), Counter[str]()
+    for block in chain([first], later):
+        for key, column, found in block:
+            reading.add(key, column, found)
+            if found.stray:
+                strays.setdefault(column.name, found.stray)
+            if found.marks:
+                examples.setdefault(column.name, found.marks[0].as_py())
+                missing[column.name] += len(found.marks)
+        table = pa.table({column.name: found.cells for _, column, found in block})
+        reading.rows += len(table)
         yield table
     if strays:
-        named = [f"{parser.place_of(name, value)} has {value!r} in column {name!r}" for name, value in strays.items()]
-        loose = [name for name in strays if settings.type_of(name) is None]
-        fix = "Correct that" + (
-            f", or if they are all labels, add {option('categorical', loose[0])}." if loose else "."
-        )
-        raise BadFileError(text.name, f"{text.name}{f'; and {text.name}'.join(named)}, among numbers or dates", fix)
-    reading.notes += parser.notes
-    reading.notes += [
-        f"In column {name!r} of {text.name}, {count:,} cells such as {mark!r} are missing."
-        for (name, mark), count in marks.items()
-    ]
+        places = (f"{text.name}{parser.place_of(*one)} has {one[1]!r} in column {one[0]!r}" for one in strays.items())
+        loose = [name for name in strays if not role_of(name).type]
+        fix = f", or if they are all labels, add {option('categorical', loose[0])}" if loose else ""
+        raise BadFileError(text.name, f"{'; and '.join(places)}, among numbers or dates", f"Correct that{fix}.")
+    for name, count in missing.items():
+        note = f"In column {name!r} of {text.name}, {count:,} cells such as {examples[name]!r} are missing."
+        reading.notes.append(note)
 
 
-def _in_order(first: Typed, work: Callable[[Any], Typed], blocks: Iterator[Any], threads: int) -> Iterator[Typed]:
+def _in_order(work: Callable[[Any], Any], blocks: Iterator[Any], threads: int) -> Iterator[Any]:
+    """As a pool's `map`, which would read all the blocks ahead."""
     with ThreadPoolExecutor(threads) as pool:
-        ahead = deque[Future[Typed]]()
-        yield first
+        ahead = deque[Future[Any]]()
         for block in blocks:
             ahead.append(pool.submit(work, block))
-            yield from [ahead.popleft().result()] if len(ahead) > threads else ()
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
         yield from (one.result() for one in ahead)
 
 
 def _decimal_mark(
-    columns: Mapping[str, pa.Array], separator: str, before: TextFormat, settings: TextSettings, name: str
+    columns: Mapping[str, pa.Array], separator: str, before: TextFormat, role_of: Callable[[str], Role], file: str
 ) -> str | None:
     """The file's decimal mark, from all of its numeric columns, since most cells do not show it."""
     points_may_group = separator == ";" or before.decimal == ","  # as is the custom with semicolons
-    numeric = {one: cells for one, cells in columns.items() if not settings.is_verbatim(one)}
-    samples = {
-        one: pc.utf8_trim_whitespace(cells.drop_null()[:ROWS_FOR_FORMS].unique()) for one, cells in numeric.items()
+    samples = {name: cells.drop_null()[:ROWS_FOR_FORMS].unique() for name, cells in columns.items()}
+    found = {
+        name: values.decimal_mark(pc.utf8_trim_whitespace(cells), points_may_group)
+        for name, cells in samples.items()
+        if not role_of(name).is_verbatim
     }
-    found = {one: values.decimal_mark(cells, points_may_group) for one, cells in samples.items()}
-    shown = {mark for one, (mark, _) in found.items() if mark and settings.matters(one)}
+    shown = {mark for name, (mark, _) in found.items() if mark and role_of(name).matters}
     earlier = before.decimal if before.separator in (None, separator) or len(columns) == 1 else None
     if earlier and (earlier in shown or not shown):
         return earlier
     marks = [mark for mark, _ in found.values() if mark]
-    for one, (own, doubtful) in found.items():
-        if doubtful and (not marks or (earlier and not own)) and settings.matters(one):
-            raise values.unclear_mark(doubtful, one, name)
+    for name, (own, doubtful) in found.items():
+        if doubtful and (not marks or (earlier and not own)) and role_of(name).matters:
+            raise values.unclear_mark(doubtful, name, file)
     return max(".,", key=marks.count) if marks else None
-
-
-def check_readings(readings: Mapping[PinnedFile, Reading], forms: Mapping[str, Form], settings: TextSettings) -> None:
-    """Raise if, after every row, dates could be either way round, or labels differ only in case."""
-    has_changed = any({form.day_first, settings.before(key).day_first} == {True, False} for key, form in forms.items())
-    labels: dict[str, str] = {}
-    for file, reading in readings.items():
-        for key, name in reading.names.items():
-            is_open = len(forms[key].calendars) > 1 and (settings.before(name).day_first is None or has_changed)
-            if is_open and (doubt := reading.forms[key].doubt) and settings.matters(name, as_dates=True):
-                raise DnbError(
-                    f"The dates in column {name!r} of {file.name}, such as {doubt!r}, could have the day or the month "
-                    f"first. Add {option('day_first', True)} or {option('day_first', False)}."
-                )
-        for label in sorted(reading.labels) if settings.options.label_case is None else ():
-            if (other := labels.setdefault(label.lower(), label)) != label:
-                raise DnbError(
-                    f"The labels {listing([other, label])} in column {settings.target!r} of {file.name} differ only in "
-                    f"case. Add {option('label_case', 'lower')} for one class, or {option('label_case', 'keep')}."
-                )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,9 +13,22 @@ from dnb.names import folded, matching
 from dnb.options import TextOptions, TrainOptions, picked
 
 
+class Role(NamedTuple):
+    """What a job needs of one column. Only in a column that matters is a stray value worth stopping for."""
+
+    type: pa.DataType | None  # that it must have, if that is known
+    is_label: bool
+    keeps_text: bool  # as a key, a kept column or one named categorical does
+    is_verbatim: bool  # whether it may take only a type that gives that text back
+    matters: bool  # whether the job learns or predicts from it
+    matters_as_dates: bool  # or from a part of its dates
+    day_first: bool | None  # as it was read before
+    knows_na: bool  # whether the model has NA as a value
+
+
 @dataclass(frozen=True)
 class TextSettings:
-    """The user's options, and the job's columns. Only in a column that matters is a stray value worth stopping for."""
+    """The user's options, and what is known of the job's columns."""
 
     options: TextOptions = field(default_factory=TextOptions)
     target: str | None = None
@@ -51,39 +65,28 @@ class TextSettings:
         case = options.label_case or earlier.get(folded(target), TextFormat()).label_case or "keep"
         known = [model.classes, *(one.coding.values for one in model.encoders if isinstance(one.coding, Vocabulary))]
         knows_na = any(some.type == pa.string() and some.index("NA").as_py() >= 0 for some in known)
-        options, kept = (
-            replace(picked(TextOptions, options), label_case=case),
-            [*keep, *filter(None, [model.facts.key])],
+        options = replace(picked(TextOptions, options), label_case=case)
+        kept = [name for name in (*keep, model.facts.key) if name and name != model.facts.time]
+        return cls(options, target, types, kept, only=types, earlier=earlier, knows_na=knows_na)
+
+    @property
+    def before(self) -> TextFormat:
+        """How files were read before. Any column will do for what they all share, such as the separator."""
+        return next(iter(self.earlier.values()), TextFormat())
+
+    def role_of(self, name: str) -> Role:
+        """What the job needs of a column."""
+        key, only, type_ = folded(name), set(map(folded, self.only)), self.types.get(matching(name, self.types) or "")
+        type_ = None if type_ == pa.null() else type_
+        keeps_text, is_ignored = key in map(folded, self.categorical), key in map(folded, self.ignore)
+        matters = not is_ignored and (not only or key in only)
+        return Role(
+            type=type_,
+            is_label=key == folded(self.target or ""),
+            keeps_text=keeps_text,
+            is_verbatim=keeps_text and type_ is None,
+            matters=matters,
+            matters_as_dates=matters or (not is_ignored and any(f"{key}.{part}" in only for part in PARTS)),
+            day_first=self.earlier.get(key, TextFormat()).day_first,
+            knows_na=self.knows_na,
         )
-        return cls(
-            options, target, types, [one for one in kept if one != model.facts.time], types, (), earlier, knows_na
-        )
-
-    def type_of(self, name: str) -> pa.DataType | None:
-        """The type that a column must have, if it is known."""
-        found = self.types.get(matching(name, self.types) or "")
-        return None if found is None or pa.types.is_null(found) else found
-
-    def keeps_text(self, name: str) -> bool:
-        """Whether a column is a key, is kept, or is named categorical."""
-        return folded(name) in map(folded, self.categorical)
-
-    def is_verbatim(self, name: str) -> bool:
-        """Whether such a column may take only a type that gives its text back, since the job needs no other."""
-        return self.keeps_text(name) and self.type_of(name) is None
-
-    def before(self, column: str | None = None) -> TextFormat:
-        """How a column was read before. Any column will do for what they all share, such as the separator."""
-        if column is None:
-            return next(iter(self.earlier.values()), TextFormat())
-        return self.earlier.get(folded(column), TextFormat())
-
-    def matters(self, name: str, *, as_dates: bool = False) -> bool:
-        """Whether the job learns or predicts from a column or, if it holds dates, from any of their parts."""
-        names = {folded(name), *(folded(f"{name}.{part}") for part in PARTS if as_dates)}
-        chosen = not self.only or not names.isdisjoint(map(folded, self.only))
-        return chosen and folded(name) not in map(folded, self.ignore)
-
-    def may_be_text(self, name: str, *, as_dates: bool) -> bool:
-        """Whether a column that turns out to mix text with numbers or dates can just be read as text."""
-        return not self.matters(name, as_dates=as_dates) or self.is_verbatim(name)

@@ -1,38 +1,78 @@
 """Rows of totals, which a spreadsheet has before or after its table. A name alone does not make one."""
 
+import io
 import re
 from collections.abc import Sequence
+from itertools import islice
 from math import isclose
 
-from dnb.io.text.layout import Row
+import numpy as np
 
+from dnb.errors import listing
+from dnb.io.text.layout import Layout, Row
+from dnb.io.text.streams import Text
+from dnb.names import folded
+
+_MOST_ROWS_SUMMED, _MOST_SUMMARIES, _TAIL_BYTES = 10_000, 6, 1 << 13
+_TIMES_THE_LARGEST = 20  # A sum of the first rows that is so much is more than any one row could hold.
 _AMOUNT = re.compile(r"[$£€]?(-?\d[\d,]*(?:\.\d+)?)")
 _TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|all|sum|summe|gesamt|totale|totaal)\W*(\(.*\))?")
 _STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|max)\W*")
 
 
-def is_total(row: Row, others: Sequence[Row], are_all: bool, target: int | None) -> bool:
-    """Whether a row is named as a total, or not named at all, and adds up the `others`, or has a label of its own."""
-    columns = [[other[at] for other in others if len(other) == len(row)] for at in range(len(row))]
-    is_new = [cell not in column for cell, column in zip(row, columns, strict=True)]
-    is_named = any(new and _TOTAL.fullmatch(cell) for cell, new in zip(row, is_new, strict=True))
-    if is_named and len(row) > 1 and (sum(map(bool, row)) == 1 or (target is not None and any(is_new[target:][:1]))):
-        return True
-    has_no_name = not row[0] and is_new[0]
-    return (is_named or has_no_name) and any(_adds_up(*pair, are_all) for pair in zip(row, columns, strict=True))
+class Totals:
+    """Finds a text's totals, and adds them to `notes`. A total above the table ends on its line `lines_above`."""
+
+    def __init__(self, text: Text, layout: Layout, target: str | None, notes: list[str]) -> None:
+        self._name, self._layout, self._notes, self.lines_above = text.name, layout, notes, 0
+        self._labels = [at for at, name in enumerate(layout.names) if target and folded(name) == folded(target)][:1]
+        lines = io.StringIO(text.sample, newline="")
+        self._head = list(islice(lines, layout.lines_before, layout.lines_before + _MOST_ROWS_SUMMED))
+        self._are_all = text.is_whole and not lines.read(1)
+        line, first = next(layout.rows(self._head), (0, None))
+        if first and _is_summary(first) and self._is_total(first, slice(1, None)):
+            self.lines_above, self._head = line, self._head[line:]
+
+    def bytes_below(self, block: np.ndarray) -> int:
+        """How many of the last bytes hold a row of totals, and any summaries or footnotes below it."""
+        summaries, size = list[tuple[Row, int]](), 0
+        for line in reversed(block[-_TAIL_BYTES:].tobytes().splitlines(keepends=True)[1:]):
+            rows, size = [row for _, row in self._layout.rows([line.decode(errors="replace")])], size + len(line)
+            if line.count(b'"') % 2 or len(summaries) == _MOST_SUMMARIES or not all(map(_is_summary, rows)):
+                break
+            summaries += [(row, size) for row in rows]
+        from_the_top = reversed(list(enumerate(summaries, 1)))
+        return next((size for count, (row, size) in from_the_top if self._is_total(row, slice(-count))), 0)
+
+    def _is_total(self, row: Row, summed: slice) -> bool:
+        """Whether a row is named as a total, or not named at all, and adds up the others, or has a label of its own."""
+        others = [other for _, other in self._layout.rows(self._head)][summed]
+        columns = [[other[at] for other in others if len(other) == len(row)] for at in range(len(row))]
+        new = [at for at, cell in enumerate(row) if cell not in columns[at]]
+        is_named, is_unnamed = any(_TOTAL.fullmatch(row[at]) for at in new), not row[0] and 0 in new
+        is_no_row = len(row) > 1 and (_is_one_cell(row) or any(at in new for at in self._labels))
+        is_total = (is_named and is_no_row) or ((is_named or is_unnamed) and any(map(self._adds_up, row, columns)))
+        if is_total:
+            self._notes.append(f"A row of totals in {self._name} ({listing(row, 3)}) was left out.")
+        return is_total
+
+    def _adds_up(self, cell: str, column: Sequence[str]) -> bool:
+        total, amounts = _amounts([cell]), _amounts(column)
+        if not total or np.count_nonzero(amounts) < 2:
+            return False
+        if self._are_all:
+            return isclose(total[0], sum(amounts), rel_tol=1e-4)
+        return total[0] > sum(amounts) > _TIMES_THE_LARGEST * max(amounts)
 
 
-def may_follow_total(row: Row) -> bool:
-    """Whether a row could be a footnote, or another summary."""
-    return (
-        not row[0] or sum(map(bool, row)) == 1 or any(map(_TOTAL.fullmatch, row)) or any(map(_STATISTIC.fullmatch, row))
-    )
+def _is_summary(row: Row) -> bool:
+    """Whether a row could be a total, another statistic or a footnote."""
+    return not row[0] or _is_one_cell(row) or any(_TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell) for cell in row)
 
 
-def _adds_up(cell: str, column: Sequence[str], are_all: bool) -> bool:
-    found = (_AMOUNT.fullmatch(one) for one in column)
-    amounts, own = [float(one[1].replace(",", "")) for one in found if one], _AMOUNT.fullmatch(cell)
-    if own is None or sum(map(bool, amounts)) < 2:
-        return False
-    total = float(own[1].replace(",", ""))
-    return isclose(total, sum(amounts), rel_tol=1e-4) if are_all else total > sum(amounts) > 20 * max(amounts)
+def _is_one_cell(row: Row) -> bool:
+    return row.count("") == len(row) - 1
+
+
+def _amounts(cells: Sequence[str]) -> list[float]:
+    return [float(found[1].replace(",", "")) for found in map(_AMOUNT.fullmatch, cells) if found]
