@@ -1,6 +1,7 @@
 """Writing each file of a source as Parquet."""
 
 from collections.abc import Mapping
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -29,12 +30,17 @@ def _write(task: tuple[str, Scan, Footer, Staging, str]) -> None:
     coded = pa.dictionary(pa.int32(), pa.string())
     schema = pa.schema(field.with_type(coded) if field.name in texts else field for field in footer.schema)
     options = {"compression": "zstd", "use_dictionary": texts, "write_page_checksum": True, "store_schema": False}
+    # Statistics of text take a quarter of the time, and serve only to show that a column is empty.
+    batches = scan.batches(use_threads=False)
+    first = list(islice(batches, 1))
+    filled = {name for batch in first for name in texts if batch.columns[name].null_count < batch.rows}
+    options["write_statistics"] = [name for name in schema.names if name not in filled]
     try:
         with (
             staging.writing(name) as sink,
             pq.ParquetWriter(sink, schema, write_batch_size=1 << 14, **options) as writer,
         ):
-            for batch in scan.batches(use_threads=False):
+            for batch in chain(first, batches):
                 columns = (batch.columns[field.name] for field in schema)
                 writer.write_table(
                     pa.table([_as(one, type_) for one, type_ in zip(columns, schema.types, strict=True)], schema)

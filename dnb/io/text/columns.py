@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,8 +13,9 @@ from dnb.dataset.strings import encoded
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import DnbError, option
 from dnb.io.text import values
-from dnb.io.text.settings import Role
+from dnb.io.text.settings import TextSettings
 from dnb.io.text.values import BOOLEAN, DATE, FLOAT, INTEGER, TEXT, Form
+from dnb.names import folded, matching
 
 ROWS_FOR_FORMS = 10_000
 _NO_LABEL = rf"^(N/A|<NA>|NaN|nan|NULL|null|\\N|(?i:(sub[- ]?|grand )totals?):?)$|{values.USUAL_ERROR}"
@@ -32,24 +32,24 @@ class Typed(NamedTuple):
     stray: str | None = None  # a value that does not fit
 
 
-@dataclass(frozen=True)
 class Column:
     """Types one column of a text, a block at a time. In JSON, strings turn only into times, unless the job says so."""
 
-    name: str
-    file: str
-    role: Role
-    format: TextFormat
-    is_json: bool
+    def __init__(self, name: str, file: str, settings: TextSettings, format_: TextFormat, is_json: bool) -> None:
+        self.name, self.file, self.is_json, self._settings, self._format = name, file, is_json, settings, format_
+        known = kind_of(settings.types.get(matching(name, settings.types) or "", pa.null()))
+        self.kind = None if known is Kind.EMPTY else known  # that the job needs
+        self.is_label, self.matters = folded(name) == folded(settings.target or ""), settings.matters(name)
+        self.keeps_text = folded(name) in map(folded, settings.categorical)
+        self.is_verbatim = self.keeps_text and not self.kind  # It may take only a type that gives its text back.
 
     def typed(self, cells: pa.Array, form: Form) -> Typed:
         """The cells in the `form` that earlier ones showed, or a wider one. Raises `ArrowInvalid` unless UTF-8."""
-        role = self.role
         if cells.type != pa.string():
             return Typed(cells, Form(cells.type))
         if form.is_empty:
             form = self._form_of(cells)
-        needs_spellings = role.is_verbatim or (role.is_label and form == FLOAT) or self.format.decimal == ","
+        needs_spellings = self.is_verbatim or (self.is_label and form == FLOAT) or self._format.decimal == ","
         if not needs_spellings and (numbers := values.cast_numbers(cells, form)) is not None:
             return Typed(numbers, form)
 
@@ -58,32 +58,32 @@ class Column:
         texts.validate(full=True)
         if form.is_empty:
             return Typed(pa.nulls(len(cells)), form, _marks(texts, coded, values.ERROR_CELL))
-        is_kept = role.keeps_text and not role.is_label and (role.is_verbatim or form == TEXT)
+        is_kept = self.keeps_text and not self.is_label and (self.is_verbatim or form == TEXT)
         # A space before every cell belongs to the separator.
         if not (is_kept and (self.is_json or pc.starts_with(texts, " ").false_count)):
             texts = normalised_values(texts)
-        if form != TEXT and (found := (self._verbatim if role.is_verbatim else self._converted)(texts, coded, form)):
+        if form != TEXT and (found := (self._verbatim if self.is_verbatim else self._converted)(texts, coded, form)):
             return found
-        if role.is_label:
+        if self.is_label:
             return self._labels(texts, coded)
         return Typed(_recoded(texts, coded), TEXT)
 
     def _form_of(self, cells: pa.Array) -> Form:
-        known, decimal = self.role.type and kind_of(self.role.type), self.format.decimal or "."
-        if known is Kind.TEXT:
+        decimal, day_first = self._format.decimal or ".", self._format.day_first
+        if self.kind is Kind.TEXT:
             return TEXT
         form = values.find_form(cells.drop_null()[:ROWS_FOR_FORMS], decimal)
         if form.is_empty:
             form = values.find_form(cells.unique(), decimal)
         if form.is_empty:
-            return TEXT if form.doubt and self.role.is_verbatim else form
-        if known and kind_of(form.type) is not known:
-            return _FORMS.get(known, TEXT)
-        if self.is_json and not known and not pa.types.is_temporal(form.type):
+            return TEXT if form.doubt and self.is_verbatim else form
+        if self.kind and kind_of(form.type) is not self.kind:
+            return _FORMS.get(self.kind, TEXT)
+        if self.is_json and not self.kind and not pa.types.is_temporal(form.type):
             return TEXT
-        if self.format.day_first is not None:
-            return form._replace(calendars=form.calendars[:1] if self.format.day_first else form.calendars[-1:])
-        return form._replace(calendars=form.calendars[::-1]) if self.role.day_first is False else form
+        is_month_first = (self._settings.before(self.name).day_first if day_first is None else day_first) is False
+        calendars = form.calendars[::-1] if is_month_first else form.calendars
+        return Form(form.type, calendars if day_first is None else calendars[:1])
 
     def _verbatim(self, texts: pa.Array, coded: pa.DictionaryArray, form: Form) -> Typed | None:
         """The cells in a form, if that gives their very text back and keeps them apart."""
@@ -95,19 +95,20 @@ class Column:
 
     def _converted(self, texts: pa.Array, coded: pa.DictionaryArray, form: Form) -> Typed | None:
         """The cells in a form or a wider one, unless they turn out to be text."""
-        role, decimal, cells = self.role, self.format.decimal or ".", values.present(texts)
-        if form == INTEGER and self.format.decimal is None and role.matters:
-            shown, doubtful = values.decimal_mark(texts, self.format.separator == ";")
+        decimal, cells = self._format.decimal or ".", values.present(texts)
+        if form == INTEGER and self._format.decimal is None and self.matters:
+            shown, doubtful = values.decimal_mark(texts, self._format.separator == ";")
             if doubtful and not shown:
                 raise values.unclear_mark(doubtful, self.name, self.file)
         typed, wider = values.convert(cells, form, decimal)
-        if wider == TEXT and role.type:
+        if wider == TEXT and self.kind:
             typed, wider = values.convert(cells, FLOAT, decimal)
         strays = cells.filter(typed.is_null()).drop_null()[:1].to_pylist()
-        matters = role.matters_as_dates if pa.types.is_temporal(form.type) else role.matters
-        if wider == TEXT or (strays and not matters):
+        if wider == TEXT or (
+            strays and not self._settings.matters(self.name, as_dates=pa.types.is_temporal(form.type))
+        ):
             return None
-        if role.is_label and not role.type and wider == FLOAT:
+        if self.is_label and not self.kind and wider == FLOAT:
             self._check_spellings(texts, typed)
         return Typed(typed.take(coded.indices), wider, _marks(texts, coded, values.ERROR_CELL), *strays)
 
@@ -125,13 +126,15 @@ class Column:
         """NA is no class, unless the job says that it is, or it stands among such codes as EU."""
         marks, pattern = None, f"^NA$|{_NO_LABEL}"
         is_mark = pc.match_substring_regex(texts, pattern)
-        if is_mark.true_count and not (self.role.knows_na or self.role.keeps_text):
+        if is_mark.true_count and not (self._settings.knows_na or self.keeps_text):
             others = texts.filter(pc.invert(is_mark))[:1000].to_pylist()
             if all(map(str.isupper, others)) and any(map(_CODE.fullmatch, others)):
                 pattern = _NO_LABEL
             marks = _marks(texts, coded, pattern)
             texts = pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)
-        return Typed(_recoded(pc.utf8_lower(texts) if self.format.label_case == "lower" else texts, coded), TEXT, marks)
+        return Typed(
+            _recoded(pc.utf8_lower(texts) if self._format.label_case == "lower" else texts, coded), TEXT, marks
+        )
 
 
 def _recoded(texts: pa.Array, coded: pa.DictionaryArray) -> pa.DictionaryArray:

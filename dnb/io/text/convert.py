@@ -24,7 +24,7 @@ _THREADS, _MOST_NOTES = min(cpu_count() or 1, 8), 20
 
 def text_source(listed: Listing, settings: TextSettings, engine: Engine | None = None) -> FileSource:
     """The files as a source. One is read again only if a later value shows that a column is text, say."""
-    reader, readings = TextReader(listed.url, settings, {}, settings.before), dict[PinnedFile, Reading]()
+    reader, readings = TextReader(listed.url, settings, {}, settings.before()), dict[PinnedFile, Reading]()
     cluster = engine if engine and engine.is_cluster and len(listed.files) > 1 else None
     spill, waiting = Spill(), listed.files
     while waiting:
@@ -66,16 +66,15 @@ def _footer(reading: Reading, final: Mapping[str, Form], group_rows: list[int]) 
 
 def _check_dates(readings: Mapping[PinnedFile, Reading], final: Mapping[str, Form], settings: TextSettings) -> None:
     """Raise if, after every row, dates could be either way round. Training settles it, unless some have changed."""
-    roles = {key: settings.role_of(key) for key, form in final.items() if form.calendars}
-    has_changed = any({final[key].day_first, role.day_first} == {True, False} for key, role in roles.items())
-    for key, role in roles.items():
-        if len(final[key].calendars) > 1 and role.matters_as_dates and (role.day_first is None or has_changed):
-            for file, reading in readings.items():
-                if key in reading.names and (doubt := reading.forms[key].doubt):
-                    raise DnbError(
-                        f"The dates in column {reading.names[key]!r} of {file.name}, such as {doubt!r}, could have the "
-                        f"day or the month first. Add {option('day_first', True)} or {option('day_first', False)}."
-                    )
+    has_changed = any({form.day_first, settings.before(key).day_first} == {True, False} for key, form in final.items())
+    for file, reading in readings.items():
+        for key, name in reading.names.items():
+            is_open = len(final[key].calendars) > 1 and (settings.before(name).day_first is None or has_changed)
+            if is_open and reading.forms[key].doubt and settings.matters(name, as_dates=True):
+                raise DnbError(
+                    f"The dates in column {name!r} of {file.name}, such as {reading.forms[key].doubt!r}, could have the "
+                    f"day or the month first. Add {option('day_first', True)} or {option('day_first', False)}."
+                )
 
 
 def _check_labels(readings: Mapping[PinnedFile, Reading], target: str | None) -> None:

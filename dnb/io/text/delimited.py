@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -17,6 +18,8 @@ from dnb.io.text.quotes import has_quotes, lines_end, mend_quotes
 from dnb.io.text.settings import TextSettings
 from dnb.io.text.streams import Text
 from dnb.io.text.totals import Totals
+
+_PIECE_BYTES = 1 << 15  # for each column: enough to repay starting it, while a piece stays in cache
 
 
 class Delimited:
@@ -44,17 +47,8 @@ class Delimited:
             ragged.append(row)
             return "error"
 
-        reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 2)
-        quote = '"' if self.layout.is_quoted else False
-        parsing = csv.ParseOptions(
-            delimiter=separator, quote_char=quote, newlines_in_values=True, invalid_row_handler=on_ragged
-        )
-        converting = csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=self._nulls, check_utf8=False
-        )
-        converting.strings_can_be_null, converting.quoted_strings_can_be_null = True, False
         try:
-            table = csv.read_csv(pa.BufferReader(block if len(block) else b"\n"), reading, parsing, converting)
+            table = self._table(block, on_ragged)
         except pa.ArrowInvalid as error:
             problem = f" cannot be parsed ({error})"
             if ragged:
@@ -68,6 +62,24 @@ class Delimited:
         """The line that first has a value in a column, for a message."""
         at = self.layout.names.index(name)
         return self._line_of(lambda row: row[at : at + 1] == [value])
+
+    def _table(self, block: np.ndarray, on_ragged: Callable[[csv.InvalidRow], str]) -> pa.Table:
+        names, is_quoted = self.layout.names, self.layout.is_quoted and has_quotes(block)
+        quotes = {"quote_char": '"' if is_quoted else False, "newlines_in_values": is_quoted}
+        nulls = {"null_values": self._nulls, "strings_can_be_null": True, "quoted_strings_can_be_null": False}
+        parsing = csv.ParseOptions(delimiter=self.layout.separator, invalid_row_handler=on_ragged, **quotes)
+        converting = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False, **nulls)
+
+        def in_pieces(size: int) -> pa.Table:
+            reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=size)
+            return csv.read_csv(pa.BufferReader(block if len(block) else b"\n"), reading, parsing, converting)
+
+        # Arrow refuses a row that is longer than a piece, and drops the LF of a quoted CR LF that is cut in two.
+        size = _PIECE_BYTES * len(names)
+        if not (is_quoted and ord("\r") in block[size - 1 :: size]):
+            with suppress(pa.ArrowInvalid):
+                return in_pieces(size)
+        return in_pieces(len(block) + 2)
 
     def _without_stray_rows(self, columns: list[pa.Array]) -> list[pa.Array]:
         """The columns without rows of empty cells, and without the header where files were joined end to end."""

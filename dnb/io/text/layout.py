@@ -48,7 +48,7 @@ class Layout:
 
 def find_layout(text: Text, settings: TextSettings) -> Layout:
     """The layout of a text. Where that leaves it open, it is as it was before."""
-    header, before, name = settings.options.header, settings.before, text.name
+    header, before, name = settings.options.header, settings.before(), text.name
     known = {folded(one) for one in (settings.target, *settings.types) if one}  # These mark a row as the header.
     lines = list(islice(io.StringIO(text.sample, newline=""), _SAMPLE_LINES))
     separators = settings.options.separator or dict.fromkeys(f"{before.separator or ''}\t;|, ")

@@ -1,30 +1,27 @@
 """Reading text files as typed tables, a block on each thread."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from lzma import LZMAError
-from typing import Any
 from zipfile import BadZipFile
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dnb.dataset.inputs import TextFormat
-from dnb.dataset.types import common_type
+from dnb.dataset.types import Kind, common_type
 from dnb.errors import BadFileError, option
 from dnb.io.parquet.reader import RowGroups
 from dnb.io.storage.listing import PinnedFile, opened
-from dnb.io.storage.locations import locate
+from dnb.io.storage.locations import BYTES_AT_ONCE, locate, overlapped
 from dnb.io.text import values
 from dnb.io.text.columns import ROWS_FOR_FORMS, Column, Typed
 from dnb.io.text.delimited import Delimited
 from dnb.io.text.json_lines import JsonLines, is_json
-from dnb.io.text.settings import Role, TextSettings
+from dnb.io.text.settings import TextSettings
 from dnb.io.text.streams import Text, texts_in
 from dnb.io.text.values import EMPTY, TEXT, Form
 from dnb.names import folded, keys_of
@@ -44,7 +41,7 @@ class Reading:
 
     def add(self, key: str, column: Column, typed: Typed) -> None:
         """Note what a block's cells showed."""
-        if column.role.is_label and typed.form == TEXT:
+        if column.is_label and typed.form == TEXT:
             self.labels.update(typed.cells.dictionary[:ROWS_FOR_FORMS].to_pylist())
         if (key, typed.form) in self.used:
             return
@@ -84,11 +81,12 @@ class TextReader:
         return replace(self, forms=forms, format=reading.format if reading.format.decimal == "," else self.format)
 
     def _tables(self, file: PinnedFile, reading: Reading, threads: int) -> Iterator[pa.Table]:
-        filesystem, encodings = locate(self.url)[0], (self.settings.options.encoding, self.settings.before.encoding)
+        filesystem, settings = locate(self.url)[0], self.settings
+        encodings = settings.options.encoding, settings.before().encoding
         with ExitStack() as files:
             try:
                 for text in texts_in(lambda: files.enter_context(opened(filesystem, file)), file.name, *encodings):
-                    yield from _tables_of(text, self.settings, reading, threads)
+                    yield from _tables_of(text, settings, reading, threads)
             except BadFileError as error:
                 raise BadFileError(file.name, *error.args[1:]) from error
             except (UnicodeError, pa.ArrowInvalid, EOFError, OSError, LZMAError, BadZipFile) as error:
@@ -101,14 +99,19 @@ class TextReader:
 
 
 def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: int) -> Iterator[pa.Table]:
-    forms, role_of = dict(reading.forms), cache(settings.role_of)
+    forms, format_ = dict(reading.forms), TextFormat(**asdict(settings.options) | {"encoding": text.encoding})
+    column_of = cache(partial(Column, file=text.name, settings=settings, format_=format_, is_json=is_json(text)))
 
     def is_text(name: str, type_: pa.DataType) -> bool:
-        role = role_of(name)
-        return (role.is_verbatim and type_ != pa.int64()) or role.type == pa.string() or forms.get(folded(name)) == TEXT
+        is_code = column_of(name).is_verbatim and type_ != pa.int64()
+        return is_code or column_of(name).kind is Kind.TEXT or forms.get(folded(name)) == TEXT
+
+    def typed(cells: dict[str, pa.Array], forms: Mapping[str, Form]) -> list[tuple[str, Column, Typed]]:
+        columns = zip(keys_of(cells), map(column_of, cells), strict=True)
+        return [(key, column, column.typed(cells[column.name], forms.get(key, EMPTY))) for key, column in columns]
 
     parser = JsonLines(text, is_text) if is_json(text) else Delimited(text, settings, reading.notes)
-    blocks, format_ = parser.blocks(), TextFormat(**asdict(settings.options) | {"encoding": text.encoding})
+    blocks = parser.blocks()
     cells = parser.parse(next(blocks))
     if isinstance(parser, Delimited):
         if reading.names and reading.names.keys() != set(keys_of(cells)):
@@ -116,17 +119,13 @@ def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: in
         separator, format_.header = parser.layout.separator, parser.layout.header is not None
         format_.width = None if format_.header else len(cells)
         format_.separator = separator if len(cells) > 1 else None
-        format_.decimal = format_.decimal or _decimal_mark(cells, separator, reading.format, role_of, text.name)
-    reading.format = format_
-    column_of = cache(lambda name: Column(name, text.name, role_of(name), format_, isinstance(parser, JsonLines)))
-
-    def typed(cells: dict[str, pa.Array], forms: Mapping[str, Form]) -> list[tuple[str, Column, Typed]]:
-        columns = zip(keys_of(cells), map(column_of, cells), strict=True)
-        return [(key, column, column.typed(cells[column.name], forms.get(key, EMPTY))) for key, column in columns]
-
-    first = typed(cells, forms)
+        samples = {column_of(name): column for name, column in cells.items()}
+        format_.decimal = format_.decimal or _decimal_mark(samples, separator, reading.format)
+    reading.format, first = format_, typed(cells, forms)
     settled = forms | {key: found.form for key, _, found in first}
-    later = _in_order(lambda block: typed(parser.parse(block), settled), blocks, threads)
+    calls = (partial(lambda block: typed(parser.parse(block), settled), block) for block in blocks)
+    later = overlapped((call, BYTES_AT_ONCE // threads) for call in calls)  # A block takes a thread's share.
+
     strays, examples, missing = dict[str, str](), dict[str, str](), Counter[str]()
     for block in chain([first], later):
         for key, column, found in block:
@@ -141,7 +140,7 @@ def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: in
         yield table
     if strays:
         places = (f"{text.name}{parser.place_of(*one)} has {one[1]!r} in column {one[0]!r}" for one in strays.items())
-        loose = [name for name in strays if not role_of(name).type]
+        loose = [name for name in strays if not column_of(name).kind]
         fix = f", or if they are all labels, add {option('categorical', loose[0])}" if loose else ""
         raise BadFileError(text.name, f"{'; and '.join(places)}, among numbers or dates", f"Correct that{fix}.")
     for name, count in missing.items():
@@ -149,34 +148,17 @@ def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: in
         reading.notes.append(note)
 
 
-def _in_order(work: Callable[[Any], Any], blocks: Iterator[Any], threads: int) -> Iterator[Any]:
-    """As a pool's `map`, which would read all the blocks ahead."""
-    with ThreadPoolExecutor(threads) as pool:
-        ahead = deque[Future[Any]]()
-        for block in blocks:
-            ahead.append(pool.submit(work, block))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
-        yield from (one.result() for one in ahead)
-
-
-def _decimal_mark(
-    columns: Mapping[str, pa.Array], separator: str, before: TextFormat, role_of: Callable[[str], Role], file: str
-) -> str | None:
+def _decimal_mark(columns: Mapping[Column, pa.Array], separator: str, before: TextFormat) -> str | None:
     """The file's decimal mark, from all of its numeric columns, since most cells do not show it."""
     points_may_group = separator == ";" or before.decimal == ","  # as is the custom with semicolons
-    samples = {name: cells.drop_null()[:ROWS_FOR_FORMS].unique() for name, cells in columns.items()}
-    found = {
-        name: values.decimal_mark(pc.utf8_trim_whitespace(cells), points_may_group)
-        for name, cells in samples.items()
-        if not role_of(name).is_verbatim
-    }
-    shown = {mark for name, (mark, _) in found.items() if mark and role_of(name).matters}
+    samples = {one: cells.drop_null()[:ROWS_FOR_FORMS] for one, cells in columns.items() if not one.is_verbatim}
+    found = {column: values.decimal_mark(cells, points_may_group) for column, cells in samples.items()}
+    shown = {mark for column, (mark, _) in found.items() if mark and column.matters}
     earlier = before.decimal if before.separator in (None, separator) or len(columns) == 1 else None
     if earlier and (earlier in shown or not shown):
         return earlier
     marks = [mark for mark, _ in found.values() if mark]
-    for name, (own, doubtful) in found.items():
-        if doubtful and (not marks or (earlier and not own)) and role_of(name).matters:
-            raise values.unclear_mark(doubtful, name, file)
+    for column, (own, doubtful) in found.items():
+        if doubtful and (not marks or (earlier and not own)) and column.matters:
+            raise values.unclear_mark(doubtful, column.name, column.file)
     return max(".,", key=marks.count) if marks else None

@@ -2,33 +2,19 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import pyarrow as pa
 
 from dnb.dataset.inputs import PARTS, TextFormat
 from dnb.model.encoders import Vocabulary
 from dnb.model.fitted import FittedModel
-from dnb.names import folded, matching
+from dnb.names import folded
 from dnb.options import TextOptions, TrainOptions, picked
-
-
-class Role(NamedTuple):
-    """What a job needs of one column. Only in a column that matters is a stray value worth stopping for."""
-
-    type: pa.DataType | None  # that it must have, if that is known
-    is_label: bool
-    keeps_text: bool  # as a key, a kept column or one named categorical does
-    is_verbatim: bool  # whether it may take only a type that gives that text back
-    matters: bool  # whether the job learns or predicts from it
-    matters_as_dates: bool  # or from a part of its dates
-    day_first: bool | None  # as it was read before
-    knows_na: bool  # whether the model has NA as a value
 
 
 @dataclass(frozen=True)
 class TextSettings:
-    """The user's options, and what is known of the job's columns."""
+    """The user's options, and the job's columns. Only in a column that matters is a stray value worth stopping for."""
 
     options: TextOptions = field(default_factory=TextOptions)
     target: str | None = None
@@ -69,24 +55,14 @@ class TextSettings:
         kept = [name for name in (*keep, model.facts.key) if name and name != model.facts.time]
         return cls(options, target, types, kept, only=types, earlier=earlier, knows_na=knows_na)
 
-    @property
-    def before(self) -> TextFormat:
-        """How files were read before. Any column will do for what they all share, such as the separator."""
-        return next(iter(self.earlier.values()), TextFormat())
+    def before(self, column: str | None = None) -> TextFormat:
+        """How a column was read before. Any column will do for what they all share, such as the separator."""
+        if column is None:
+            return next(iter(self.earlier.values()), TextFormat())
+        return self.earlier.get(folded(column), TextFormat())
 
-    def role_of(self, name: str) -> Role:
-        """What the job needs of a column."""
-        key, only, type_ = folded(name), set(map(folded, self.only)), self.types.get(matching(name, self.types) or "")
-        type_ = None if type_ == pa.null() else type_
-        keeps_text, is_ignored = key in map(folded, self.categorical), key in map(folded, self.ignore)
-        matters = not is_ignored and (not only or key in only)
-        return Role(
-            type=type_,
-            is_label=key == folded(self.target or ""),
-            keeps_text=keeps_text,
-            is_verbatim=keeps_text and type_ is None,
-            matters=matters,
-            matters_as_dates=matters or (not is_ignored and any(f"{key}.{part}" in only for part in PARTS)),
-            day_first=self.earlier.get(key, TextFormat()).day_first,
-            knows_na=self.knows_na,
-        )
+    def matters(self, name: str, *, as_dates: bool = False) -> bool:
+        """Whether the job learns or predicts from a column or, if it holds dates, from any of their parts."""
+        names = {folded(name), *(folded(f"{name}.{part}") for part in PARTS if as_dates)}
+        chosen = not self.only or not names.isdisjoint(map(folded, self.only))
+        return chosen and folded(name) not in map(folded, self.ignore)

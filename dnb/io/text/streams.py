@@ -19,7 +19,7 @@ from dnb.errors import BadFileError, DnbError, option
 from dnb.io.formats import ZIP, codec_of, format_of, wrong_format
 
 SAMPLE_BYTES = 1 << 20
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 24
 MOST_ROW_BYTES = 1 << 26
 _MOST_WORKBOOK_BYTES = 1 << 29  # unpacked, since a sheet is read whole
 _NO_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|_SUCCESS$|(?i:readme|license)(\.\w+)?$)")

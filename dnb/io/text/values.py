@@ -89,7 +89,7 @@ def decimal_mark(cells: pa.Array, points_may_group: bool) -> tuple[str | None, s
     """
     if not any(pc.match_substring(cells, mark).true_count for mark in ".,"):
         return None, None
-    cells = present(cells).drop_null()
+    cells = present(pc.utf8_trim_whitespace(cells.unique())).drop_null()
     tidy = _without_decoration(cells)
     if _count(tidy, r"^-?[\d.,]+([eE][-+]?\d+)?%?$") <= len(cells) / 2:
         return None, None
