@@ -18,7 +18,7 @@ from pyarrow import feather, orc
 
 import dnb
 from dnb.io.opening import open_source
-from dnb.io.text import streams
+from dnb.io.text import delimited, streams
 from tests.io.test_text_files import in_blocks, nb, put
 from tests.support import assert_close
 
@@ -72,6 +72,11 @@ def test_codes_that_were_all_integers_in_training_keep_their_text_later(tmp_path
     later = put(tmp_path, lines("code", "250", "0250", "V45", *["251"] * 30), "later.csv")
     assert model.predict(later).to_pylist()[:3] == ["a", "b", "b"]
     assert list(model.predict(pd.read_csv(data, dtype=str)))[:3] == ["a", "b", "b"]
+
+
+def test_json_codes_of_which_only_some_are_strings_keep_their_text(tmp_path):
+    data = put(tmp_path, lines(*['{"code": 250.10, "y": "a"}', '{"code": "V45", "y": "b"}'] * 9), "rows.jsonl")
+    assert nb(data, categorical="code").fitted.encoders[0].coding.values.to_pylist() == ["250.10", "V45"]
 
 
 def test_json_keeps_long_integers_apart_and_takes_pythons_nan(tmp_path):
@@ -133,6 +138,13 @@ def test_quotes_are_read_as_they_were_meant_and_other_backslashes_stay(tmp_path,
     )
 
 
+@pytest.mark.parametrize("piece", range(4, 24))
+def test_no_cell_changes_where_a_block_is_parsed_in_pieces(tmp_path, monkeypatch, piece):
+    monkeypatch.setattr(delimited, "_PIECE_BYTES", piece)
+    cells = ["a\r\nb", "longer than the smaller pieces", "c"] * 3
+    assert read(put(tmp_path, lines("text,y", *(f'"{cell}",a' for cell in cells))))["text"] == cells
+
+
 def test_sparse_rows_and_blank_names_lose_nothing(tmp_path):
     bare = put(tmp_path, lines("1,,,,p", "2,,,,q", *["1,2,3,4,p", "2,3,4,5,q"] * 15))
     assert nb(bare, "column5", header=False).inspect()["rows"] == 32
@@ -178,6 +190,14 @@ def test_summaries_around_a_table_of_any_size_are_no_rows(tmp_path, size, above,
     body = [f"c{at},7,{['no', 'yes'][at % 2]}" for at in range(size)]
     model = nb(put(tmp_path, lines("name,amount,y", *above, *body, *below).replace("{}", str(7 * size))))
     assert (model.classes, model.inspect()["rows"]) == (["no", "yes"], size)
+
+
+@pytest.mark.parametrize("size", range(1632, 1640))
+def test_a_total_is_found_wherever_a_block_ends(tmp_path, monkeypatch, size):
+    in_blocks(monkeypatch, 10 * 1638)
+    body = [f"c{at:04},7,{'ab'[at % 2]}" for at in range(size)]
+    model = nb(put(tmp_path, lines("name,amount,y", *body, f"Total,{7 * size},15", "Source: ONS,,")))
+    assert (model.classes, model.inspect()["rows"]) == (["a", "b"], size)
 
 
 @pytest.mark.parametrize("last", ["Total,12,yes", "c30,735,no", '"Invoice\nTotal",5,no', r'"5"" disk C:\",5,no'])

@@ -181,6 +181,13 @@ def test_json_lines_may_gain_a_field_or_a_wider_type(tmp_path, monkeypatch):
     assert (source.rows, types) == (3, {"n": pa.float64(), "at": pa.timestamp("us", "UTC"), "new": pa.string()})
 
 
+def test_a_json_field_that_starts_null_is_text_if_it_was_in_another_file(tmp_path, monkeypatch):
+    in_blocks(monkeypatch, 16)
+    put(tmp_path, '{"code": "V45"}\n', "a.jsonl")
+    put(tmp_path, '{"code": null}\n{"code": 250}\n', "b.jsonl")
+    assert one_row(open_source(tmp_path), 2, ["code"])["code"].to_pylist() == ["250"]
+
+
 def test_a_csv_is_parsed_once_however_many_passes(tmp_path, monkeypatch):
     opened, open_csv = [], delimited.csv.read_csv
     monkeypatch.setattr(delimited.csv, "read_csv", lambda *options: opened.append(1) or open_csv(*options))
@@ -227,6 +234,13 @@ def test_ingest_writes_typed_parquet_in_the_sources_partitions_and_replaces_its_
     second.unlink()
     run("ingest", data, out)
     assert (open_source(out).rows, sorted(path.name for path in out.iterdir())) == (90, ["_manifest.json", "shop=a"])
+
+
+def test_an_ingested_column_without_values_takes_its_type_from_other_files(tmp_path):
+    put(tmp_path, "x,y\nred,p\n", "data/a.csv")
+    dnb.ingest(put(tmp_path, "x,y\n,q\n", "data/b.csv").parent, out := tmp_path / "out")
+    pq.write_table(pa.table({"x": [1], "y": ["p"]}), min(out.glob("*.parquet")))
+    assert open_source(out).type_of("x") == pa.int64()
 
 
 def test_ingest_reads_and_writes_remote_folders(tmp_path):

@@ -19,7 +19,7 @@ from dnb.names import folded, matching
 
 ROWS_FOR_FORMS = 10_000
 _NO_LABEL = rf"^(N/A|<NA>|NaN|nan|NULL|null|\\N|(?i:(sub[- ]?|grand )totals?):?)$|{values.USUAL_ERROR}"
-_CODE = re.compile(r"(?!NO|OK|UP)[A-Z]{2}|EMEA|APAC")
+_CODE = re.compile(r"(?!NO|OK|UP)[A-Z]{2}|EMEA|APAC")  # of a country or a region
 _FORMS = {Kind.NUMBER: FLOAT, Kind.TIME: DATE, Kind.BOOLEAN: BOOLEAN}
 
 
@@ -62,11 +62,10 @@ class Column:
         # A space before every cell belongs to the separator.
         if not (is_kept and (self.is_json or pc.starts_with(texts, " ").false_count)):
             texts = normalised_values(texts)
-        if form != TEXT and (found := (self._verbatim if self.is_verbatim else self._converted)(texts, coded, form)):
+        as_values = self._verbatim if self.is_verbatim else self._converted
+        if form != TEXT and (found := as_values(texts, coded, form)):
             return found
-        if self.is_label:
-            return self._labels(texts, coded)
-        return Typed(_recoded(texts, coded), TEXT)
+        return self._labels(texts, coded) if self.is_label else Typed(_recoded(texts, coded), TEXT)
 
     def _form_of(self, cells: pa.Array) -> Form:
         decimal, day_first = self._format.decimal or ".", self._format.day_first
@@ -81,9 +80,10 @@ class Column:
             return _FORMS.get(self.kind, TEXT)
         if self.is_json and not self.kind and not pa.types.is_temporal(form.type):
             return TEXT
-        is_month_first = (self._settings.before(self.name).day_first if day_first is None else day_first) is False
-        calendars = form.calendars[::-1] if is_month_first else form.calendars
-        return Form(form.type, calendars if day_first is None else calendars[:1])
+        if day_first is not None:
+            return Form(form.type, form.calendars[:1] if day_first else form.calendars[-1:])
+        was_month_first = self._settings.before(self.name).day_first is False
+        return Form(form.type, form.calendars[::-1]) if was_month_first else form
 
     def _verbatim(self, texts: pa.Array, coded: pa.DictionaryArray, form: Form) -> Typed | None:
         """The cells in a form, if that gives their very text back and keeps them apart."""
@@ -104,9 +104,8 @@ class Column:
         if wider == TEXT and self.kind:
             typed, wider = values.convert(cells, FLOAT, decimal)
         strays = cells.filter(typed.is_null()).drop_null()[:1].to_pylist()
-        if wider == TEXT or (
-            strays and not self._settings.matters(self.name, as_dates=pa.types.is_temporal(form.type))
-        ):
+        are_dates = pa.types.is_temporal(form.type)
+        if wider == TEXT or (strays and not self._settings.matters(self.name, as_dates=are_dates)):
             return None
         if self.is_label and not self.kind and wider == FLOAT:
             self._check_spellings(texts, typed)
@@ -132,9 +131,9 @@ class Column:
                 pattern = _NO_LABEL
             marks = _marks(texts, coded, pattern)
             texts = pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)
-        return Typed(
-            _recoded(pc.utf8_lower(texts) if self._format.label_case == "lower" else texts, coded), TEXT, marks
-        )
+        if self._format.label_case == "lower":
+            texts = pc.utf8_lower(texts)
+        return Typed(_recoded(texts, coded), TEXT, marks)
 
 
 def _recoded(texts: pa.Array, coded: pa.DictionaryArray) -> pa.DictionaryArray:

@@ -72,8 +72,8 @@ def _check_dates(readings: Mapping[PinnedFile, Reading], final: Mapping[str, For
             is_open = len(final[key].calendars) > 1 and (settings.before(name).day_first is None or has_changed)
             if is_open and reading.forms[key].doubt and settings.matters(name, as_dates=True):
                 raise DnbError(
-                    f"The dates in column {name!r} of {file.name}, such as {reading.forms[key].doubt!r}, could have the "
-                    f"day or the month first. Add {option('day_first', True)} or {option('day_first', False)}."
+                    f"The dates in column {name!r} of {file.name}, such as {reading.forms[key].doubt!r}, could have "
+                    f"the day or the month first. Add {option('day_first', True)} or {option('day_first', False)}."
                 )
 
 

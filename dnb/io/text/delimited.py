@@ -34,21 +34,14 @@ class Delimited:
     def blocks(self) -> Iterator[np.ndarray]:
         """The rows' bytes, without a first or last row of totals."""
         above = islice(io.StringIO(self._text.sample, newline=""), self.layout.lines_before + self._totals.lines_above)
-        for block, is_last in self._text.blocks(len("".join(above).encode()), self._rows_end):
+        for block, is_last in self._text.blocks(self._rows_end, len("".join(above).encode()), len(self.layout.names)):
             yield block[: len(block) - self._totals.bytes_below(block)] if is_last else block
 
     def parse(self, block: np.ndarray) -> dict[str, pa.Array]:
         """A block's cells, which may not be valid UTF-8."""
-        names, separator, ragged = self.layout.names, self.layout.separator, list[csv.InvalidRow]()
-
-        def on_ragged(row: csv.InvalidRow) -> str:
-            if not row.text.strip(f'{separator} \t"\x1a'):  # The last is how DOS ends a file.
-                return "skip"
-            ragged.append(row)
-            return "error"
-
+        names, ragged = self.layout.names, list[csv.InvalidRow]()
         try:
-            table = self._table(block, on_ragged)
+            table = self._table(block, ragged)
         except pa.ArrowInvalid as error:
             problem = f" cannot be parsed ({error})"
             if ragged:
@@ -63,7 +56,13 @@ class Delimited:
         at = self.layout.names.index(name)
         return self._line_of(lambda row: row[at : at + 1] == [value])
 
-    def _table(self, block: np.ndarray, on_ragged: Callable[[csv.InvalidRow], str]) -> pa.Table:
+    def _table(self, block: np.ndarray, ragged: list[csv.InvalidRow]) -> pa.Table:
+        def on_ragged(row: csv.InvalidRow) -> str:
+            if not row.text.strip(f'{self.layout.separator} \t"\x1a'):  # The last is how DOS ends a file.
+                return "skip"
+            ragged.append(row)
+            return "error"
+
         names, is_quoted = self.layout.names, self.layout.is_quoted and has_quotes(block)
         quotes = {"quote_char": '"' if is_quoted else False, "newlines_in_values": is_quoted}
         nulls = {"null_values": self._nulls, "strings_can_be_null": True, "quoted_strings_can_be_null": False}

@@ -35,7 +35,7 @@ class JsonLines:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """The lines' bytes."""
-        return (block for block, _ in self._text.blocks(0, lines_end))
+        return (block for block, _ in self._text.blocks(lines_end))
 
     def parse(self, block: np.ndarray) -> dict[str, pa.Array]:
         """A block's fields. Strings stay strings, though Arrow would take some spellings of a time for one."""

@@ -99,14 +99,15 @@ class TextReader:
 
 
 def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: int) -> Iterator[pa.Table]:
-    forms, format_ = dict(reading.forms), TextFormat(**asdict(settings.options) | {"encoding": text.encoding})
+    """The first block settles the text's format and its columns' forms, so that the others can be typed apart."""
+    forms, format_ = dict(reading.forms), replace(TextFormat(**asdict(settings.options)), encoding=text.encoding)
     column_of = cache(partial(Column, file=text.name, settings=settings, format_=format_, is_json=is_json(text)))
 
     def is_text(name: str, type_: pa.DataType) -> bool:
         is_code = column_of(name).is_verbatim and type_ != pa.int64()
         return is_code or column_of(name).kind is Kind.TEXT or forms.get(folded(name)) == TEXT
 
-    def typed(cells: dict[str, pa.Array], forms: Mapping[str, Form]) -> list[tuple[str, Column, Typed]]:
+    def typed(cells: dict[str, pa.Array]) -> list[tuple[str, Column, Typed]]:
         columns = zip(keys_of(cells), map(column_of, cells), strict=True)
         return [(key, column, column.typed(cells[column.name], forms.get(key, EMPTY))) for key, column in columns]
 
@@ -121,9 +122,9 @@ def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: in
         format_.separator = separator if len(cells) > 1 else None
         samples = {column_of(name): column for name, column in cells.items()}
         format_.decimal = format_.decimal or _decimal_mark(samples, separator, reading.format)
-    reading.format, first = format_, typed(cells, forms)
-    settled = forms | {key: found.form for key, _, found in first}
-    calls = (partial(lambda block: typed(parser.parse(block), settled), block) for block in blocks)
+    reading.format, first = format_, typed(cells)
+    forms |= {key: forms.get(key, EMPTY) | found.form for key, _, found in first}
+    calls = (partial(lambda block: typed(parser.parse(block)), block) for block in blocks)
     later = overlapped((call, BYTES_AT_ONCE // threads) for call in calls)  # A block takes a thread's share.
 
     strays, examples, missing = dict[str, str](), dict[str, str](), Counter[str]()
@@ -139,10 +140,11 @@ def _tables_of(text: Text, settings: TextSettings, reading: Reading, threads: in
         reading.rows += len(table)
         yield table
     if strays:
-        places = (f"{text.name}{parser.place_of(*one)} has {one[1]!r} in column {one[0]!r}" for one in strays.items())
+        places = [f"{parser.place_of(name, stray)} has {stray!r} in column {name!r}" for name, stray in strays.items()]
+        problem = "; and ".join(text.name + place for place in places)
         loose = [name for name in strays if not column_of(name).kind]
         fix = f", or if they are all labels, add {option('categorical', loose[0])}" if loose else ""
-        raise BadFileError(text.name, f"{'; and '.join(places)}, among numbers or dates", f"Correct that{fix}.")
+        raise BadFileError(text.name, f"{problem}, among numbers or dates", f"Correct that{fix}.")
     for name, count in missing.items():
         note = f"In column {name!r} of {text.name}, {count:,} cells such as {examples[name]!r} are missing."
         reading.notes.append(note)

@@ -20,11 +20,13 @@ from dnb.io.formats import ZIP, codec_of, format_of, wrong_format
 
 SAMPLE_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 24
+_COLUMN_BYTES = 1 << 19  # of a block: enough to repay what Python spends on each column
 MOST_ROW_BYTES = 1 << 26
 _MOST_WORKBOOK_BYTES = 1 << 29  # unpacked, since a sheet is read whole
 _NO_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|_SUCCESS$|(?i:readme|license)(\.\w+)?$)")
 
 Opener = Callable[[], Any]
+RowsEnd = Callable[[np.ndarray, bool], int]
 
 
 class Text(NamedTuple):
@@ -40,15 +42,16 @@ class Text(NamedTuple):
         """All of its lines. Slow: to find a fault."""
         return io.TextIOWrapper(self.open(), "utf-8", "replace", newline="")
 
-    def blocks(self, skip: int, rows_end: Callable[[np.ndarray, bool], int]) -> Iterator[tuple[np.ndarray, bool]]:
+    def blocks(self, rows_end: RowsEnd, skip: int = 0, columns: int = 0) -> Iterator[tuple[np.ndarray, bool]]:
         """Its bytes after the first `skip`, each block with whether it is the last. `rows_end` says where to cut."""
+        most = min(max(columns * _COLUMN_BYTES, 4 * SAMPLE_BYTES), BLOCK_BYTES)
         stream, rest, size, is_last = self.open(), np.empty(0, np.uint8), SAMPLE_BYTES, False
         stream.read(skip)
         while not is_last:
             if len(rest) > MOST_ROW_BYTES:
                 problem = f"{self.name} has a row of over {MOST_ROW_BYTES >> 20} MiB, or a quote that is never closed"
                 raise BadFileError(self.name, problem)
-            size = min(2 * size, BLOCK_BYTES)  # The first block is typed alone, and so is small.
+            size = min(2 * size, most)  # The first block is typed alone, and so is small.
             block = np.frombuffer(pa.allocate_buffer(len(rest) + size), np.uint8)  # Arrow's pool reuses its pages.
             block[: len(rest)] = rest
             filled = len(rest) + stream.readinto(block[len(rest) :])

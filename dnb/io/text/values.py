@@ -98,7 +98,7 @@ def decimal_mark(cells: pa.Array, points_may_group: bool) -> tuple[str | None, s
     in_dollars = pc.and_(either, _matches(cells, r"^[-(]?[$£¥]\s*\d+,"))
     points, commas = pc.and_not(point, either).true_count + in_dollars.true_count, pc.and_not(comma, either).true_count
     doubtful = _first(cells.filter(pc.and_not(either, in_dollars)), "[.,]" if points_may_group else ",")
-    return "," if commas > points else "." if points else None, doubtful
+    return ("," if commas > points else ".") if points or commas else None, doubtful
 
 
 def unclear_mark(value: str, column: str, file: str) -> DnbError:
@@ -154,7 +154,7 @@ def convert(cells: pa.Array, form: Form, decimal: str) -> tuple[pa.Array, Form]:
     if form == FLOAT or _count(plain, r"[^-\d]"):
         numbers = pc.utf8_rtrim(plain, "%").cast(pa.float64())
         return pc.if_else(pc.ends_with(plain, "%"), pc.divide(numbers, 100), numbers), FLOAT
-    if not _count(plain, r"^0\d"):
+    if not _has_leading_zeros(plain):
         for type_ in (form.type, pa.uint64()):
             with suppress(pa.ArrowInvalid):
                 return plain.cast(type_), Form(type_)
@@ -163,9 +163,7 @@ def convert(cells: pa.Array, form: Form, decimal: str) -> tuple[pa.Array, Form]:
 
 def cast_numbers(cells: pa.Array, form: Form) -> pa.Array | None:
     """Untrimmed cells as numbers, if Arrow's cast reads them all rightly. It mostly does, and is far faster."""
-    if form != FLOAT and not pa.types.is_integer(form.type):
-        return None
-    if form != FLOAT and pc.max(pc.binary_length(cells.filter(pc.starts_with(cells, "0")))).as_py() not in (None, 1):
+    if form != FLOAT and (not pa.types.is_integer(form.type) or _has_leading_zeros(cells)):
         return None
     if pc.is_in(cells[:500], _USUAL_MISSING).true_count:  # Where the first cells have none, the rest seldom do.
         cells = pc.if_else(pc.is_in(cells, _USUAL_MISSING), None, cells)
@@ -173,6 +171,10 @@ def cast_numbers(cells: pa.Array, form: Form) -> pa.Array | None:
         return cells.cast(form.type)
     except pa.ArrowInvalid:
         return None
+
+
+def _has_leading_zeros(integers: pa.Array) -> bool:
+    return bool(pc.greater(pc.binary_length(integers.filter(pc.starts_with(integers, "0"))), 1).true_count)
 
 
 def _times(cells: pa.Array, form: Form) -> tuple[pa.Array, Form]:
