@@ -414,10 +414,17 @@ def test_subtotals_between_the_rows_are_no_class(tmp_path):
 
 def test_labels_that_are_one_number_are_not_merged_in_silence(tmp_path):
     data = put(tmp_path, lines("x,y", *["1,250.1", "2,250.10"] * 5))
-    with pytest.raises(dnb.DnbError, match=r"'250.1' and '250.10'.*categorical"):
+    with pytest.raises(dnb.DnbError, match=r"'250.1', '250.10'.*categorical"):
         nb(data)
     assert nb(data, categorical="y").classes == ["250.1", "250.10"]
     assert nb(put(tmp_path, lines("x,y", *["1,1", "2,1.0", "3,0.5"] * 5))).classes == [0.5, 1]
+
+
+def test_labels_that_are_one_number_are_noticed_across_files(tmp_path):
+    for name, label in ("a.csv", "250.1"), ("b.csv", "250.10"):
+        put(tmp_path, lines("x,y", *[f"1,{label}", "2,7.5"] * 5), name)
+    with pytest.raises(dnb.DnbError, match=r"'250.1', '250.10'.*b.csv.*categorical"):
+        nb(tmp_path)
 
 
 def test_an_empty_file_of_json_lines_has_no_rows(tmp_path):

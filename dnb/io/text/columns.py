@@ -11,7 +11,6 @@ from dnb.dataset.inputs import TextFormat
 from dnb.dataset.spellings import normalised_values
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import Kind, kind_of
-from dnb.errors import DnbError, option
 from dnb.io.text import values
 from dnb.io.text.settings import TextSettings
 from dnb.io.text.values import BOOLEAN, DATE, FLOAT, INTEGER, TEXT, Form
@@ -30,6 +29,7 @@ class Typed(NamedTuple):
     form: Form
     marks: pa.Array | None = None  # the cells that were taken as missing, and are worth a word
     stray: str | None = None  # a value that does not fit
+    labels: tuple[pa.Array, pa.Array] | None = None  # their spellings, and what two must not have in common
 
 
 class Column:
@@ -103,23 +103,15 @@ class Column:
         typed, wider = values.convert(cells, form, decimal)
         if wider == TEXT and self.kind:
             typed, wider = values.convert(cells, FLOAT, decimal)
-        strays = cells.filter(typed.is_null()).drop_null()[:1].to_pylist()
+        stray = next(iter(cells.filter(typed.is_null()).drop_null()[:1].to_pylist()), None)
         are_dates = pa.types.is_temporal(form.type)
-        if wider == TEXT or (strays and not self._settings.matters(self.name, as_dates=are_dates)):
+        if wider == TEXT or (stray and not self._settings.matters(self.name, as_dates=are_dates)):
             return None
-        if self.is_label and not self.kind and wider == FLOAT:
-            self._check_spellings(texts, typed)
-        return Typed(typed.take(coded.indices), wider, _marks(texts, coded, values.ERROR_CELL), *strays)
-
-    def _check_spellings(self, texts: pa.Array, numbers: pa.Array) -> None:
-        """The labels 1 and 1.0 are one class, but 250.1 and 250.10 may be two codes."""
-        spellings = dict[float, str]()
-        for number, text in zip(numbers.to_pylist(), texts.to_pylist(), strict=True):
-            if number and not number.is_integer() and spellings.setdefault(number, text) != text:
-                raise DnbError(
-                    f"The labels {spellings[number]!r} and {text!r} of {self.file} are one number. Spell them alike, "
-                    f"or for two classes, add {option('categorical', self.name)}."
-                )
+        labels = None
+        if self.is_label and not self.kind and wider == FLOAT:  # 1 and 1.0 are one class, but 2.1 and 2.10 may be two.
+            is_fraction = pc.not_equal(typed, pc.floor(typed))
+            labels = texts.filter(is_fraction), typed.filter(is_fraction)
+        return Typed(typed.take(coded.indices), wider, _marks(texts, coded, values.ERROR_CELL), stray, labels)
 
     def _labels(self, texts: pa.Array, coded: pa.DictionaryArray) -> Typed:
         """NA is no class, unless the job says that it is, or it stands among such codes as EU."""
@@ -133,7 +125,9 @@ class Column:
             texts = pc.if_else(pc.match_substring_regex(texts, pattern), None, texts)
         if self._format.label_case == "lower":
             texts = pc.utf8_lower(texts)
-        return Typed(_recoded(texts, coded), TEXT, marks)
+        cells = _recoded(texts, coded)
+        labels = None if self._format.label_case else (cells.dictionary, pc.utf8_lower(cells.dictionary))
+        return Typed(cells, TEXT, marks, None, labels)
 
 
 def _recoded(texts: pa.Array, coded: pa.DictionaryArray) -> pa.DictionaryArray:

@@ -42,8 +42,7 @@ def text_source(listed: Listing, settings: TextSettings, engine: Engine | None =
             name = waiting[0].name
             raise BadFileError(name, f"A column of {name} holds text, and also other kinds of value")
     _check_dates(readings, reader.forms, settings)
-    if settings.options.label_case is None:
-        _check_labels(readings, settings.target)
+    _check_labels(readings, settings.target)
     for note in [note for reading in readings.values() for note in reading.notes][:_MOST_NOTES]:
         logger.warning("%s", note)
     footers = {
@@ -78,11 +77,14 @@ def _check_dates(readings: Mapping[PinnedFile, Reading], final: Mapping[str, For
 
 
 def _check_labels(readings: Mapping[PinnedFile, Reading], target: str | None) -> None:
-    spellings = dict[str, str]()
+    """Raise if two spellings of a label could be one class or two."""
+    spellings = dict[str | float, str]()
     for file, reading in readings.items():
-        for label in sorted(reading.labels):
-            if (other := spellings.setdefault(label.lower(), label)) != label:
-                raise DnbError(
-                    f"The labels {listing([other, label])} in column {target!r} of {file.name} differ only in case. "
-                    f"Add {option('label_case', 'lower')} for one class, or {option('label_case', 'keep')}."
-                )
+        for label, key in sorted(reading.labels.items()):
+            if (other := spellings.setdefault(key, label)) == label:
+                continue
+            doubt = f"are one number. Spell them alike, or for two classes, add {option('categorical', target)}"
+            if isinstance(key, str):
+                lower, keep = option("label_case", "lower"), option("label_case", "keep")
+                doubt = f"differ only in case. Add {lower} for one class, or {keep}"
+            raise DnbError(f"The labels {listing([other, label])} in column {target!r} of {file.name} {doubt}.")

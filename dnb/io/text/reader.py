@@ -36,13 +36,13 @@ class Reading:
     names: dict[str, str] = field(default_factory=dict)  # by key: the file's own columns
     used: set[tuple[str, Form]] = field(default_factory=set)  # in any block
     rows: int = 0
-    labels: set[str] = field(default_factory=set)
+    labels: dict[str, str | float] = field(default_factory=dict)  # by spelling: its lower case, or its number
     notes: list[str] = field(default_factory=list)
 
     def add(self, key: str, column: Column, typed: Typed) -> None:
         """Note what a block's cells showed."""
-        if column.is_label and typed.form == TEXT:
-            self.labels.update(typed.cells.dictionary[:ROWS_FOR_FORMS].to_pylist())
+        if typed.labels and len(self.labels) < ROWS_FOR_FORMS:
+            self.labels.update(zip(*(some[:ROWS_FOR_FORMS].to_pylist() for some in typed.labels), strict=True))
         if (key, typed.form) in self.used:
             return
         earlier, form = self.forms.get(key, EMPTY), typed.form
