@@ -152,7 +152,7 @@ def _accumulate(histogram: Integers, starts: Integers) -> np.int64:
 
 
 @fast_kernel
-def _gains(below: Integers, totals: Integers, l2: np.float32, has_categories: bool) -> np.ndarray:
+def _gains(below: Integers, totals: Integers, l2: np.float32, has_categories: np.bool_) -> np.ndarray:
     """Twice the gain (kind, bin) of cutting before each bin, and of cutting it from all others, over all cells."""
     gains = np.zeros((2, below.shape[1] - 1), np.float32)
     for cell in range(len(below)):
