@@ -17,7 +17,7 @@ from dnb.pipeline.store import INGEST_CACHE, SKETCHES, cached
 from dnb.pipeline.validation.profiles import Profile, Sketches
 from dnb.pipeline.validation.sketches import sketches_from_bytes, sketches_to_bytes
 
-_FORMAT = 2
+_FORMAT = 3
 _SKETCH_FILES_HELD = 512
 
 

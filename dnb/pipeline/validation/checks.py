@@ -17,6 +17,7 @@ from dnb.pipeline.validation import columns, volume
 from dnb.pipeline.validation.accepted import Accepted, mark_of
 from dnb.pipeline.validation.comparison import LEAST_HISTORY, RECENT, Anomaly, Comparer
 from dnb.pipeline.validation.labels import stray_labels
+from dnb.pipeline.validation.repeats import is_varied
 from dnb.pipeline.validation.slices import Series, Slice, finer_series, is_weekend, may_grow, names_for
 
 _MOST_NAMED, _MOST_FAULTS = 5, 3  # slices in a message, and faults of each
@@ -128,7 +129,7 @@ class Checker:
         return self._earlier.get(one.key, {}).get("content") == one.content
 
     def _anomalies(self, one: Slice, series: Series, is_sized: bool, same: Slice) -> Iterator[Anomaly]:
-        if same is not one and (sketch := one.sketch) and volume.is_varied(sketch):
+        if same is not one and (sketch := one.sketch) and is_varied(sketch):
             yield Anomaly("repeats", f"holds the same rows as {same.name}")
         yield from self._comparer.anomalies(one, series, is_sized)
         for time in volume.missing_before(one.time, series):

@@ -9,6 +9,7 @@ from dnb.pipeline.validation import columns, volume
 from dnb.pipeline.validation.association import change_scores, contingency_tables, has_lost_dependence
 from dnb.pipeline.validation.labels import lost_classes
 from dnb.pipeline.validation.profiles import Profiler
+from dnb.pipeline.validation.repeats import repeats
 from dnb.pipeline.validation.sketches import Sketch
 from dnb.pipeline.validation.slices import Series, Slice
 
@@ -16,9 +17,8 @@ HISTORY, RECENT = 56, 14  # slices
 LEAST_HISTORY = 5
 _REPEAT_HISTORY = 7
 _NEW_WAY = 4.0  # standard errors
-_NEARLY_ALL = (
-    0.1  # With less left of the rows, or of the odds of a class, no holiday or change in the world is the cause.
-)
+# With less left of the rows, or of the odds of a class, no holiday or change in the world is the cause.
+_NEARLY_ALL = 0.1
 _SLICES_HELD = 256
 
 
@@ -53,7 +53,8 @@ class Comparer:
         if (sketch := self._sketch(new)) is None:
             return
         if earlier := self._sketches(history[-_REPEAT_HISTORY:]):
-            yield from (Anomaly(*found) for found in volume.repeats(sketch, earlier, self._profiler.keys))
+            for text, is_fault in repeats(sketch, earlier, self._profiler.keys):
+                yield Anomaly("repeats", text if is_fault else f"{text}, perhaps by chance", is_fault)
         if len(history) >= LEAST_HISTORY and likes:
             yield from self._of_columns(new, series, history, likes, is_partial=not is_whole and bool(new.step))
         labelled = [one for one in history if one.labelled]

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dnb.counting.content import exact_bits, hash_rows
-from dnb.counting.hashing import mixed, numbered, row_hashes, uniform, value_hashes
+from dnb.counting.hashing import Hashes, mixed, numbered, row_hashes, uniform, value_hashes
 from dnb.counting.histogram import Histogram, HistogramCounter
 from dnb.counting.labels import MAX_CLASSES, Outcomes, Target
 from dnb.counting.words import WordCounter
@@ -28,6 +28,9 @@ from dnb.learn.inputs import choose_counters
 from dnb.names import text_of
 from dnb.options import TrainOptions
 from dnb.pipeline.validation.sketches import (
+    FIRST_KEY,
+    LABELLED_ROW,
+    ROW,
     UNLABELLED,
     Features,
     Sketch,
@@ -36,6 +39,7 @@ from dnb.pipeline.validation.sketches import (
     is_sampled,
     marked,
     sampling_rates,
+    with_labels,
 )
 
 _TIMES = HistogramCounter(1 << 14)
@@ -147,7 +151,7 @@ class Profiler:
         bits = {name: exact_bits(cells[name]) for name in (*self.features, *self.keys)}
         content, sums = hash_rows(bits.values(), count), np.zeros(period_count, np.uint64)
         np.add.at(sums, places, mixed(content + label_hashes))
-        hashed = [mixed(content + np.nan_to_num(times - rounded).view(np.uint64)), *(bits[key] for key in self.keys)]
+        row_bits = mixed(content + np.nan_to_num(times - rounded).view(np.uint64))
 
         is_drawn = (
             draws < sampling_rates(sizes, np.bincount(places[firsts])[places[firsts]], len(self.features))[groups]
@@ -156,7 +160,8 @@ class Profiler:
         drawn, period_rows = np.flatnonzero(is_drawn & is_wanted), np.bincount(places)[places]
         sample = [feature_cells(name, way, cells[name].take(drawn)) for name, way in self.features.items()]
         matrix = np.array(sample).reshape(len(sample), len(drawn))
-        hashes, owners = _sampled_hashes(hashed, period_rows, places, is_wanted)
+        keys = [bits[key] for key in self.keys]
+        hashes, owners = _sampled_hashes(row_bits, label_hashes, keys, period_rows, places, is_wanted)
 
         sketches, class_rows = {}, dict[float, dict[str, int]]()
         for (period, label), size in rows.items():
@@ -190,25 +195,24 @@ def could_be_key(source: Source, column: str) -> bool:
 
 
 def _way(counter: object) -> Way:
-    return (
-        "length"
-        if isinstance(counter, WordCounter)
-        else "number"
-        if isinstance(counter, HistogramCounter)
-        else "category"
-    )
+    if isinstance(counter, WordCounter):
+        return "length"
+    return "number" if isinstance(counter, HistogramCounter) else "category"
 
 
 def _sampled_hashes(
-    columns: Sequence[np.ndarray], period_rows: Integers, places: Integers, is_wanted: np.ndarray
-) -> tuple[np.ndarray, Integers]:
-    """The hashes that are sampled of some columns of bits, and the place of each one's period."""
+    rows: Hashes, labels: Hashes, keys: Sequence[Hashes], period_rows: Integers, places: Integers, is_wanted: np.ndarray
+) -> tuple[Hashes, Integers]:
+    """The hashes that are sampled of some rows' bits and of their keys', and the place of each one's period."""
     found, owners = [], []
-    for source, bits in enumerate(columns):
+    for source, bits in [(ROW, rows), *enumerate(keys, FIRST_KEY)]:
         hashes = mixed(bits)
-        rows = np.flatnonzero(is_sampled(hashes, period_rows) & is_wanted & (bits != 0))
-        found.append(marked(hashes[rows], source))
-        owners.append(places[rows])
+        sampled = np.flatnonzero(is_sampled(hashes, period_rows) & is_wanted & (bits != 0))
+        found.append(marked(hashes[sampled], source))
+        owners.append(places[sampled])
+        if source == ROW:
+            found.append(marked(with_labels(hashes[sampled], labels[sampled]), LABELLED_ROW))
+            owners.append(places[sampled])
     return np.concatenate(found), np.concatenate(owners)
 
 

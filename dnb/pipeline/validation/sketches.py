@@ -23,6 +23,7 @@ Features = Mapping[str, Way]
 
 UNLABELLED = ""
 HASHES = 1024  # that are sampled of the rows, and of each column that could be a key
+ROW, LABELLED_ROW, FIRST_KEY = range(3)  # what a hash is of: a row, a row with its label, or one of the keys
 _ROWS = 128, 1024  # the fewest and the most in a sample
 _CELLS = 1 << 16
 _LEAST_CLASS_ROWS = 8
@@ -40,7 +41,7 @@ class Sketch:
     labels: Integers  # of the sampled rows: positions in `class_rows`
     draws: np.ndarray
     cells: Floats  # (feature, row): NaN if missing, and for a category a hash
-    hashes: Hashes  # distinct and ascending; the last byte says what was hashed, and 0 is the whole row
+    hashes: Hashes  # distinct and ascending; the last byte says what was hashed
     copies: Integers  # of each hash
 
     @cached_property
@@ -91,6 +92,11 @@ def is_sampled(hashes: Hashes, rows: Integers | int) -> np.ndarray:
 def marked(hashes: Hashes, source: int) -> Hashes:
     """Hashes that say what they are of."""
     return hashes & ~_SOURCE_BITS | np.uint64(source)
+
+
+def with_labels(hashes: Hashes, labels: Hashes) -> Hashes:
+    """Hashes of rows with their labels, which are sampled just when those of the rows are."""
+    return hashes ^ labels >> np.uint64(32)
 
 
 def feature_cells(name: str, way: Way, column: pa.Array) -> Floats:
