@@ -235,7 +235,7 @@ class Night:
             proposed += [] if self._is_replay else [self._served.decline()]
         windows = Windows(data.ingested, data.plan, self.config, data.checked, self._cache, self._engine)
         candidate, how = windows.candidate(current.start if current else None, proposed)
-        self._note(f"Training {how}.")
+        self._note(how)
         candidate.save(self._cache, data.name)
         return candidate
 

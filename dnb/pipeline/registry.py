@@ -24,6 +24,7 @@ from dnb.io.storage.locations import shown
 from dnb.model.fitted import FittedModel
 from dnb.options import Location
 from dnb.pipeline.outcome import Status
+from dnb.pipeline.store import MODELS
 from dnb.progress import logger
 
 FORMAT_VERSION = 2
@@ -103,7 +104,7 @@ class Registry:
     @classmethod
     def in_store(cls, store: Location) -> "Registry":
         """The registry in a pipeline's store."""
-        return cls(Folder(store).url("models"))
+        return cls(Folder(store).url(MODELS))
 
     @classmethod
     def existing(cls, location: Location) -> "Registry":
@@ -138,14 +139,12 @@ class Registry:
 
     def report(self, version: Version) -> bytes | None:
         """A version's report, unless it was never published or its report has expired."""
-        name = f"versions/{version.folder}/report.html"
-        return self._folder.read(name) if self._folder.exists(name) else None
+        return self._folder.read_if_any(f"versions/{version.folder}/report.html")
 
     def stage(self, model_version: str, files: Mapping[str, bytes]) -> Version:
         """Write a version's files. It is no part of the registry until `add` succeeds."""
         folder = f"{int(time.time())}-{uuid.uuid4().hex[:12]}"
-        for name, content in files.items():
-            self._folder.write(f"versions/{folder}/{name}", content)
+        self._folder.write_all(files, under=f"versions/{folder}")
         return Version(0, model_version, folder, None)
 
     def note_scoring(self, version: Version, now: datetime) -> None:

@@ -1,12 +1,15 @@
 """The places in a store where a run replaces and deletes files."""
 
 from contextlib import suppress
+from functools import partial
+from itertools import compress
 from typing import Any
 
 from dnb.errors import DnbError
 from dnb.io.storage.folder import CorruptFileError, Folder
 from dnb.io.storage.locations import create_whole, shown
 
+MODELS = "models"  # the registry
 MANIFEST = "manifest.json"
 COPIES = "ingested"
 
@@ -33,13 +36,19 @@ def claim(store: Folder) -> None:
     """Mark a folder as a store, unless someone else has files in those places or it cannot hold a registry."""
     if not store.exists(CLAIM):
         _mark(store)
-    Folder(store.url("models")).prove_atomic()  # Publishing would too, but only after the work.
+    Folder(store.url(MODELS)).prove_atomic()  # Publishing would too, but only after the work.
+
+
+def is_store(folder: Folder) -> bool:
+    """Whether a folder has the mark of a store. One with a registry is a store even if it has lost the mark."""
+    return folder.exists(CLAIM) or bool(folder.names(f"{MODELS}/log"))
 
 
 def _mark(store: Folder) -> None:
-    taken = [name for name in (CACHE, COPIES, MONITORING) if store.files(name)] + [MANIFEST] * store.exists(MANIFEST)
-    # A run that began just now writes the mark first. A store with a registry is dnb's even if it has lost the mark.
-    if taken and not (store.exists(CLAIM) or store.names("models/log")):
+    checks = {name: partial(store.files, name) for name in (CACHE, COPIES, MONITORING)}
+    found = store.at_once([*checks.values(), partial(store.exists, MANIFEST)])
+    taken = list(compress([*checks, MANIFEST], found))
+    if taken and not is_store(store):  # A run that began just now writes the mark first.
         raise DnbError(
             f"{shown(store.url(taken[0]))} was not written by dnb, which would replace it. Set `store` to a new folder."
         )

@@ -16,6 +16,8 @@ from dnb.pipeline.registry import Registry
 from dnb.pipeline.run import run_steps
 from tests.support import added, chain, write
 
+HOW = "The model was rebuilt", "Training counted"
+
 
 def date_of(day):
     return date(2024, 1, 1) + timedelta(day)
@@ -90,7 +92,7 @@ class Feed:
     def train(self):
         """Tonight's candidate, and how it was made."""
         with self.night() as night:
-            return dnb.Model(night.train()), " ".join(note for note in night.notes if note.startswith("Training"))
+            return dnb.Model(night.train()), " ".join(note for note in night.notes if note.startswith(HOW))
 
     def from_scratch(self, days):
         """Trained without the pipeline."""

@@ -16,6 +16,7 @@ from dnb.io.storage.locations import (
     accessing,
     at_once,
     check_bucket,
+    content_of,
     copy_file,
     create_whole,
     file_at,
@@ -23,6 +24,7 @@ from dnb.io.storage.locations import (
     is_folder,
     is_local,
     locate,
+    names_in,
     not_atomic,
     portable,
     server,
@@ -85,9 +87,7 @@ class Folder:
     def names(self, under: str) -> list[str]:
         """The files and folders directly in a folder in it."""
         with accessing(self.url(under)), suppress(FileNotFoundError):
-            root = self._path(under)
-            paths = os.listdir(root) if is_local(self._filesystem) else self._filesystem.ls(root, detail=False)  # noqa: PTH208
-            return [path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != root]
+            return names_in(self._filesystem, self._path(under))
         return []
 
     def files_before_writing(self) -> list[str]:
@@ -107,17 +107,22 @@ class Folder:
     def read(self, name: str) -> bytes:
         """A file's content."""
         with accessing(self.url(name)):
-            return bytes(self._filesystem.cat_file(self._path(name)))
+            return content_of(self._filesystem, self._path(name))
+
+    def read_if_any(self, name: str) -> bytes | None:
+        """A file's content, or None if there is no such file."""
+        with accessing(self.url(name)), suppress(FileNotFoundError):
+            return content_of(self._filesystem, self._path(name))
+        return None
 
     def read_json(self, name: str, default: Any) -> Any:
         """What a JSON file holds, or `default` if there is no such file."""
-        with accessing(self.url(name)):
-            try:
-                return json.loads(self._filesystem.cat_file(self._path(name)))
-            except FileNotFoundError:
-                return default
-            except (json.JSONDecodeError, UnicodeDecodeError) as error:
-                raise CorruptFileError(f"{shown(self.url(name))} is corrupt. Restore it, or delete it.") from error
+        if (content := self.read_if_any(name)) is None:
+            return default
+        try:
+            return json.loads(content)
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise CorruptFileError(f"{shown(self.url(name))} is corrupt. Restore it, or delete it.") from error
 
     def read_all(self, names: Sequence[str]) -> list[bytes]:
         """The content of each of some files."""
@@ -126,6 +131,10 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         """Make or replace a file."""
         write_whole(self.url(name), content)
+
+    def write_all(self, files: Mapping[str, bytes], under: str = "") -> None:
+        """Make or replace some files, in no particular order."""
+        self.at_once(partial(self.write, posixpath.join(under, name), content) for name, content in files.items())
 
     def create(self, name: str, content: bytes) -> bool:
         """Make a file unless there is one. Of several who try at once, just one gets True."""
@@ -137,10 +146,21 @@ class Folder:
         if self._is_proved:
             return
         place = to_json([shown(self._url), server(self._filesystem)])  # A copy of the folder elsewhere proves nothing.
-        if not (self.exists(PROOF) and self.read(PROOF) == place):
+        if self.read_if_any(PROOF) != place:
             self.at_once(partial(self._race, f"{PROOF}-{uuid.uuid4().hex}") for _ in range(_RACES))
             self.write(PROOF, place)
         self._is_proved = True
+
+    def share_proof(self, other: "Folder") -> None:
+        """Let another folder's proof serve this one too, if both lie in one bucket of one server."""
+        if self._bucket is not None and self._bucket == other._bucket:
+            other.prove_atomic()
+            self._is_proved = True
+
+    @property
+    def _bucket(self) -> tuple[str, str] | None:
+        address = server(self._filesystem)
+        return (address, self._root.partition("/")[0]) if address else None
 
     def _race(self, name: str) -> None:
         """Let writers create one file together, as a store that checks and then writes stops only a late one."""

@@ -22,7 +22,7 @@ from fsspec.utils import glob_translate
 
 from dnb.errors import DnbError
 from dnb.io.storage.faults import answer, explained, without_secrets
-from dnb.io.storage.s3_requests import copy_object, object_at, objects_under
+from dnb.io.storage.s3_requests import copy_object, object_at, objects_under, paths_in
 from dnb.options import Location
 
 _Result = TypeVar("_Result")
@@ -125,6 +125,21 @@ def files_in(filesystem: AbstractFileSystem, folder: str) -> dict[str, dict[str,
     return {
         path: info for path, info in found.items() if info["size"] or not (path in folders or _PARTITION.search(path))
     }
+
+
+def names_in(filesystem: AbstractFileSystem, folder: str) -> list[str]:
+    """The names of the files and folders directly in a folder."""
+    if is_local(filesystem):
+        return os.listdir(folder)  # noqa: PTH208
+    paths = paths_in(filesystem, folder) if is_s3(filesystem) else filesystem.ls(folder, detail=False)
+    return [posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != folder]
+
+
+def content_of(filesystem: AbstractFileSystem, path: str) -> bytes:
+    """A small file's content."""
+    if is_s3(filesystem):  # s3fs would first ask for its size, so as to fetch a large one in parts.
+        return bytes(filesystem.cat_file(path, max_concurrency=1))
+    return bytes(filesystem.cat_file(path))
 
 
 def copy_file(filesystem: AbstractFileSystem, old: str, new: str, size: int | None) -> None:
@@ -241,7 +256,7 @@ def create_whole(location: Location, content: bytes) -> bool:
         except OSError as error:
             # Stores refuse in different ways, and a request that was sent twice can be refused for its own success.
             if filesystem.exists(path):
-                return not is_local(filesystem) and filesystem.cat_file(path) == content
+                return not is_local(filesystem) and content_of(filesystem, path) == content
             if answer(error)[0] == 409:  # Another write is under way.
                 return False
             if error.errno in _UNSUPPORTED:

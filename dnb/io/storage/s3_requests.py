@@ -19,14 +19,17 @@ def object_at(filesystem: Any, path: str) -> dict[str, Any] | None:
 
 def objects_under(filesystem: Any, folder: str, **options: Any) -> Iterator[dict[str, Any]]:
     """The details of every object below a folder. Each page of them is requested when it is reached."""
-    bucket, _, key = folder.partition("/")
-    options |= {"Bucket": bucket, "Prefix": key and f"{key.rstrip('/')}/"}
-    while True:
-        page = filesystem.call_s3("list_objects_v2", filesystem.req_kw, **options)
+    bucket = folder.partition("/")[0]
+    for page in _pages(filesystem, folder, options):
         yield from (_details(f"{bucket}/{one['Key']}", one["Size"], one) for one in page.get("Contents", []))
-        if not page.get("IsTruncated"):
-            return
-        options["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def paths_in(filesystem: Any, folder: str) -> Iterator[str]:
+    """The objects and folders directly in a folder."""
+    bucket = folder.partition("/")[0]
+    for page in _pages(filesystem, folder, {"Delimiter": "/"}):
+        yield from (f"{bucket}/{one['Key']}" for one in page.get("Contents", []))
+        yield from (f"{bucket}/{one['Prefix']}" for one in page.get("CommonPrefixes", []))
 
 
 def copy_object(filesystem: Any, old: str, new: str, size: int) -> None:
@@ -37,6 +40,16 @@ def copy_object(filesystem: Any, old: str, new: str, size: int) -> None:
     (old_bucket, _, old_key), (bucket, _, key) = old.partition("/"), new.partition("/")
     source = {"Bucket": old_bucket, "Key": old_key}
     filesystem.call_s3("copy_object", filesystem.req_kw, Bucket=bucket, Key=key, CopySource=source)
+
+
+def _pages(filesystem: Any, folder: str, options: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    bucket, _, key = folder.partition("/")
+    options = options | {"Bucket": bucket, "Prefix": key and f"{key.rstrip('/')}/"}
+    while True:
+        yield (page := filesystem.call_s3("list_objects_v2", filesystem.req_kw, **options))
+        if not page.get("IsTruncated"):
+            return
+        options["ContinuationToken"] = page["NextContinuationToken"]
 
 
 def _details(path: str, size: int, said: dict[str, Any]) -> dict[str, Any]:

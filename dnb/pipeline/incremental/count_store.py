@@ -38,8 +38,9 @@ class CountStore:
     """The counts that one pass makes, in a folder of their own. A partition has about `most_counts` at most."""
 
     def __init__(self, folder: Folder, counting: CountsPass, most_counts: int) -> None:
-        self._folder, self._counting, self._most_counts = folder, counting, most_counts
+        self._folder, self._counting, self._at_once = folder, counting, max(_COUNTS_AT_ONCE // most_counts, 1)
         self._stored, self._used = set(folder.names("")), set[str]()
+        self._newest: dict[str, Counts] = {}  # Those that were just saved are the next to be summed.
 
     def total(self, selection: Selection, source: FileSource, engine: Engine, part: Selection | None = None) -> Counts:
         """The counts of some rows. Only partitions under a new name are read.
@@ -65,36 +66,42 @@ class CountStore:
         if part is not None:
             kept = {partition.name: name for name, partition in part.partitions.items() if name in self._stored}
             begun = {name: new.pop(name) for name in list(new) if new[name].name in kept}
-            for name, counts in self._counted(begun, selection.rows & ~part.rows, source, engine):
-                self._save(name, self._counting.merge([self._load(kept[begun[name].name]), counts]))
-        for name, counts in self._counted(new, selection.rows, source, engine):
-            self._save(name, counts)
+            for rest in self._counted(begun, selection.rows & ~part.rows, source, engine):
+                for name, counts in rest.items():
+                    rest[name] = self._counting.merge([self._load(kept[begun[name].name]), counts])
+                self._save(rest)
+        for counted in self._counted(new, selection.rows, source, engine):
+            self._save(counted)
         nodes = _tree([_Node(name, partition.name) for name, partition in partitions.items()])
         self._used.update(node.name for node in nodes)
         return self._sum(nodes[-1])
 
     def _counted(
         self, partitions: Mapping[str, Partition], rows: Selector, source: FileSource, engine: Engine
-    ) -> Iterator[tuple[str, Counts]]:
-        names, step = list(partitions), max(_COUNTS_AT_ONCE // self._most_counts, 1)
+    ) -> Iterator[dict[str, Counts]]:
+        """The partitions' counts by name, as many at a time as the driver may hold."""
+        names, step = list(partitions), self._at_once
         for start in range(0, len(names), step):
             name_of = {file.name: name for name in names[start : start + step] for file in partitions[name].files}
             scan = Subset(source.only(name_of), rows, source.name).scan(self._counting.columns)
             counting = by_partition(self._counting.reduction(), name_of)
-            yield from engine.reduce(scan, counting, "Counting new files").items()
+            yield engine.reduce(scan, counting, "Counting new files")
 
     def _sum(self, node: _Node) -> Counts:
         if node.name in self._stored:
             return self._load(node.name)
         counts = self._counting.merge([self._sum(child) for child in node.children])
-        self._save(node.name, counts)
+        self._save({node.name: counts})
         return counts
 
-    def _save(self, name: str, counts: Counts) -> None:
-        self._folder.write(name, counts_to_bytes(counts))
-        self._stored.add(name)
+    def _save(self, nodes: Mapping[str, Counts]) -> None:
+        self._folder.write_all({name: counts_to_bytes(counts) for name, counts in nodes.items()})
+        self._stored.update(nodes)
+        self._newest = dict([*self._newest.items(), *nodes.items()][-self._at_once :])
 
     def _load(self, name: str) -> Counts:
+        if name in self._newest:
+            return self._newest[name]
         try:
             return counts_from_bytes(self._folder.read(name))
         except TransientError:

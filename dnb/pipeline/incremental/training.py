@@ -16,7 +16,7 @@ from dnb.io.storage.folder import Folder, to_json
 from dnb.learn.edges import PairSummary, linkable, tree_augmented
 from dnb.learn.inputs import check_classes, positive_class
 from dnb.learn.passes import CountsPass
-from dnb.learn.train import train_model
+from dnb.learn.train import Trainer, train_model
 from dnb.learn.update import with_counts
 from dnb.model.file.archive import model_from_bytes, model_to_bytes
 from dnb.model.file.document import version_of
@@ -33,19 +33,6 @@ _BASE_MODEL, _BUILD = "base.dnb", "build.json"
 _MOST_PAIR_COUNTS = 1 << 22  # Past this, `tan` keeps its edges between rebuilds rather than every pair's table.
 
 
-def train_from_scratch(ingested: Ingested, plan: Plan, options: TrainOptions, engine: Engine) -> FittedModel:
-    """Train on the plan's rows, with no use of the store."""
-    files = (file.name for partition in plan.training.partitions.values() for file in partition.files)
-    rows = Subset(ingested.source.only(files), plan.training.rows, _rows_name(ingested))
-    if options.structure == "auto" and options.time and len(rows_by_period(plan)) < 2:
-        # `auto` leaves out whole periods to weigh its terms, and on a feed's first nights there is only one.
-        ignored = () if options.time in options.feature else (options.time,)
-        untimed = replace(options, time=None, ignore=(*options.ignore, *ignored))
-        model = train_model(rows, untimed, engine)
-        return replace(model, facts=replace(model.facts, time=options.time))
-    return train_model(rows, options, engine)
-
-
 class Build:
     """The base model of one window, and the counts that are kept in its shape, in a folder of their own."""
 
@@ -53,15 +40,18 @@ class Build:
         """Count the plan's training rows, after a rebuild if that is due."""
         self.plan, self._folder, self._ingested, self._engine = plan, folder, ingested, engine
         why: str | None = "there were no counts to start from"
-        if (last := self._last()) and not (why := last[1].stale_for(signature, last[0])):
-            counts = self._start_from(last[0])
-            why = outgrown(self._base, counts, ingested.options)
+        if last := self._last():
+            base, trained_on = last
+            why = trained_on.stale_for(signature, base)
+            if why is None:
+                counts = self._start_from(base)
+                why = outgrown(base, counts, ingested.options)
         if why:
             logger.info("Rebuilding, because %s.", why)
-            counts = self._start_from(train_from_scratch(ingested, plan, ingested.options, engine))
+            counts = self._start_from(_train_base(ingested, plan, engine))
             self._save(signature)
         self._training_counts = counts
-        self.how = f"rebuilt, because {why}" if why else "counted only new files"
+        self.how = f"The model was rebuilt, because {why}." if why else "Training counted only new files."
 
     @cached_property
     def held_out_model(self) -> FittedModel:
@@ -108,6 +98,29 @@ class Build:
         folder.write(f"{name}/{_BASE_MODEL}", model_to_bytes(self._base))
         folder.write(_BUILD, to_json({"base": name, "signature": vars(signature)}))
         folder.remove([file for file in folder.files() if not file.startswith((name, _BUILD))])
+
+
+def _train_base(ingested: Ingested, plan: Plan, engine: Engine) -> FittedModel:
+    """Train on the plan's rows, with no use of the store."""
+    options = ingested.options
+    files = (file.name for partition in plan.training.partitions.values() for file in partition.files)
+    rows = Subset(ingested.source.only(files), plan.training.rows, _rows_name(ingested))
+    if options.structure == "auto" and options.time and len(rows_by_period(plan)) < 2:
+        # `auto` leaves out whole periods to weigh its terms, and on a feed's first nights there is only one.
+        ignored = () if options.time in options.feature else (options.time,)
+        untimed = replace(options, time=None, ignore=(*options.ignore, *ignored))
+        model = train_model(rows, untimed, engine)
+        return replace(model, facts=replace(model.facts, time=options.time))
+    if options.structure == "tan":
+        return _base_of_tan(Trainer(rows, options, engine), options)
+    return train_model(rows, options, engine)
+
+
+def _base_of_tan(trainer: Trainer, options: TrainOptions) -> FittedModel:
+    """Where the store keeps every pair's table, the tree is chosen from those, and the base model needs only bins."""
+    naive = trainer.train(replace(options, structure="nb", root=None))
+    base = replace(naive, facts=replace(naive.facts, structure="tan", options=options.recorded()))
+    return base if _every_pair(base) else trainer.train(options)
 
 
 def _model_of(counts: Counts, base: FittedModel, ingested: Ingested) -> FittedModel:

@@ -38,7 +38,7 @@ class Windows:
     engine: Engine
 
     def candidate(self, current: float | None, proposed: Iterable[float | None]) -> tuple[Candidate, str]:
-        """The model of the best window, and how it was made. The `current` model's start wins a tie."""
+        """The model of the best window, and a sentence on how it was made. The `current` model's start wins a tie."""
         kept = [float(name) for name in self.cache.names(COUNTS) if name.lstrip("-").replace(".", "", 1).isdigit()]
         starts = {self._near(start, [*filter(None, [current]), *kept]) for start in proposed if start is not None}
         builds = {-inf: (best := self._build(-inf, self.whole))}

@@ -28,6 +28,7 @@ class IngestCache:
         self._store, self._footers, self._profiles = store, dict[str, Footer](), dict[str, Profile]()
         self.groupings: dict[str, Grouping] = {}  # by a hash of the files and options that showed it
         self._sketched = set(store.names(SKETCHES))
+        self._newest_files: dict[str, bytes] = {}  # of sketches. The checks are about to read them.
         self.sketches = lru_cache(_SKETCH_FILES_HELD)(self._read_sketches)
         with suppress(ValueError, LookupError, TypeError, AttributeError, OSError):
             self._footers, self._profiles = _parsed(kept := cached(store, INGEST_CACHE))
@@ -46,11 +47,12 @@ class IngestCache:
         """The profile of that name, if it has been made."""
         return self._profiles.get(name) if name in self._sketched else None
 
-    def add(self, name: str, profile: Profile, sketches: Sketches) -> None:
-        """Keep a new profile and its sketches."""
-        self._store.write(f"{SKETCHES}/{name}", sketches_to_bytes(sketches))
-        self._profiles[name] = profile
-        self._sketched.add(name)
+    def add(self, found: Mapping[str, tuple[Profile, Sketches]]) -> None:
+        """Keep new profiles and their sketches, by name."""
+        self._newest_files = {name: sketches_to_bytes(sketches) for name, (_, sketches) in found.items()}
+        self._store.write_all(self._newest_files, under=SKETCHES)
+        self._profiles |= {name: profile for name, (profile, _) in found.items()}
+        self._sketched.update(found)
 
     def save(self, footers: Mapping[PinnedFile, Footer], profile_names: Collection[str]) -> None:
         """Keep just these footers and profiles for the next run."""
@@ -73,7 +75,7 @@ class IngestCache:
 
     def _read_sketches(self, name: str) -> Sketches:
         try:
-            return dict(sketches_from_bytes(self._store.read(f"{SKETCHES}/{name}")))
+            return dict(sketches_from_bytes(self._newest_files.get(name) or self._store.read(f"{SKETCHES}/{name}")))
         except (DnbError, ValueError, OSError) as error:
             self._store.remove([name], under=SKETCHES)
             raise TransientError(f"A file in the store's cache could not be read ({error}). Run again.") from error

@@ -127,8 +127,7 @@ class Ingester:
             owners = {file.name: name for name in some for file in files[name]}
             scan = source.only(owners).scan(profiler.columns)
             found = engine.reduce(scan, by_partition(profiler.reduction(), owners), "Profiling new files")
-            for name in some:
-                cache.add(names[name], *found.get(name, (Profile(), {})))
+            cache.add({names[name]: found.get(name, (Profile(), {})) for name in some})
         return [
             Partition(
                 name, some, stamps[name], cache.profile(names[name]) or Profile(), partial(cache.sketches, names[name])

@@ -15,7 +15,7 @@ from dnb.pipeline.monitoring.runs import UNFINISHED, last_runs
 from dnb.pipeline.monitoring.served import ServedRecord
 from dnb.pipeline.outcome import Finding
 from dnb.pipeline.registry import Registry
-from dnb.pipeline.store import CLAIM
+from dnb.pipeline.store import MODELS, is_store
 
 _RUNS = 30
 _FIGURES = "period", "version", "rows", "log_loss", "prior_log_loss", "auc"
@@ -23,8 +23,8 @@ _FIGURES = "period", "version", "rows", "log_loss", "prior_log_loss", "auc"
 
 def status_of(location: Location, now: datetime) -> dict[str, Any]:
     """The current version, the served history and the last runs. Faults and warnings are the last finished run's."""
-    places = [Folder(place) for place in (location, portable(location).rstrip("/").removesuffix("/models"))]
-    if (store := next((one for one in places if one.exists(CLAIM) or one.names("models/log")), None)) is None:
+    places = [Folder(place) for place in (location, portable(location).rstrip("/").removesuffix(f"/{MODELS}"))]
+    if (store := next(filter(is_store, places), None)) is None:
         raise DnbError(f"{shown(location)} is not a store. Give the folder that a config names as `store`.")
     head, runs = Registry.in_store(store.url("")).head(), last_runs(store, _RUNS)
     last = next((run for run in reversed(runs) if run["status"] != UNFINISHED), dict[str, Any]())

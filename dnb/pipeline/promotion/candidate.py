@@ -28,8 +28,8 @@ class Candidate:
 
     def save(self, cache: Folder, name: str) -> None:
         """Keep it in place of any other."""
-        for file, content in (self.files | {"window.json": to_json({"start": self.start})}).items():
-            cache.write(f"{CANDIDATES}/{name}-{file}", content)
+        files = self.files | {"window.json": to_json({"start": self.start})}
+        cache.write_all({f"{name}-{file}": content for file, content in files.items()}, under=CANDIDATES)
         others = [other for other in cache.names(CANDIDATES) if not other.startswith((name, "."))]
         cache.remove(others, under=CANDIDATES)
 

@@ -29,7 +29,7 @@ from dnb.pipeline.outcome import FaultError, Finding
 from dnb.pipeline.serving.checks import check_rows
 from dnb.pipeline.serving.row_hashes import Mask, RowHashes, identity_columns, selector_of, time_column
 from dnb.pipeline.serving.score_log import LOG, ScoreLog, State
-from dnb.pipeline.store import SCORED_PARTITIONS, USUAL, cached
+from dnb.pipeline.store import MODELS, SCORED_PARTITIONS, USUAL, cached
 from dnb.pipeline.validation.accepted import Accepted, mark_of
 from dnb.scoring import ScoreJob
 
@@ -69,6 +69,7 @@ class BatchScorer:
         self._inputs = {name: _input_of(files) for name, files in self._partitions.items()}
         self._unfinished = unfinished(self._listing, self._partitions, config.run.on_the_clock(now))
         self._out, store, self._before_scoring = Folder(settings.out), Folder(config.store), before_scoring
+        self._out.share_proof(Folder(store.url(MODELS)))
         self._logs, self._usual = ScoreLog.of_all(self._out), cached(store, USUAL)
         self._store, self._last_partitions = store, cached(store, SCORED_PARTITIONS).get("names")
         self._at_start = {name: log.state for name, log in self._logs.items()}

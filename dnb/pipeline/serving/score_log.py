@@ -102,18 +102,19 @@ class ScoreLog:
         state = replace(state, number=self.state.number + 1)
         if not self._out.create(f"{self.name}/{LOG}/{state.number:08}.json", to_json(vars(state))):
             return False
-        self.state, self._files = state, set(self._out.files(self.name))
-        self.settle()
+        sizes = self._out.sizes(self.name)
+        self.state, self._files = state, set(sizes)
+        self.settle({f"{self.name}/{file}": size for file, size in sizes.items()})
         return True
 
-    def settle(self) -> None:
-        """Finish the last entry, and remove what runs that can no longer win have staged."""
+    def settle(self, sizes: Mapping[str, int | None] | None = None) -> None:
+        """Finish the last entry, and remove what runs that can no longer win have staged. `sizes` save requests."""
         state, out, name = self.state, self._out, self.name
         moves = [(old, new) for old, new in state.moves.items() if new not in self._files]
         is_marked = MARKER in self._files
         if is_marked and state.number and (moves or not state.complete):
             out.remove([MARKER], under=name)
-        out.move([(f"{name}/{old}", f"{name}/{new}") for old, new in moves])
+        out.move([(f"{name}/{old}", f"{name}/{new}") for old, new in moves], sizes)
         if state.number and state.complete and (moves or not is_marked):
             out.write(f"{name}/{MARKER}", to_json(vars(replace(state, moves={}))))
         staged = (file for file in self._files if (found := _STAGED.match(file)) and int(found[1]) <= state.number)
