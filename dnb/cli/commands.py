@@ -12,6 +12,7 @@ from dnb.cli.options import as_flag, as_json, flags_of
 from dnb.cli.start_up import CommandWithoutPandas
 from dnb.errors import DnbError
 from dnb.options import schema
+from dnb.pipeline.wording import counted
 
 _model_out = click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 
@@ -41,7 +42,6 @@ def update(model: str, out: str, **options: Any) -> None:
 @flags_of(arguments.Score, required=["out"])
 def score(**options: Any) -> None:
     """Write a prediction for every row."""
-
     terminal.show(*summaries.scores(terminal.run_job(dnb.score, options)))
 
 
@@ -55,21 +55,19 @@ def evaluate(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
     Without MODEL, or with --folds or --structure, it cross-validates. That trains anew for each fold, with MODEL's
     options if there is one, and any given here.
     """
-
     if len(paths) > 2 or (len(paths) == 1 and not options["target"]):
         raise DnbError("Give MODEL and DATA; or to cross-validate, DATA and --target. Quote a glob.")
     typed = {name: value for name, value in options.items() if value not in (None, ())}
     typed |= {"model": paths[0] if len(paths) == 2 else None, "data": paths[-1]}
     if typed["model"] is not None and not typed.keys() & {"folds", "structure"}:
-        for name in sorted(typed.keys() - schema(arguments.Evaluate).keys()):
-            raise DnbError(f"{as_flag(name)} is for training. Leave it out, or add --folds to cross-validate.")
-        result = terminal.run_job(dnb.evaluate, typed)
-        return terminal.show_json(result) if as_json else terminal.show(*evaluations.evaluation(result))
-    if "report" in typed:
+        if stray := typed.keys() - schema(arguments.Evaluate).keys():
+            raise DnbError(f"{as_flag(min(stray))} is for training. Leave it out, or add --folds to cross-validate.")
+        terminal.show_result(terminal.run_job(dnb.evaluate, typed), evaluations.evaluation, as_json)
+    elif "report" in typed:
         raise DnbError("--report is of one model, so it does not go with cross-validation.")
-    typed.pop("allow_unseen", None)
-    results = terminal.run_job(dnb.cross_validate, typed)
-    return terminal.show_json(results) if as_json else terminal.show(*evaluations.comparison(results))
+    else:
+        typed.pop("allow_unseen", None)
+        terminal.show_result(terminal.run_job(dnb.cross_validate, typed), evaluations.comparison, as_json)
 
 
 @click.command()
@@ -79,9 +77,7 @@ def evaluate(paths: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @flags_of(arguments.Explain)
 def explain(as_json: bool, **options: Any) -> None:
     """Show how one row's prediction adds up."""
-
-    result = dnb.explain(**options)
-    return terminal.show_json(result) if as_json else terminal.show(*explanations.explanation(result))
+    terminal.show_result(dnb.explain(**options), explanations.explanation, as_json)
 
 
 @click.command()
@@ -89,9 +85,7 @@ def explain(as_json: bool, **options: Any) -> None:
 @as_json
 def inspect(model: str, as_json: bool) -> None:
     """Show a model's classes, columns and edges."""
-
-    description = dnb.load(model).inspect()
-    return terminal.show_json(description) if as_json else terminal.show(*summaries.model(description, most=40))
+    terminal.show_result(dnb.load(model).inspect(), summaries.model, as_json)
 
 
 @click.command()
@@ -115,8 +109,8 @@ def ingest(**options: Any) -> None:
     from dnb.io.storage.locations import shown
 
     manifest = terminal.run_job(dnb.ingest, options)
-    rows, files = manifest["rows"], len(manifest["files"])
-    terminal.show(f"Checked {rows:,} rows in {files:,} files. Wrote {shown(options['dest'])}")
+    rows, files = counted(manifest["rows"], "row"), counted(len(manifest["files"]), "file")
+    terminal.show(f"Checked {rows} in {files}. Wrote {shown(options['dest'])}")
 
 
 def _write_model(job: Callable[..., Any], out: str, options: dict[str, Any]) -> None:

@@ -50,9 +50,10 @@ def run(folder: Path) -> None:
     registry = Registry.in_store(folder / "store")
     version = registry.head().current_version
     if outcome.faults or version is None or (report := registry.report(version)) is None:
-        return operations.show_outcome(outcome)
+        operations.show_outcome(outcome)
+        return
     (folder / "report.html").write_bytes(report)
-    return terminal.show("", *_results(registry.document(version, "version")["evaluation"]), "", *_next_steps(folder))
+    terminal.show("", *_results(registry.document(version, "version")["evaluation"]), "", *_next_steps(folder))
 
 
 def _check_free(folder: Path, config: Path) -> None:

@@ -81,7 +81,7 @@ def _interval(result: Mapping[str, Any], name: str) -> str:
 
 def _with_interval(result: Mapping[str, Any], name: str) -> str:
     ends = ", ".join(f"{end:.3f}" for end in _ends(result, name))
-    return figure(result[name]) + f" [{ends}]" * bool(ends)
+    return f"{figure(result[name])} [{ends}]" if ends else figure(result[name])
 
 
 def _segments(result: Mapping[str, Any]) -> Block:

@@ -42,7 +42,9 @@ def explanation(result: Mapping[str, Any]) -> Iterator[Block]:
 def _value(value: object) -> str:
     from dnb.model.explanations.naming import MISSING, category_name  # `dnb --help` cannot wait for Numba.
 
-    return _cut(MISSING if value is None else f"{value:.10g}" if isinstance(value, float) else category_name(value))
+    if value is None:
+        return MISSING
+    return f"{value:.10g}" if isinstance(value, float) else _cut(category_name(value))
 
 
 def _dependence(line: Mapping[str, Any]) -> tuple[Any, ...]:

@@ -33,7 +33,7 @@ def _sql(model: "dnb.Model", out: str | None, **options: Any) -> None:
 def _scorecard(model: "dnb.Model", out: str | None) -> None:
     card = model.to_scorecard()
     headings = card.partition("\n")[0].encode()
-    mark = "\ufeff" * bool(out and not card.isascii())  # Without it, Excel does not read the file as UTF-8.
+    mark = "\ufeff" if out and not card.isascii() else ""  # Without it, Excel does not read the file as UTF-8.
     _deliver(mark + card, out, "scorecard", lambda start: headings in start)
 
 

@@ -1,6 +1,5 @@
 """The commands that run the pipeline and manage its registry."""
 
-import json
 import os
 import re
 from datetime import UTC, datetime
@@ -31,7 +30,7 @@ def init(path: str) -> None:
 
 @click.command()
 @click.argument("config")
-@click.option("--as-of", metavar="DATE", help="Replay the night after this date, and change nothing.")
+@click.option("--as-of", metavar="DATE", help="Replay the run that followed this date, and change nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as JSON, with its faults and warnings.")
 def run(config: str, as_of: str | None, as_json: bool) -> None:
     """Run the pipeline once: ingest, train, evaluate, publish and score.
@@ -41,7 +40,8 @@ def run(config: str, as_of: str | None, as_json: bool) -> None:
     from dnb.pipeline.outcome import Outcome
 
     if not as_json:
-        return show_outcome(run_pipeline(config, as_of))
+        show_outcome(run_pipeline(config, as_of))
+        return
     try:
         outcome = run_pipeline(config, as_of)
     except DnbError as error:
@@ -57,8 +57,7 @@ def status(store: str, as_json: bool) -> None:
     """Show a store's current model, how the served models did, and the last runs."""
     from dnb.pipeline.monitoring.status import status_of
 
-    found = status_of(store, datetime.now(UTC))
-    terminal.show_json(found) if as_json else terminal.show(*summaries.status(found))
+    terminal.show_result(status_of(store, datetime.now(UTC)), summaries.status, as_json)
 
 
 @click.command()
@@ -96,11 +95,11 @@ def history(registry: str, as_json: bool) -> None:
 
     entries = Registry.existing(registry).history()
     if as_json:
-        listed = [_as_json(entry, entries[-1]) for entry in entries]
-        return print(json.dumps(listed, indent=2, default=str))
+        terminal.show_json([_as_json(entry, entries[-1]) for entry in entries])
+        return
     rows = [(one.time[:16].replace("T", " "), one.version, one.action, one.reason) for one in reversed(entries)]
     table = terminal.table(["time (UTC)", "version", "action", "reason"], rows, 30, labels=4)
-    return terminal.show(_state(entries[-1]), table)
+    terminal.show(_state(entries[-1]), table)
 
 
 @click.command()
@@ -132,7 +131,7 @@ def demo(folder: str) -> None:
 
 
 def run_pipeline(config: str, as_of: str | None = None) -> "Outcome":
-    """One night, through Prefect if it has a server."""
+    """One run, through Prefect if it has a server."""
     from dnb.pipeline.config import load_config
     from dnb.pipeline.night import Night
     from dnb.pipeline.run import run_alone

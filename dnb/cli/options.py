@@ -1,7 +1,7 @@
 """The command line's flags, made from the schema of options."""
 
 import shlex
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import MISSING
 from typing import Any
 
@@ -12,21 +12,20 @@ from dnb.options import Names, Option, schema
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 _FLAGS = {"costs": "--cost", "header": "--header/--no-header", "day_first": "--day-first/--month-first"}
+_ALIASES = {"folds": ["--cv"]}
 _TUPLES: dict[str, dict[str, Any]] = {
     "between": {"nargs": 2, "metavar": "LABEL LABEL"},
     "costs": {
         "type": (str, str, float),
         "multiple": True,
         "metavar": "ACTUAL PREDICTED COST",
-        "callback": lambda _, __, costs: (
-            {one: {to: cost for of, to, cost in costs if of == one} for one, *_ in costs} or None
-        ),
+        "callback": lambda _, __, costs: _costs_by_class(costs),
     },
     "prior": {
         "type": (str, float),
         "multiple": True,
         "metavar": "LABEL SHARE",
-        "callback": lambda _, __, all_: dict(all_) or None,
+        "callback": lambda _, __, shares: dict(shares) or None,
     },
 }
 
@@ -57,9 +56,23 @@ def _flags(name: str) -> str:
 
 def _option(name: str, about: Option, required: bool) -> _Decorator:
     settings: dict[str, Any] = {"metavar": about.metavar, **({"required": True} if required else {"default": None})}
-    if about.choices or about.type in (int, float):
-        settings["type"] = click.Choice(about.choices) if about.choices else about.type
-    settings |= {"is_flag": True} if about.type is bool else {"multiple": about.type == Names} | _TUPLES.get(name, {})
-    default = f"  [default: {about.default}]" if about.default and about.default is not MISSING else ""
-    text = about.description + " Repeatable." * settings.get("multiple", False) + default
-    return click.option(_flags(name), *["--cv"] * (name == "folds"), name, help=text, **settings)
+    if about.choices:
+        settings["type"] = click.Choice(about.choices)
+    elif about.type in (int, float):
+        settings["type"] = about.type
+    if about.type is bool:
+        settings["is_flag"] = True
+    else:
+        settings |= {"multiple": about.type == Names, **_TUPLES.get(name, {})}
+
+    text = f"{about.description} Repeatable." if settings.get("multiple") else about.description
+    if about.default and about.default is not MISSING:
+        text += f"  [default: {about.default}]"
+    return click.option(_flags(name), *_ALIASES.get(name, ()), name, help=text, **settings)
+
+
+def _costs_by_class(costs: Iterable[tuple[str, str, float]]) -> dict[str, dict[str, float]] | None:
+    by_class: dict[str, dict[str, float]] = {}
+    for actual, predicted, cost in costs:
+        by_class.setdefault(actual, {})[predicted] = cost
+    return by_class or None

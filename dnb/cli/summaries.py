@@ -5,16 +5,17 @@ from typing import Any
 
 import dnb
 from dnb.cli.terminal import Block, table
+from dnb.pipeline.wording import counted
 from dnb.report.notes import absent_notes, constraint_notes, left_out_notes, unseen_notes
 
 MOST_CLASSES = 12
 
 
-def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
+def model(description: Mapping[str, Any], most: int = 40) -> Iterator[Block]:
     """What a model does in plain words, then its classes, and its `most` strongest columns and edges."""
     columns, edges, total = description["columns"], description["edges"], sum(description["class_counts"])
     yield (
-        f"The model predicts {description['target']!r} from {_counted(len(columns), 'column')}. "
+        f"The model predicts {description['target']!r} from {counted(len(columns), 'column')}. "
         f"It was trained on {description['rows']:,} rows."
     )
     if strongest := [repr(column["name"]) for column in columns[:3] if column["effect"]]:
@@ -29,7 +30,7 @@ def model(description: Mapping[str, Any], most: int) -> Iterator[Block]:
         yield f"Column {name!r} alone gives the label away. Is it known when you predict?"
     yield ""
     yield (
-        f"Model {description['model_version']} ({description['structure']}) has {_counted(len(edges), 'edge')} "
+        f"Model {description['model_version']} ({description['structure']}) has {counted(len(edges), 'edge')} "
         "between columns that act together. An effect is in log-odds."
     )
     shares = zip(description["classes"], description["class_counts"], strict=True)
@@ -48,7 +49,7 @@ def scores(summary: "dnb.ScoreSummary") -> Iterator[Block]:
         (label, summary.probability_columns[label], f"{count:,}", f"{count / summary.rows:.2%}")
         for label, count in summary.predicted.items()
     ]
-    yield f"Scored {summary.rows:,} rows with model {summary.model_version}."
+    yield f"Scored {counted(summary.rows, 'row')} with model {summary.model_version}."
     yield from absent_notes(summary.absent)
     yield from unseen_notes(summary.unseen, summary.rows)
     yield table(["prediction", "probability in", "rows", "share"], rows, MOST_CLASSES, labels=2)
@@ -57,20 +58,17 @@ def scores(summary: "dnb.ScoreSummary") -> Iterator[Block]:
 
 def _coding(column: Mapping[str, Any]) -> str:
     if column["kind"] == "text":
-        return f"{column['values']:,} words"
+        return counted(column["values"], "word")
     if column["kind"] == "numeric":
-        return _counted(len(column["cuts"]) + 1, "bin")
-    return _counted(column["values"], "value") + ", the rest pooled" * bool(column["pooled"])
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+        return counted(len(column["cuts"]) + 1, "bin")
+    values = counted(column["values"], "value")
+    return f"{values}, the rest pooled" if column["pooled"] else values
 
 
 def status(found: Mapping[str, Any], periods: int = 14, runs: int = 7) -> Iterator[Block]:
     """A store's state, with its newest periods and runs."""
     if current := found["current"]:
-        pinned = ", and pinned until `dnb resume`" * current["pinned"]
+        pinned = ", and pinned until `dnb resume`" if current["pinned"] else ""
         yield f"Version {current['version']} is current{pinned}. It is {current['age_days']:.1f} days old."
     for name in "fault", "warning":
         yield from (f"{name.capitalize()} ({one['kind']}): {one['message']}" for one in found[f"{name}s"])

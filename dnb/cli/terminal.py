@@ -29,7 +29,9 @@ def table(headings: Sequence[str], rows: Sequence[Iterable[object]], most: int =
 
 def figure(value: object) -> str:
     """A number as a table shows it."""
-    return "-" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.4f}" if isinstance(value, float) else str(value)
 
 
 def run_job(job: Callable[..., Any], options: Mapping[str, Any]) -> Any:
@@ -56,9 +58,17 @@ def show(*blocks: Block) -> None:
         console.print(printable(block) if isinstance(block, str) else block, soft_wrap=isinstance(block, str))
 
 
-def show_json(values: Mapping[str, Any]) -> None:
+def show_json(values: Mapping[str, Any] | list[Any]) -> None:
     """Print JSON. A label of a type that JSON lacks is written as text."""
-    print(json.dumps(dict(values), indent=2, default=str))
+    print(json.dumps(values if isinstance(values, list) else dict(values), indent=2, default=str))
+
+
+def show_result(result: Mapping[str, Any], summary: Callable[[Any], Iterable[Block]], as_json: bool) -> None:
+    """Print a result's summary, or all of it as JSON."""
+    if as_json:
+        show_json(result)
+    else:
+        show(*summary(result))
 
 
 @contextmanager

@@ -41,7 +41,9 @@ class _Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _no_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        for key in given:
             if key not in cls.model_fields:
                 raise ValueError(f"there is no key {key!r} here. {_where_else(key, list(cls.model_fields))}")
         return given

@@ -1,8 +1,7 @@
 """One run of the pipeline. Each step can be run again, or alone, and finds or redoes the work before it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Self
@@ -10,11 +9,10 @@ from typing import Self
 from dnb.dataset.periods import Period, name_of_time
 from dnb.dataset.reduction import Engine
 from dnb.engines.choice import ChosenEngine
-from dnb.errors import DnbError, listing
+from dnb.errors import listing
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.locations import accessing, check_bucket, check_outside
 from dnb.io.storage.scratch import scratch_folder
-from dnb.model.file.document import version_of
 from dnb.model.fitted import FittedModel
 from dnb.names import folded
 from dnb.options import Moment
@@ -22,7 +20,7 @@ from dnb.pipeline.config import Config
 from dnb.pipeline.incremental.change_points import last_change
 from dnb.pipeline.incremental.windows import Windows
 from dnb.pipeline.ingest.ingested import Ingested
-from dnb.pipeline.monitoring.freshness import clock_of, model_faults
+from dnb.pipeline.monitoring.freshness import model_faults
 from dnb.pipeline.monitoring.runs import RunRecord
 from dnb.pipeline.monitoring.served import ServedRecord, unmended
 from dnb.pipeline.outcome import BrokenRunError, FaultError, Finding, Outcome, Status
@@ -30,13 +28,17 @@ from dnb.pipeline.prepared import Prepared, prepare
 from dnb.pipeline.promotion.candidate import Candidate
 from dnb.pipeline.promotion.current import CurrentModel
 from dnb.pipeline.promotion.gate import Verdict, run_gate
-from dnb.pipeline.promotion.version_files import version_files
-from dnb.pipeline.registry import Entry, Registry, Retention, Version
+from dnb.pipeline.promotion.publishing import add_version, is_new
+from dnb.pipeline.registry import Entry, Registry, Version
+from dnb.pipeline.run_log import RunLog
 from dnb.pipeline.serving.batch import BatchScorer, Scored
 from dnb.pipeline.store import claim
 from dnb.pipeline.tracking.tracker import Tracker
 from dnb.pipeline.validation.checks import Drift
+from dnb.pipeline.wording import counted
 from dnb.progress import Progress, log_progress
+
+_NOTHING_NEW = Outcome(Status.NOTHING_NEW, "No rows to train on have come or gone since the last candidate.")
 
 
 class Night:
@@ -69,14 +71,11 @@ class Night:
         )
         self._cleanup = ExitStack()
         self._cache = Folder(self._cleanup.enter_context(scratch_folder())) if self._is_replay else self._store
-        self._record: RunRecord | None = None
-        self._tracker: Tracker | None = None
+        self._log, self._is_claimed = RunLog(), False
         self._data: Prepared | None = None
         self._candidate: Candidate | None = None
         self._verdicts: dict[int | None, Verdict] = {}  # by the version that was current
         self._versions: dict[int, CurrentModel] = {}
-        self.notes: list[str] = []
-        self._warnings: list[Finding] = []
 
     def __enter__(self) -> Self:
         return self
@@ -84,6 +83,11 @@ class Night:
     def __exit__(self, *_: object) -> None:
         self._engine.close()
         self._cleanup.close()
+
+    @property
+    def notes(self) -> list[str]:
+        """All that the run has said so far."""
+        return self._log.notes
 
     @property
     def drift(self) -> list[Drift]:
@@ -98,35 +102,18 @@ class Night:
 
     def start(self) -> None:
         """Record that a whole run has begun."""
-        if self._record is None and not self._is_replay:
+        if self._log.record is None and not self._is_replay:
             self._claim()
-            self._record = RunRecord(self._store, self._now)
+            self._log.record = RunRecord(self._store, self._now)
 
     def finish(self, outcome: Outcome) -> Outcome:
         """Record how the run ended, and give the outcome with all that the run has to say."""
-        outcome = self._with_notes(outcome)
-        try:
-            if self._record is not None:
-                self._record.finish(outcome)
-            if self._tracker is not None:
-                self._tracker.note_outcome(outcome)
-        except DnbError as error:
-            return outcome.broken_by(Finding("error", f"The run could not be recorded. {error}"))
-        return outcome
+        return self._log.finish(outcome)
 
     def track(self, outcome: Outcome) -> Outcome:
         """Log a finished run to MLflow, if the config names a server. A failure adds a warning to the outcome."""
-        if self._tracker is None:
-            return outcome
         self._engine.close()  # No cluster should wait for a slow server.
-        if (warning := self._tracker.send()) is None:
-            return outcome
-        self._warn([warning])
-        outcome = self._with_notes(outcome)
-        if self._record is not None:
-            with suppress(DnbError):  # It is recorded already, but for this warning.
-                self._record.finish(outcome)
-        return outcome
+        return self._log.track(outcome)
 
     def ingest(self) -> Ingested:
         """Pin and check the source's files, and judge the served model on the labels that are new."""
@@ -150,18 +137,17 @@ class Night:
         Raises `BrokenRunError` if that leaves no model, or one that is stale or no better than the prior.
         """
         self.train()
-        candidate, head = self._candidate, self._registry.head()
-        if candidate is not None and self._is_replay:
-            verdict = self._verdict(candidate, head)
-            reason = f"This was a replay. It would {'not ' * (not verdict.passed)}have been published. {verdict.reason}"
-            return self._with_notes(Outcome(Status.KEPT, reason, None, verdict.metrics))
-        outcome = Outcome(Status.NOTHING_NEW, "No rows to train on have come or gone since the last candidate.")
-        while candidate is not None and self._is_news(candidate, head):
-            if entry := self._add(candidate, head):
-                outcome, head = Outcome(Status(entry.action), entry.reason, entry.version, dict(entry.metrics)), entry
-                break
-            head = self._registry.head()
-        if (outcome := self._with_notes(outcome.broken_by(*self._faults(head)))).faults:
+        if self._candidate is None:
+            outcome, head = _NOTHING_NEW, self._registry.head()
+        elif self._is_replay:
+            verdict = self._verdict(self._candidate, self._registry.head())
+            would = "would" if verdict.passed else "would not"
+            reason = f"This was a replay. It {would} have been published. {verdict.reason}"
+            return self._log.added_to(Outcome(Status.KEPT, reason, None, verdict.metrics))
+        else:
+            outcome, head = self._add(self._candidate)
+        outcome = self._log.added_to(outcome.broken_by(*self._faults(head)))
+        if outcome.faults:
             raise BrokenRunError(outcome)
         return outcome
 
@@ -170,18 +156,23 @@ class Night:
         if self.config.score is None or self._is_replay:
             return None
         if (version := self._registry.head().current_version) is None:
-            self._note("Nothing was scored, because no model has been published.")
+            self._log.note("Nothing was scored, because no model has been published.")
             return None
-        current, note = self._version(version), cache(partial(self._registry.note_scoring, version, self._now))
-        scorer = BatchScorer(current.model, self.config, self.config.score, self._now, self._engine, note)
+        current = self._version(version)
+        note_once = cache(partial(self._registry.note_scoring, version, self._now))
+        scorer = BatchScorer(current.model, self.config, self.config.score, self._now, self._engine, note_once)
         scored = scorer.score(again)
-        self._warn(Finding("set aside", f"Set aside, and not scored: {why}.") for why in scored.set_aside)
-        partitions = f"{len(scored.partitions):,} {'new ' * (again is None)}partitions"
-        self._note(f"Scored {scored.rows:,} rows in {partitions} with version {version.number}.")
+        self._log.warn(Finding("set aside", f"Set aside, and not scored: {why}.") for why in scored.set_aside)
+        if scored.rows:
+            rows, partitions = counted(scored.rows, "row"), counted(len(scored.partitions), "partition")
+            self._log.note(f"Scored {rows} in {partitions} with version {version.number}.")
+        elif not scored.problems:
+            rows = "new rows" if again is None else f"rows of those dates left for version {version.number}"
+            self._log.note(f"There were no {rows} to score.")
         ServedRecord(self._store).note_scoring({name_of_time(day): day for day in sorted(scored.days)}, current)
         if scored.problems:
             first, count = scored.problems[0], len(scored.problems)
-            raise FaultError(first.kind, f"{count:,} of its partitions could not be scored. The first is {first}")
+            raise FaultError(first.kind, f"{counted(count, 'partition')} could not be scored. The first is {first}")
         if again is None and self.config.max_age is None and (stall := scorer.stall()):
             raise FaultError(stall.kind, stall.message)
         return scored
@@ -191,13 +182,16 @@ class Night:
         return bool(self._period)
 
     def _claim(self) -> None:
+        if self._is_claimed:
+            return
         check_outside(self.config.store, self.config.source, "The store")
         with accessing(self.config.store):
             check_bucket(self.config.store)
         if not self._is_replay:
             claim(self._store)
-            if self.config.mlflow and self._tracker is None:  # It writes in the store, so not before that is ours.
-                self._tracker = Tracker(self.config.mlflow, self._store, self._now)
+            if self.config.mlflow:  # It writes in the store, so not before that is ours.
+                self._log.tracker = Tracker(self.config.mlflow, self._store, self._now)
+        self._is_claimed = True
 
     def _prepared(self) -> Prepared:
         if self._data is None:
@@ -205,7 +199,7 @@ class Night:
             head = self._registry.head()
             current = self._current(head)
             data = prepare(
-                self.config, self._cache, head.columns, current, self._period, self._now, self._engine, self._warn
+                self.config, self._cache, head.columns, current, self._period, self._now, self._engine, self._log.warn
             )
             if current is not None and not self._is_replay:
                 self._served.note_arrivals(data.ingested, data.plan, current)
@@ -232,10 +226,11 @@ class Night:
         current, proposed = self._current(self._registry.head()), []
         if self.config.train.forget and data.plan.time is not None:
             proposed = [last_change(data.slices, data.ingested.profiler.features)]
-            proposed += [] if self._is_replay else [self._served.decline()]
+            if not self._is_replay:
+                proposed.append(self._served.decline())
         windows = Windows(data.ingested, data.plan, self.config, data.checked, self._cache, self._engine)
         candidate, how = windows.candidate(current.start if current else None, proposed)
-        self._note(how)
+        self._log.note(how)
         candidate.save(self._cache, data.name)
         return candidate
 
@@ -249,9 +244,8 @@ class Night:
             )
         if candidate.start is not None:
             since = self._prepared().ingested.name_of(candidate.start)
-            self._warn(
-                [Finding("forgetting", f"The labels follow another law since {since}, so older rows are left out.")]
-            )
+            message = f"The relation between features and labels changed at {since}, so older rows are left out."
+            self._log.warn([Finding("forgetting", message)])
         return candidate
 
     def _verdict(self, candidate: Candidate, head: Entry) -> Verdict:
@@ -263,54 +257,25 @@ class Night:
             )
         return self._verdicts[head.current]
 
-    def _is_news(self, candidate: Candidate, head: Entry) -> bool:
-        current = head.current_version
-        is_current = current is not None and current.model_version == version_of(candidate.model)
-        return not is_current and head.judged != self._prepared().name
-
-    def _add(self, candidate: Candidate, head: Entry) -> Entry | None:
-        """Gate the candidate against `head`, and log it next. None if another entry got there first."""
-        verdict, data, run = self._verdict(candidate, head), self._prepared(), self.config.run
-        publish, clock = verdict.passed and not head.pinned, clock_of(data.ingested, data.plan.periods, self._now)
-        files = version_files(candidate, verdict, data, self.config, publish)
-        staged = self._registry.stage(version_of(candidate.model), files)
-        if self._tracker is not None:
-            self._tracker.note_candidate(staged, verdict)
-        entry = self._registry.add(
-            head,
-            staged,
-            publish=publish,
-            keep=Retention(run.keep_versions, run.keep_served, self._served.awaited),
-            now=self._now,
-            reason=f"Version {head.current} is pinned until `dnb resume`. " * head.pinned + verdict.reason,
-            metrics=verdict.metrics,
-            judged=data.name,
-            columns=head.columns or (tuple(data.ingested.source.columns) if publish else None),
-            held_back=None if publish else ((head.held_back or [clock])[0], clock),
-        )
-        if entry is None:
-            self._registry.unstage(staged)
-        return entry
+    def _add(self, candidate: Candidate) -> tuple[Outcome, Entry]:
+        """Gate the candidate and log it, against a later head if another run logs first. Also gives the last head."""
+        data = self._prepared()
+        while is_new(candidate, data, head := self._registry.head()):
+            verdict = self._verdict(candidate, head)
+            awaited, tracker = self._served.awaited, self._log.tracker
+            if entry := add_version(
+                self._registry, head, candidate, verdict, data, awaited=awaited, tracker=tracker, now=self._now
+            ):
+                return Outcome(Status(entry.action), entry.reason, entry.version, dict(entry.metrics)), entry
+        return _NOTHING_NEW, head
 
     def _faults(self, head: Entry) -> Iterator[Finding]:
         """What keeps the current model from being fresh and better than the prior."""
         data = self._prepared()
         if (current := self._current(head)) is None:
-            yield Finding(
-                "no model", f"There is no current model, since no candidate has passed the gate.{data.advice}"
-            )
+            problem = "There is no current model, since no candidate has passed the gate."
+            yield Finding("no model", f"{problem} {data.advice}" if data.advice else problem)
         elif message := unmended(self._served, head, current):
             yield Finding("worse than prior", message)
         yield from data.stalls
         yield from model_faults(head, self.config.max_age, self._now, data.gap)
-
-    def _with_notes(self, outcome: Outcome) -> Outcome:
-        return replace(outcome, notes=list(self.notes), warnings=list(self._warnings))
-
-    def _note(self, note: str) -> None:
-        self.notes += [note] * (note not in self.notes)  # A step that is retried says it again.
-
-    def _warn(self, warnings: Iterable[Finding]) -> None:
-        for warning in warnings:
-            self._warnings += [warning] * (warning not in self._warnings)
-            self._note(warning.message)

@@ -65,12 +65,8 @@ class Holdout:
         if self.time is not None:
             yield Period(self.start).rows(self.time)
         if self.share:
-            held, key = self.split(_HASH_PARTS).rows_in(range(round(self.share * _HASH_PARTS))), self.key
-            yield (
-                held
-                if key is None
-                else held & Selector([key], lambda batch: ~np.asarray(batch.columns[key].is_null(nan_is_null=True)))
-            )
+            held = self.split(_HASH_PARTS).rows_in(range(round(self.share * _HASH_PARTS)))
+            yield held if self.key is None else held & _with_value(self.key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +93,8 @@ class Selection:
     def partitions(self) -> dict[str, Partition]:
         """The partitions that have any of the rows, by a name that stays the same while those rows do."""
         holdout = self.holdout
-        rule = digest(self.time, *(holdout.key, holdout.share, holdout.content) * bool(holdout.share))[:8]
+        by_hash = (holdout.key, holdout.share, holdout.content) if holdout.share else ()
+        rule = digest(self.time, *by_hash)[:8]
         found = _within(self.candidates, Period(self.period.start, self.end), untimed=True)
         return {f"{partition.stamp}{rule}{self._cuts(partition)}": partition for partition in found}
 
@@ -189,6 +186,10 @@ def _by_hash(grouping: Grouping, share: float) -> tuple[Holdout, str]:
     key, content, _ = grouping
     of = f"values of {key!r}" if key else f"rows, by {'content' if content else 'position'}"
     return Holdout(key=key, share=share, content=content), f"{share * 100:g}% of the {of}"
+
+
+def _with_value(column: str) -> Selector:
+    return Selector([column], lambda batch: ~np.asarray(batch.columns[column].is_null(nan_is_null=True)))
 
 
 def _within(partitions: Sequence[Partition], period: Period, *, untimed: bool) -> list[Partition]:

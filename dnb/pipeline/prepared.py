@@ -1,6 +1,6 @@
 """A run's data, made ready: ingested, checked, and planned."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -40,7 +40,7 @@ class Prepared:
     slices: list[Slice]  # the labelled ones of that window, if they have times
     checked: Checked
     stalls: list[Finding]
-    advice: str  # on `label_delay`, if young periods look short of a class
+    advice: str | None  # on `label_delay`, if young periods look short of a class
 
     @cached_property
     def name(self) -> str:
@@ -58,9 +58,9 @@ class Prepared:
 
     def plan_from(self, start: float | None) -> Plan:
         """The plan for the rows from some time on."""
-        return (
-            self.plan if start is None else plan_night(self.ingested, self.config, Period(start, self.plan.usable.end))
-        )
+        if start is None:
+            return self.plan
+        return plan_night(self.ingested, self.config, Period(start, self.plan.usable.end))
 
 
 def prepare(
@@ -81,7 +81,7 @@ def prepare(
     if current is not None:
         check_schema(current.held_out_model, ingested, config)
     plan = plan_night(ingested, config, usable_period(ingested, config, now.timestamp(), replayed.end))
-    stalls = [] if replayed or config.max_age else list(_stalls(store, ingested, plan, now))
+    stalls = [] if replayed or config.max_age else _stalls(store, ingested, plan, now)
 
     whole = whole_series(ingested)
     assert whole is not None  # The plan found labelled rows.
@@ -92,11 +92,12 @@ def prepare(
     label = short_of_a_class([one.classes for one in slices[-_RIPENING_PERIODS:]])
     advice = "If its labels take time to arrive, set `label_delay` to that time, or raise it."
     if label is not None:
-        warn([Finding("late labels", advice := f"The newest periods look short of class {label!r}. {advice}")])
+        advice = f"The newest periods look short of class {label!r}. {advice}"
+        warn([Finding("late labels", advice)])
 
     accepted = Accepted(store, "source", config.ingest.accept)
     try:
-        checked = Checker(ingested, plan.usable, config, cache, accepted).check(whole, f" {advice}" * is_timed)
+        checked = Checker(ingested, plan.usable, config, cache, accepted).check(whole, advice if is_timed else None)
     finally:
         if not replayed:
             accepted.save()
@@ -107,10 +108,10 @@ def prepare(
     )
     cache.write(MANIFEST, to_json(ingested.manifest))
     check_data_age(ingested, config.max_age, now, replayed.end)
-    return Prepared(config, ingested, plan, slices, checked, stalls, f" {advice}" * (label is not None))
+    return Prepared(config, ingested, plan, slices, checked, stalls, None if label is None else advice)
 
 
-def _stalls(store: Folder, ingested: Ingested, plan: Plan, now: datetime) -> Iterator[Finding]:
+def _stalls(store: Folder, ingested: Ingested, plan: Plan, now: datetime) -> list[Finding]:
     """Whether the rows, or else their labels, have stopped coming. Without dates, any change is an advance."""
     times = [time for time in ingested.times if time <= now.timestamp() + DAY]
     labelled = sorted({time for one in ingested.partitions for time in one.profile.periods}.intersection(times))
@@ -119,4 +120,4 @@ def _stalls(store: Folder, ingested: Ingested, plan: Plan, now: datetime) -> Ite
         stalled(store, "source", times[-1] if times else content, times, now),
         stalled(store, "labelling of the source", labelled[-1] if labelled else content, labelled, now),
     ]
-    yield from list(filter(None, found))[:1]
+    return [stall for stall in found if stall][:1]

@@ -72,7 +72,7 @@ def batch_score(config: str) -> None:
 
 @flow(name="dnb-pipeline", persist_result=False)
 def pipeline(config: str, as_of: str | None = None) -> Outcome:
-    """Ingest, train, evaluate, publish and score. The run fails only if the night is broken."""
+    """Ingest, train, evaluate, publish and score. The run fails only if its outcome is broken."""
     subflows: dict[Step, Any] = {
         Night.ingest: ingest,
         Night.train: train,

@@ -86,11 +86,8 @@ def test_rescore_adds_the_current_models_scores_for_some_dates_once(pipeline):
     pipeline.put_days([6, 7])
     run("run", "dnb.toml")
     run("rollback", "store")
-    for count in 300, 0:
-        assert (
-            f"Scored {count} rows"
-            in run("rescore", "dnb.toml", "--since", "2024-01-07", "--until", "2024-01-07").stdout
-        )
+    for said in "Scored 300 rows in 1 partition", "no rows of those dates left for version 1":
+        assert said in run("rescore", "dnb.toml", "--since", "2024-01-07", "--until", "2024-01-07").stdout
     scores = pd.read_parquet("scores").sort_values("scored_at").groupby("date", observed=True)["model_version"].unique()
     first, second = version_of("store@1"), version_of("store@2")
     assert list(map(list, scores)) == [[first]] * 6 + [[second, first], [second]]

@@ -17,8 +17,9 @@ import dnb
 from benchmarks.servers import free_ports
 from dnb.errors import SourceChangedError, TransientError
 from dnb.io.opening import open_source
-from dnb.io.storage.listing import list_files, opened
+from dnb.io.storage.listing import opened
 from dnb.io.storage.locations import locate
+from dnb.io.storage.search import list_files
 from tests.flows.servers import Shell, program
 from tests.io.proxy import flaky_proxy
 from tests.io.stores import DAYS, assert_every_job_works, fill, write_config

@@ -16,7 +16,7 @@ import dnb
 from dnb.engines.dask.engine import DaskEngine
 from dnb.errors import TransientError
 from dnb.io.opening import open_source
-from dnb.io.storage.listing import list_files
+from dnb.io.storage.search import list_files
 from dnb.retries import TASK_RETRIES
 from tests.flows.servers import parquet
 from tests.support import assert_same_model, chain

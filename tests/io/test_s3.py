@@ -337,6 +337,25 @@ def test_the_proof_is_made_once_and_again_only_on_another_server(through, s3, bu
         Folder(f"{bucket}/log").create("3", b"three")
 
 
+def test_a_proof_serves_only_the_folders_of_its_bucket(through, s3, bucket):
+    s3.mkdir(other := uuid.uuid4().hex)
+    through()
+    proved = Folder(f"{bucket}/log")
+    for place in f"{bucket}/scores", f"s3://{other}/scores":
+        (scores := Folder(place)).share_proof(proved)
+        assert scores.create("1", b"one")
+    assert [name.partition("/")[2] for name in s3.find(other)] == ["scores/1", "scores/_dnb-atomic"]
+    assert [name.partition("/")[2] for name in s3.find(bucket) if "atomic" in name] == ["log/_dnb-atomic"]
+
+
+def test_a_small_file_or_a_folders_names_take_one_request_whether_there_or_not(through, s3, bucket):
+    s3.pipe({f"{bucket}/store/a.json": b"[1]", f"{bucket}/store/inner/b": b"", f"{bucket}/store/": b""})
+    proxy, folder = through(), Folder(f"{bucket}/store")
+    assert [folder.read_json(name, None) for name in ("a.json", "absent.json")] == [[1], None]
+    assert [sorted(folder.names(name)) for name in ("", "absent")] == [["a.json", "inner"], []]
+    assert len(proxy.requests) == 4
+
+
 def test_a_disk_without_hard_links_is_refused_as_a_store(tmp_path, monkeypatch):
     def link(*_):
         raise OSError(errno.EPERM, "Operation not permitted")

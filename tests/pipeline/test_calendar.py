@@ -37,7 +37,7 @@ def test_a_backfill_and_a_new_region_are_no_fault(feed):
         feed.deliver(day(number))
     feed.rows_of = lambda when: orders(when, regions=5)
     outcome = feed.night(day(22))
-    assert (kinds(outcome), "10 older periods have come" in warned(outcome)) == ([], True)
+    assert (kinds(outcome), "10 older periods came late" in warned(outcome)) == ([], True)
 
 
 def test_todays_partition_waits_unless_it_is_marked(feed):

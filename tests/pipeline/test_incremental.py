@@ -43,6 +43,18 @@ def test_it_equals_training_from_scratch_whatever_comes_and_goes(tmp_path, struc
     assert "a new class" not in assert_exact(feed).classes
 
 
+@pytest.mark.parametrize("most_pair_counts", [1 << 22, 0], ids=["every pair kept", "too many pairs"])
+def test_a_rebuild_of_tan_counts_pairs_apart_only_if_the_store_does_not(
+    tmp_path, monkeypatch, caplog, most_pair_counts
+):
+    monkeypatch.setattr("dnb.pipeline.incremental.training._MOST_PAIR_COUNTS", most_pair_counts)
+    caplog.set_level("INFO", "dnb")
+    model, _ = Feed(tmp_path, "tan", train={"root": "x2"}).fill(range(6)).train()
+    assert ("Counting pairs" in caplog.text) == (most_pair_counts == 0)
+    children = [edge["child"] for edge in model.inspect()["edges"]]
+    assert sorted([*children, "x2"]) == sorted(set(rows_of(0).column_names) - {"y"})
+
+
 @exactly
 @both_layouts
 def test_days_drop_out_of_the_window(tmp_path, structure, dated):

@@ -69,7 +69,7 @@ def test_a_served_model_that_is_worse_than_the_prior_breaks_the_run_unless_it_is
         Registry.in_store(feed.store).resume()
     feed.settings = NB
     assert kinds(outcome := feed.night(day(25))) == []
-    assert f"another law since {day(22)}" in warned(outcome)
+    assert f"labels changed at {day(22)}" in warned(outcome)
 
 
 def test_a_change_that_only_a_pair_of_columns_shows_is_followed(tmp_path):
@@ -89,7 +89,7 @@ def test_a_new_base_rate_is_followed_and_the_old_rows_return_when_it_ends(tmp_pa
     assert not any(kinds(feed.night(day(number))) for number in range(35, 42))
     rows = orders(day(41), 20_000, base=-1.8)
     assert proba(dnb.load(feed.store), rows)[:, 1].mean() == pytest.approx(np.mean(rows[TARGET]), rel=0.12)
-    assert "another law" not in warned([feed.night(day(number)) for number in range(42, 46)][-1])
+    assert "older rows are left out" not in warned([feed.night(day(number)) for number in range(42, 46)][-1])
 
 
 def test_a_feed_that_stops_is_broken_after_a_few_of_its_gaps_but_a_static_table_never(tmp_path):

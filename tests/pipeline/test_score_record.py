@@ -122,7 +122,7 @@ def test_a_partition_is_marked_only_once_it_is_all_there(pipeline):
 def test_a_run_that_dies_after_its_entry_is_finished_by_the_next(pipeline, monkeypatch):
     write(pipeline.file.with_name("more.parquet"), added(ROWS[:3], x1=["other"] * 3))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
-        patch.setattr(Folder, "move", lambda _, moves: 1 / (not moves))
+        patch.setattr(Folder, "move", lambda _, moves, sizes: 1 / (not moves))
         pipeline.night().score()
     assert len(scores(pipeline)) == 120
     assert pipeline.night().score().rows == 0

@@ -30,7 +30,7 @@ def scored_ids(pipeline):
 
 
 def test_rows_without_a_label_get_the_current_models_predictions(pipeline):
-    assert "Scored 50 rows in 1 new partitions with version 1." in pipeline.run().notes
+    assert "Scored 50 rows in 1 partition with version 1." in pipeline.run().notes
     scores, model = pq.read_table(pipeline.folder / "scores" / partition(0)), dnb.load(pipeline.store / "models")
     assert scores["prediction"].to_pylist() == model.predict(unlabelled(0)).to_pylist()
     assert set(scores["model_version"].to_pylist()) == {model.version}
@@ -41,7 +41,7 @@ def test_only_new_partitions_are_scored_even_by_a_new_model(pipeline):
     before = snapshot(pipeline.folder / "scores" / partition(0))
     pipeline.put_days([6])
     arrive(pipeline, 1)
-    assert "Scored 50 rows in 1 new partitions with version 2." in pipeline.run().notes
+    assert "Scored 50 rows in 1 partition with version 2." in pipeline.run().notes
     assert snapshot(pipeline.folder / "scores" / partition(0)) == before
     assert pipeline.night().score().partitions == []
     assert scored_ids(pipeline) == [*range(50), *range(1000, 1050)]
@@ -51,7 +51,7 @@ def test_a_source_without_partitions_is_scored_file_by_file(pipeline):
     score = pipeline.settings["score"] | {"source": str(pipeline.folder / "flat")}
     for number in range(2):
         write(pipeline.folder / "flat" / f"{number}.parquet", unlabelled(number))
-        assert "Scored 50 rows in 1 new partitions with version 1." in pipeline.run(score=score).notes
+        assert "Scored 50 rows in 1 partition with version 1." in pipeline.run(score=score).notes
     assert scored_ids(pipeline) == [*range(50), *range(1000, 1050)]
 
 
@@ -103,10 +103,10 @@ def test_scores_may_not_land_in_the_training_data(pipeline):
 
 def test_a_file_that_is_set_aside_is_reported_by_every_run_and_its_neighbours_are_scored_once(pipeline):
     arrive(pipeline, 0, name="half.parquet").write_text("half")
-    for rows_scored in 50, 0:
+    for said in "Scored 50 rows", "no new rows to score":
         notes = " ".join(pipeline.run(ingest={"bad_files": "set aside"}).notes)
         assert f"not scored: {partition(0)}/half.parquet" in notes
-        assert f"Scored {rows_scored} rows" in notes
+        assert said in notes
 
 
 @pytest.mark.parametrize("content", [b"", b"done\n", b"[]", b"\xff"])

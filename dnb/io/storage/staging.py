@@ -135,8 +135,8 @@ class StagedFolder:
 
     def _ours_among(self, files: Iterable[str]) -> list[str]:
         visible = [name for name in files if not is_hidden(name)]
-        for name in visible if self._alone else ():
-            if not self._ours.fullmatch(name):
+        for name in visible:
+            if self._alone and not self._ours.fullmatch(name):
                 raise self.foreign(name)
         return list(filter(self._ours.fullmatch, visible))
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 
 from dnb.errors import DnbError
 from dnb.io.storage.folder import Folder
-from dnb.io.storage.listing import Listing, TableFormatError, list_files
+from dnb.io.storage.listing import Listing
 from dnb.io.storage.locations import CATALOG, shown
+from dnb.io.storage.search import TableFormatError, list_files
 from dnb.options import Location
 
 

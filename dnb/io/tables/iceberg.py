@@ -65,7 +65,8 @@ def iceberg_files(location: str) -> Listing:
             value, is_folder = file.partition[at], part.name in shared and part.source_id in in_all
             if isinstance(part.transform, IdentityTransform) and (column := by_id.get(part.source_id)):
                 values[column] = scalar(column, value)
-                partition |= {column: values[column].as_py()} if is_folder else {}
+                if is_folder:
+                    partition[column] = values[column].as_py()
             elif isinstance(part.transform, TimeTransform) and is_folder:
                 partition[part.name] = None if value is None else part.transform.to_human_string(IntegerType(), value)
         content = TableFile(columns, values, deleted.get(file.file_path, b""))

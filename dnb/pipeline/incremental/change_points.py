@@ -1,4 +1,4 @@
-"""Finding when the labels last began to follow another law. That only proposes a window, which models then try."""
+"""Finding when the relation between features and labels last changed. It proposes a window, which models then try."""
 
 from collections.abc import Sequence
 
@@ -27,10 +27,8 @@ def last_change(slices: Sequence[Slice], features: Features) -> float | None:
     sampled = [(one, sketch) for one in looked_at if (sketch := _sample(one, len(features))) is not None]
     if len(sampled) <= _LEAST_PERIODS:
         return None
-    tables, classes = (
-        contingency_tables([sketch for _, sketch in sampled], features),
-        [one.classes for one, _ in sampled],
-    )
+    tables = contingency_tables([sketch for _, sketch in sampled], features)
+    classes = [one.classes for one, _ in sampled]
     first = 0
     while len(sampled) - first > _LEAST_PERIODS:
         change = _in_dependence(tables[first:]) if features else None

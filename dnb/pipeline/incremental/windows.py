@@ -41,19 +41,21 @@ class Windows:
         """The model of the best window, and a sentence on how it was made. The `current` model's start wins a tie."""
         kept = [float(name) for name in self.cache.names(COUNTS) if name.lstrip("-").replace(".", "", 1).isdigit()]
         starts = {self._near(start, [*filter(None, [current]), *kept]) for start in proposed if start is not None}
-        builds = {-inf: (best := self._build(-inf, self.whole))}
-        for start in (*filter(None, [current]), *sorted(starts - {current})) if self.config.train.forget else ():
+        tried = [*filter(None, [current]), *sorted(starts - {current})] if self.config.train.forget else []
+        builds, chosen = {-inf: self._build(-inf, self.whole)}, -inf
+        for start in tried:
             if (build := self._shorter(start)) is not None:
                 builds[start] = build
-                best = build if self._is_better(build, best, is_new=start != current) else best
+                if self._is_better(build, builds[chosen], is_new=start != current):
+                    chosen = start
 
-        start = next(start for start, build in builds.items() if build is best)
+        best = builds[chosen]
         model = _allowing_new_values(best.model(best.plan.everything), self.checked.rotating)
         for build in builds.values():
             build.prune()
         for name in set(self.cache.names(COUNTS)) - set(map(_name, builds)):
             self.cache.remove(self.cache.files(f"{COUNTS}/{name}"), under=f"{COUNTS}/{name}")
-        return Candidate(model, best.held_out_model, None if start == -inf else start), best.how
+        return Candidate(model, best.held_out_model, None if chosen == -inf else chosen), best.how
 
     def _near(self, start: float, kept: Sequence[float]) -> float:
         reach = _NEAR * (self.whole.periods[-1] - start)

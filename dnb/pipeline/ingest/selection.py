@@ -18,6 +18,19 @@ from dnb.names import folded
 from dnb.options import TrainOptions
 from dnb.pipeline.config import Ingest
 
+_ROLES = (
+    "target",
+    "time",
+    "key",
+    "sample_weight",
+    "feature",
+    "categorical",
+    "numeric",
+    "text",
+    "increasing",
+    "decreasing",
+)
+
 
 def usable_files(location: str, settings: Ingest, period: Period) -> tuple[Listing, list[str]]:
     """The files that the config does not exclude and that are complete, and the partitions that are not."""
@@ -96,19 +109,7 @@ def conflicts(
 
 def required(options: TrainOptions) -> set[str]:
     """The columns that the options name, with their case folded."""
-    roles = (
-        "target",
-        "time",
-        "key",
-        "sample_weight",
-        "feature",
-        "categorical",
-        "numeric",
-        "text",
-        "increasing",
-        "decreasing",
-    )
-    return {folded(name) for role in roles for name in options.named(role)}
+    return {folded(name) for role in _ROLES for name in options.named(role)}
 
 
 def is_used(options: TrainOptions, column: str) -> bool:

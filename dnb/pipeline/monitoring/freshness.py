@@ -6,12 +6,13 @@ from math import inf
 
 import numpy as np
 
-from dnb.dataset.periods import DAY, WEEK, day_of
+from dnb.dataset.periods import DAY, HOUR, WEEK, day_of
 from dnb.io.storage.folder import Folder, to_json
 from dnb.pipeline.ingest.ingested import Ingested
 from dnb.pipeline.outcome import FaultError, Finding
 from dnb.pipeline.registry import Entry
 from dnb.pipeline.store import FEEDS
+from dnb.pipeline.wording import counted
 
 _REMEMBERED = 30  # advances
 _LEAST_ADVANCES = 2
@@ -57,17 +58,18 @@ def model_faults(head: Entry, max_age: timedelta | None, now: datetime, gap: flo
     """Whether the current model is older than `max_age`, or without that has been kept over new data for too long."""
     if (current := head.current_version) is None:
         return
-    pinned = ", and pinned until `dnb resume`" * head.pinned
+    pinned = ", and pinned until `dnb resume`" if head.pinned else ""
     if max_age is not None:
         if now.timestamp() - current.since > max_age.total_seconds():
             yield Finding(
                 "stale model", f"The current model, version {current.number}, is older than `max_age`{pinned}."
             )
-    elif head.held_back and (waited := head.held_back[1] - head.held_back[0] + gap) > max(
-        _PINNED if head.pinned else _REFUSED, _GAPS * gap
-    ):
-        kept = f"Version {current.number} has been kept over {_length(waited)} of newer data{pinned}."
-        yield Finding("forgotten pin" if head.pinned else "stale model", kept)
+    elif head.held_back:
+        first, last = head.held_back
+        waited, allowed = last - first + gap, _PINNED if head.pinned else _REFUSED
+        if waited > max(allowed, _GAPS * gap):
+            kept = f"Version {current.number} has been kept over {_length(waited)} of newer data{pinned}."
+            yield Finding("forgotten pin" if head.pinned else "stale model", kept)
 
 
 def check_data_age(ingested: Ingested, max_age: timedelta | None, now: datetime, until: float) -> None:
@@ -82,5 +84,6 @@ def check_data_age(ingested: Ingested, max_age: timedelta | None, now: datetime,
 
 
 def _length(seconds: float) -> str:
-    count, unit = (round(seconds / DAY), "day") if seconds >= 0.9 * DAY else (max(round(seconds / 3600), 1), "hour")
-    return f"{count} {unit}{'s' * (count != 1)}"
+    if seconds >= 0.9 * DAY:
+        return counted(round(seconds / DAY), "day")
+    return counted(max(round(seconds / HOUR), 1), "hour")

@@ -90,12 +90,9 @@ class ServedRecord:
 
     def note_scoring(self, days: Mapping[str, float], current: CurrentModel) -> None:
         """Give the current version the days that it is the first to score, if it was not trained on them."""
-        is_open = {
-            name: name not in self.periods or not (self.periods[name].scored or self.periods[name].rows)
-            for name in days
-        }
+        settled = {name for name, one in self.periods.items() if one.scored or one.rows}
         later = {name: time for name, time in days.items() if current.newest is not None and time > current.newest}
-        self._update(Served(name, time, current.number, scored=True) for name, time in later.items() if is_open[name])
+        self._update(Served(name, later[name], current.number, scored=True) for name in later if name not in settled)
 
     def judge(self, ingested: Ingested, plan: Plan, registry: Registry, current: CurrentModel, engine: Engine) -> None:
         """Measure the periods whose labels are new or have changed, each with the version that served it."""
@@ -129,7 +126,7 @@ class ServedRecord:
             mean, earlier = np.average(gains[-count:], weights=weights[-count:]), gains[:-count]
             spread = np.sqrt(np.cov(earlier, aweights=weights[:-count])) if len(earlier) >= _LEAST_EARLIER else 0
             at_most = mean + _EVIDENCE * max(noise, spread) / np.sqrt(weights[-count:].sum())
-            least_gain = _LEAST_GAIN * (judged[-1].prior_log_loss or 0) * (count == _USELESS)
+            least_gain = _LEAST_GAIN * (judged[-1].prior_log_loss or 0) if count == _USELESS else 0
             if at_most < least_gain and gains[-_FEWEST_BAD:].max() < least_gain:
                 return judged[-count:]
         return []
@@ -206,10 +203,8 @@ def _measured(
         file.name for one in periods.values() for part in one.partitions for file in part.files
     )
     target, positive = Target(ingested.options.target, ingested.options.sample_weight), model.decision.positive
-    evaluator, selectors = (
-        Evaluator(source, target, model.classes, positive),
-        {name: one.rows for name, one in periods.items()},
-    )
+    evaluator = Evaluator(source, target, model.classes, positive)
+    selectors = {name: one.rows for name, one in periods.items()}
 
     def select(batch: Batch) -> dict[str, Batch]:
         return {name: batch.selecting(rows.mask(batch)) for name, rows in selectors.items()}

@@ -14,7 +14,7 @@ from dnb.options import Location
 from dnb.pipeline.monitoring.runs import UNFINISHED, last_runs
 from dnb.pipeline.monitoring.served import ServedRecord
 from dnb.pipeline.outcome import Finding
-from dnb.pipeline.registry import Registry
+from dnb.pipeline.registry import Registry, Version
 from dnb.pipeline.store import MODELS, is_store
 
 _RUNS = 30
@@ -28,26 +28,27 @@ def status_of(location: Location, now: datetime) -> dict[str, Any]:
         raise DnbError(f"{shown(location)} is not a store. Give the folder that a config names as `store`.")
     head, runs = Registry.in_store(store.url("")).head(), last_runs(store, _RUNS)
     last = next((run for run in reversed(runs) if run["status"] != UNFINISHED), dict[str, Any]())
-    faults, warnings = (
-        list(last.get("faults", ())),
-        [*last.get("warnings", ()), *map(asdict, _of_the_schedule(runs, now))],
-    )
+    faults = list(last.get("faults", ()))
+    warnings = [*last.get("warnings", ()), *map(asdict, _of_the_schedule(runs, now))]
     if (current := head.current_version) is None and not faults:
         faults.append(asdict(Finding("no model", "No version has been published.")))
     return {
         "healthy": not faults,
-        "current": current
-        and {
-            "version": current.number,
-            "model_version": current.model_version,
-            "published": current.published,
-            "age_days": round(max(now.timestamp() - current.since, 0) / DAY, 2),
-            "pinned": head.pinned,
-        },
+        "current": None if current is None else _of_version(current, head.pinned, now),
         "faults": faults,
         "warnings": warnings,
         "served": [{name: getattr(one, name) for name in _FIGURES} for one in ServedRecord(store).judged],
         "runs": runs,
+    }
+
+
+def _of_version(version: Version, pinned: bool, now: datetime) -> dict[str, Any]:
+    return {
+        "version": version.number,
+        "model_version": version.model_version,
+        "published": version.published,
+        "age_days": round(max(now.timestamp() - version.since, 0) / DAY, 2),
+        "pinned": pinned,
     }
 
 

@@ -59,7 +59,8 @@ def verdict_on(
     objections = list(_objections(new, found, floors))
     against = f" and version {current}'s {old[0]['log_loss']:.4f}" if old else ""
     summary = f"Its log loss is {new['log_loss']:.4f}, against the prior's {new['baseline']['log_loss']:.4f}{against}."
-    weight, loss, prior_loss = found[0].by_part[found[0].by_part[:, 0] > 0][-_NEWEST_PERIODS * by_time :].sum(axis=0)
+    parts = found[0].by_part[found[0].by_part[:, 0] > 0]
+    weight, loss, prior_loss = (parts[-_NEWEST_PERIODS:] if by_time else parts).sum(axis=0)
     reason = " ".join([*objections, summary])
     return Verdict(not objections, reason, new, old[0] if old else None, float((prior_loss - loss) / weight))
 

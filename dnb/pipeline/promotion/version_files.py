@@ -4,7 +4,6 @@ from dataclasses import asdict
 from math import inf
 
 from dnb.io.storage.folder import to_json
-from dnb.pipeline.config import Config
 from dnb.pipeline.prepared import Prepared
 from dnb.pipeline.promotion.candidate import Candidate
 from dnb.pipeline.promotion.gate import Verdict
@@ -12,14 +11,12 @@ from dnb.report.page import report
 from dnb.version import __version__
 
 
-def version_files(
-    candidate: Candidate, verdict: Verdict, data: Prepared, config: Config, publish: bool
-) -> dict[str, bytes]:
+def version_files(candidate: Candidate, verdict: Verdict, data: Prepared, publish: bool) -> dict[str, bytes]:
     """The models, what they were trained on, how they were judged and, if the candidate is published, its report."""
     plan, drift = data.plan_from(candidate.start), list(map(asdict, data.checked.drift))
     version = {
         "dnb_version": __version__,
-        "config": config.recorded(),
+        "config": data.config.recorded(),
         "window": {"start": candidate.start, "newest": plan.periods[-1] if plan.periods else None},
         "holdout": {name: value for name, value in asdict(plan.holdout).items() if value != inf},
         "passed": verdict.passed,

@@ -64,6 +64,7 @@ class Match(NamedTuple):
 class RowHashes:
     """The hashes of a source's rows, in staged files."""
 
+    columns: Sequence[str]  # that are hashed
     staging: Staging
     files: Sequence[str]  # in the order of the rows
     rows: int
@@ -79,9 +80,9 @@ class RowHashes:
         parts = sorted(part for some in engine.map(source.scan(columns), task, "Finding new rows") for part in some)
         least = sorted({value for _, some, _ in parts for value in some})[:_LEAST]
         found = {value for *_, some in parts for value in some}
-        return cls(staging, [name for name, *_ in parts], source.rows, least, found)
+        return cls(columns, staging, [name for name, *_ in parts], source.rows, least, found)
 
-    def among(self, earlier: Sequence[str], eligible: Mask) -> "Match":
+    def among(self, earlier: Sequence[str], eligible: Mask) -> Match:
         """Which `eligible` rows are among those in the `earlier` files.
 
         Each earlier row stands for one of its copies. Where rows were all different, and many now come twice, as when
@@ -90,16 +91,17 @@ class RowHashes:
         once, at_all, total, distinct = np.zeros(self.rows, np.bool_), np.zeros(self.rows, np.bool_), 0, 0
         rounds = np.uint64(self.rows // _HASHES_AT_ONCE + 1)
         for part in np.arange(rounds, dtype=np.uint64):
-            known = np.sort(
-                np.concatenate([np.zeros(0, np.uint64), *(one[one % rounds == part] for one in map(_read, earlier))])
-            )
-            chosen = [(rows, one) for rows, one in self._chosen(eligible, rounds, part)]
+            known_by_file = (one[one % rounds == part] for one in map(_read, earlier))
+            known = np.sort(np.concatenate([np.zeros(0, np.uint64), *known_by_file]))
+            chosen = self._chosen(eligible, rounds, part)
             rows, hashes = (np.concatenate(arrays) for arrays in zip(*chosen, strict=True))
             order = np.argsort(hashes, kind="stable")
             rows, hashes = rows[order], hashes[order]
             copies = np.searchsorted(known, hashes, "right") - np.searchsorted(known, hashes)
-            once[rows], at_all[rows] = np.arange(len(hashes)) - np.searchsorted(hashes, hashes) < copies, copies > 0
-            total, distinct = total + len(known), distinct + int(np.count_nonzero(np.diff(known))) + bool(len(known))
+            copies_before = np.arange(len(hashes)) - np.searchsorted(hashes, hashes)
+            once[rows], at_all[rows] = copies_before < copies, copies > 0
+            total += len(known)
+            distinct += int(np.count_nonzero(np.diff(known))) + 1 if len(known) else 0
         surplus = np.count_nonzero(at_all) - np.count_nonzero(once)
         by_chance = 4 * (total - distinct + 1) * self.rows / max(total, 1)
         are_distinct = distinct >= _DISTINCT * total

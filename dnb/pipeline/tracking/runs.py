@@ -64,7 +64,7 @@ class RunLogger:
         if page := self._registry.report(version):
             (artifacts / "report.html").write_bytes(page)
         elif facts["evaluation"] is not None:
-            outcome = f"It was {'not ' * (not version.published)}published. {facts['reason']}"
+            outcome = f"It was {'published' if version.published else 'not published'}. {facts['reason']}"
             text = report(model, facts["evaluation"], facts["current_evaluation"], outcome, facts["drift"])
             (artifacts / "report.html").write_text(text, encoding="utf-8")
 

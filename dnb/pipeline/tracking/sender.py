@@ -43,9 +43,8 @@ def send(store: Folder, tracking_uri: str, experiment: str) -> None:
 def _cause(error: BaseException) -> str:
     for one in _chain(error):
         if status := _status(one):
-            return f"MLflow gave the status {status} ({type(one).__name__})." + f" {_CREDENTIALS}" * (
-                status in (401, 403)
-            )
+            problem = f"MLflow gave the status {status} ({type(one).__name__})."
+            return f"{problem} {_CREDENTIALS}" if status in (401, 403) else problem
         if isinstance(one, OSError) and one.strerror:
             return f"{one.strerror}."
     return f"MLflow raised {type(error).__name__}."

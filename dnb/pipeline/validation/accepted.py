@@ -43,17 +43,19 @@ class Accepted:
         patterns = self.names(names)
         for pattern in self._open.intersection(patterns):
             self._marks[pattern].setdefault(key, mark)
-        return any(
-            (found[2] if (found := _MARKED.fullmatch(one)) else self._marks[one].get(key)) == mark for one in patterns
-        )
+        return any(self._mark(pattern, key) == mark for pattern in patterns)
 
     def advice(self, names: Sequence[str], mark: str) -> str | None:
         """What to say of data that is faulty, though a pattern matches it."""
-        return (
-            f'is not as it was when accepted ("{names[0]}@{mark}" accepts it as it is)' if self.names(names) else None
-        )
+        if not self.names(names):
+            return None
+        return f'is not as it was when accepted ("{names[0]}@{mark}" accepts it as it is)'
 
     def save(self) -> None:
         """Keep the marks for the next run."""
         if self._marks != self._all.get(self._source, {}):
             self._store.write(ACCEPTED, to_json(self._store.read_json(ACCEPTED, {}) | {self._source: self._marks}))
+
+    def _mark(self, pattern: str, key: str) -> str | None:
+        given = _MARKED.fullmatch(pattern)
+        return given[2] if given else self._marks[pattern].get(key)

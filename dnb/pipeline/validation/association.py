@@ -16,7 +16,7 @@ _SHORTFALL = 3.0  # those by which a period must fall short of it
 _ANY = 3.5  # those by which any dependence shows
 _SHRINKAGE = 20.0  # rows
 _UNSTEADY = 1.0  # those by which neighbouring periods typically differ
-_BEYOND_THE_USUAL = 3.0  # times the shift that is seen between two periods under one law
+_BEYOND_THE_USUAL = 3.0  # times the shift that is seen between two periods when nothing has changed
 _LEAST_SHIFT = 0.04  # in the log-odds, squared: about half a percent of the loss
 
 
@@ -84,10 +84,8 @@ def change_scores(tables: Floats) -> tuple[Floats, Floats]:
     usual = np.quantile(_shifts(chi_squared, freedom, weight), 0.8) if is_unsteady and len(tables) > 3 else 0
     sums, weights = np.cumsum(residuals, axis=0), np.cumsum(variances, axis=0)
     chi_squared, freedom, weight = _compared(sums[:-1], weights[:-1], sums[-1] - sums[:-1], weights[-1] - weights[:-1])
-    of_all, of_one = (
-        _deviates(chi_squared.sum(axis=1), freedom.sum(axis=1)),
-        _deviates(chi_squared, freedom).max(axis=1),
-    )
+    of_all = _deviates(chi_squared.sum(axis=1), freedom.sum(axis=1))
+    of_one = _deviates(chi_squared, freedom).max(axis=1)
     matters = _shifts(chi_squared, freedom, weight) > max(_LEAST_SHIFT, _BEYOND_THE_USUAL * usual)
     return np.maximum(of_all, of_one - 0.5) * matters, (chi_squared - freedom).sum(axis=1)
 
@@ -99,8 +97,9 @@ def _buckets(cells: np.ndarray, way: str) -> np.ndarray:
     else:
         some = np.sort(cells[~is_missing][:: 1 + len(cells) // 4096])
         buckets = np.zeros(len(cells), np.int64)
-        for cut in np.unique(some[np.arange(1, _BINS) * len(some) // _BINS]) if len(some) else ():
-            buckets += cells > cut
+        if len(some):
+            for cut in np.unique(some[np.arange(1, _BINS) * len(some) // _BINS]):
+                buckets += cells > cut
     return np.where(is_missing, _BUCKETS - 1, buckets)
 
 

@@ -19,6 +19,7 @@ from dnb.pipeline.validation.comparison import LEAST_HISTORY, RECENT, Anomaly, C
 from dnb.pipeline.validation.labels import stray_labels
 from dnb.pipeline.validation.repeats import is_varied
 from dnb.pipeline.validation.slices import Series, Slice, finer_series, is_weekend, may_grow, names_for
+from dnb.pipeline.wording import counted
 
 _MOST_NAMED, _MOST_FAULTS = 5, 3  # slices in a message, and faults of each
 _NEWEST = 7  # the slices that a first run checks as strictly as any later one would
@@ -61,7 +62,7 @@ class Checker:
         self._unsound, self._problems, self._found = set[Slice](), dict[str, str](), Checked()
         self._comparer = Comparer(ingested.profiler, lambda one: one not in self._unsound)
 
-    def check(self, whole: Series, advice: str) -> Checked:
+    def check(self, whole: Series, advice: str | None) -> Checked:
         """Raise for the faults that are not excused, with `advice` if a class falls short."""
         finer = dict(finer_series(self._ingested))
         if whole.step is None and not all(one.profile.span for one in self._ingested.partitions if one.profile.rows):
@@ -72,13 +73,17 @@ class Checker:
         self._summarise(whole, finer)
         self._cache.write(CHECKED, to_json({"profiler": self._ingested.profiler.fingerprint, "slices": self._states}))
         if self._problems:
-            named = "; ".join(f"{name} {problem}" for name, problem in list(self._problems.items())[:_MOST_NAMED])
-            more = f"; and {len(self._problems) - _MOST_NAMED:,} more" * (len(self._problems) > _MOST_NAMED)
-            fix = "Fix it, or list it under [ingest] in `exclude` or `accept`."
-            raise FaultError(
-                "bad data", f"The data looks wrong: {named}{more}. {fix}{advice * (' of class ' in named)}"
-            )
+            raise self._fault(advice)
         return self._found
+
+    def _fault(self, advice: str | None) -> FaultError:
+        named = [f"{name} {problem}" for name, problem in self._problems.items()]
+        if len(named) > _MOST_NAMED:
+            named[_MOST_NAMED:] = [f"and {len(named) - _MOST_NAMED:,} more"]
+        message = (
+            f"The data looks wrong: {'; '.join(named)}. Fix it, or list it under [ingest] in `exclude` or `accept`."
+        )
+        return FaultError("bad data", f"{message} {advice}" if advice and " of class " in message else message)
 
     def _check_unordered(self, whole: Series) -> None:
         """Partitions with no time have no order within a run, so each is compared with those of earlier runs."""
@@ -94,8 +99,9 @@ class Checker:
         # Whatever has passed counts, whatever its time, so that of two duplicates it is the newcomer that is named.
         by_content = {one.content: one for one in passed}
         known = Counter[str]()
-        for one in passed if is_whole_source else ():
-            known.update(one.classes)
+        if is_whole_source:
+            for one in passed:
+                known.update(one.classes)
         backfilled, newest = [], max((one.time for one in passed), default=-inf)
         for one in series.slices:
             state = self._earlier.get(one.key, {})
@@ -108,13 +114,16 @@ class Checker:
                 if is_whole_source:
                     anomalies += self._strays(one, whole, known)
                 state = self._state(one, series, anomalies, state) | {"sized": is_sized}
-                backfilled += [one] * (not self._earlier.get(one.key) and one.time < newest)
+                if not self._earlier.get(one.key) and one.time < newest:
+                    backfilled.append(one)
             if self._settle(one, series, state) and is_new:
                 by_content.setdefault(one.content, one)
                 known.update(one.classes)
         if backfilled and is_whole_source and series.step:
-            self._warn("backfill", f"{len(backfilled):,} older periods have come, from {backfilled[0].name} on.")
-        if passed == [] and not self._has_other_columns and not is_whole_source and len(whole.slices) > LEAST_HISTORY:
+            self._warn(
+                "backfill", f"{counted(len(backfilled), 'older period')} came late, from {backfilled[0].name} on."
+            )
+        if not passed and not self._has_other_columns and not is_whole_source and len(whole.slices) > LEAST_HISTORY:
             self._warn("new partition", f"{series.slices[0].name} is the first of its kind.")
 
     def _is_used(self, one: Slice) -> bool:
@@ -174,15 +183,16 @@ class Checker:
             before = [*series.before(one.time, 1), *list(alike)[-1:]] if one.step else series.before(one.time, 1)
             excused = {subject for other in before for subject in self._states[other.key].get("faults", ())}
             if unexcused := [subject for subject in own if subject not in excused or subject == "repeats"]:
-                changed = self._accepted.advice(one.names, mark)
-                self._problems[one.name] = ", and ".join(
-                    filter(None, [*map(faults.get, unexcused[:_MOST_FAULTS]), changed])
-                )
+                texts = [faults[subject] for subject in unexcused[:_MOST_FAULTS]]
+                if changed := self._accepted.advice(one.names, mark):
+                    texts.append(changed)
+                self._problems[one.name] = ", and ".join(texts)
         self._problems |= {_name(one, subject): faults[subject] for subject in missing}
         is_usable = one.name not in self._problems
         if own and (is_accepted or not is_usable):
             self._unsound.add(one)
-            self._found.outliers += [partition.stamp for partition, _ in one.members] * is_usable
+            if is_usable:
+                self._found.outliers += [partition.stamp for partition, _ in one.members]
         self._states[one.key] = state if is_usable and not missing else {"tolerated": state["tolerated"]}
         return is_usable
 
@@ -193,10 +203,11 @@ class Checker:
             return
         rotating = comparer.rotating(sound[-1], whole)
         self._found.rotating = sorted(rotating or ())
-        for name, own in recent[-1].items() if len(recent) > 1 else ():
-            if name not in self._found.rotating and (
-                distance := columns.drift(own, [one[name] for one in recent[:-1]])
-            ):
+        *earlier, newest = recent
+        for name, own in newest.items():
+            if not earlier or name in self._found.rotating:
+                continue
+            if distance := columns.drift(own, [one[name] for one in earlier]):
                 self._found.drift.append(Drift(sound[-1].name, name, distance))
         usual = {"features": self._ingested.profiler.features, "figures": recent, "young": rotating is None}
         self._cache.write(USUAL, to_json(usual | {"series": {name: self._recent(one) for name, one in finer.items()}}))

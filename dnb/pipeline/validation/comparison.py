@@ -87,9 +87,11 @@ class Comparer:
         self, new: Slice, series: Series, history: list[Slice], likes: list[Slice], *, is_partial: bool
     ) -> Iterator[Anomaly]:
         recent = list(filter(None, map(self.figures, history[-RECENT:])))
+        if not recent:
+            return
         earlier, rotating = [*filter(None, map(self.figures, likes)), *recent], self.rotating(history[-1], series)
         is_new_month = bool(new.step) and day_of(new.time)[:7] != day_of(history[-1].time)[:7]
-        for name, own in self.figures(new).items() if recent else ():
+        for name, own in self.figures(new).items():
             usual = [one[name] for one in earlier]
             if fault := next(columns.column_faults(own, usual, is_partial=is_partial), None):
                 yield Anomaly(f"column {name} {fault[0]}", f"has column {name!r} {fault[1]}")

@@ -44,14 +44,14 @@ def lost_classes(
             usual = min(usual, sum(one.get(label, 0) + 1 for one in likes) / sum(sum(one.values()) for one in likes))
         rows = sum(sum(one.values()) for one in (new, *without))
         # The share of a common class swings as widely as that of the others, in the odds.
-        sides = [counts, *[sizes - counts] * int((sizes - counts).sum() >= _LEAST_KNOWN / 5)]
+        sides = [counts, sizes - counts] if (sizes - counts).sum() >= _LEAST_KNOWN / 5 else [counts]
         share, dispersion = count / rows, max(_dispersion(one, sizes) for one in sides) / (1 + len(without)) ** 0.5
         # If a common class loses rows, its share falls less than its odds do, and the period shrinks.
         has_shrunk = count < _LOST * usual * (usual_rows or 0) and share * (1 - usual) < _LOST * usual * (1 - share)
         is_low = share < _LOST * usual or has_shrunk
         is_gone = not count and rows * (counts / sizes).min() > _LEAST_GONE
         if is_gone or (is_low and _chance_of_at_most(count, rows * usual, dispersion) < 2 * _CHANCE / len(labels)):
-            since = f" in {len(without) + 1} periods" * bool(without)
+            since = f" in {len(without) + 1} periods" if without else ""
             left = share * (1 - usual) / (usual * (1 - share))
             yield label, left, f"has {share:.1%} of class {label!r}{since}, where {usual:.1%} is usual"
 
@@ -62,7 +62,9 @@ def short_of_a_class(periods: Sequence[Classes]) -> str | None:
         return None
     for label in sorted({label for one in periods for label in one}):
         counts, sizes = _counts(periods, label)
-        for length in (length for length in (2, 4, 8, 16) if 3 * length <= len(periods)):
+        for length in 2, 4, 8, 16:
+            if 3 * length > len(periods):
+                break
             older, middle, newest = (
                 (counts[part].sum(), sizes[part].sum())
                 for part in (slice(-2 * length), slice(-2 * length, -length), slice(-length, None))
@@ -80,9 +82,8 @@ def _is_lower(one: tuple[float, float], other: tuple[float, float], dispersion: 
 
 def _counts(periods: Sequence[Classes], label: str) -> tuple[Floats, Floats]:
     """The rows of one class in each period, and those of all classes."""
-    return np.array([one.get(label, 0) for one in periods], float), np.array(
-        [sum(one.values()) for one in periods], float
-    )
+    counts, sizes = [one.get(label, 0) for one in periods], [sum(one.values()) for one in periods]
+    return np.array(counts, float), np.array(sizes, float)
 
 
 def _dispersion(counts: Floats, sizes: Floats) -> float:

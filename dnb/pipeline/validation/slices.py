@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import pairwise
 
 from dnb.dataset.periods import DAY, HOUR, WEEK, name_of_time
 from dnb.io.storage.hive import partition_date, series_of
@@ -61,14 +62,18 @@ class Slice:
         """Its name in a message."""
         first, *others = self.names
         is_partition = len(self.members) == 1 and len(self.members[0][0].profile.tallies) == 1
-        return first if is_partition or not others else f"{others[-1]} (in {first}{' and others' * (len(others) > 1)})"
+        if is_partition or not others:
+            return first
+        return f"{others[-1]} (in {first} and others)" if len(others) > 1 else f"{others[-1]} (in {first})"
 
     @property
     def sketch(self) -> Sketch | None:
         """Its sketch, unless it lies too far back in a partition of many periods."""
         parts = [partition.sketches().get(tally.period) for partition, tally in self.members]
         found = [part for part in parts if part is not None]
-        return None if len(found) < len(parts) else found[0] if len(found) == 1 else Sketch.merged(found)
+        if len(found) < len(parts):
+            return None
+        return found[0] if len(found) == 1 else Sketch.merged(found)
 
 
 class Series:
@@ -78,7 +83,7 @@ class Series:
         self.slices = sorted(slices, key=lambda one: one.time)
         self.step, self._times = self.slices[0].step, [one.time for one in self.slices]
         self.at = {one.time: one for one in self.slices}
-        gaps = sorted(later - time for time, later in zip(self._times[-30:], self._times[-30:][1:], strict=False))
+        gaps = sorted(later - time for time, later in pairwise(self._times[-30:]))
         self.has_calendar = bool(self.step) and (not gaps or gaps[len(gaps) // 2] <= WEEK)
 
     def before(self, time: float, most: int) -> list[Slice]:
@@ -124,10 +129,12 @@ def whole_series(ingested: Ingested) -> Series | None:
 
 def finer_series(ingested: Ingested) -> Iterator[tuple[str, Series]]:
     """The series that partitions divide the source into, by the hour or by other columns."""
+    if not (ingested.times and ingested.step):
+        return
     partitions: dict[str, list[Partition]] = {}
-    for one in ingested.partitions if ingested.times else ():
+    for one in ingested.partitions:
         partitions.setdefault(series_of(one.files[0].name), []).append(one)
-    if ingested.step and (len(partitions) > 1 or ingested.step == HOUR):
+    if len(partitions) > 1 or ingested.step == HOUR:
         largest = sorted(partitions, key=lambda name: -sum(one.profile.rows for one in partitions[name]))
         found = {name: _by_period(partitions[name], f"{name}/", ingested.step) for name in largest[:_MOST_SERIES]}
         yield from ((name, Series(slices)) for name, slices in found.items() if slices)
