@@ -97,3 +97,8 @@ def suggestion(name: str, known: Sequence[str]) -> str:
 def printable(text: str) -> str:
     """Text with its control characters spelt out, so that it cannot steer a terminal or forge a log line."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -10,9 +10,8 @@ from dnb.api import arguments
 from dnb.cli import evaluations, explanations, exports, summaries, terminal
 from dnb.cli.options import as_flag, as_json, flags_of
 from dnb.cli.start_up import CommandWithoutPandas
-from dnb.errors import DnbError
+from dnb.errors import DnbError, counted
 from dnb.options import schema
-from dnb.pipeline.wording import counted
 
 _model_out = click.option("--out", metavar="MODEL", required=True, help="The model file to write.")
 

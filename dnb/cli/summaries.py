@@ -5,7 +5,7 @@ from typing import Any
 
 import dnb
 from dnb.cli.terminal import Block, table
-from dnb.pipeline.wording import counted
+from dnb.errors import counted
 from dnb.report.notes import absent_notes, constraint_notes, left_out_notes, unseen_notes
 
 MOST_CLASSES = 12

@@ -17,8 +17,9 @@ from dnb.evaluation.metrics import Figures
 from dnb.evaluation.segments import Segmenter, segmenter_for
 from dnb.evaluation.splits import Split, labelled_times
 from dnb.learn.cuts import even_cuts
-from dnb.learn.inputs import check_classes, choose_counters, positive_class
+from dnb.learn.inputs import choose_counters
 from dnb.learn.related.relations import Relations, find_relations
+from dnb.learn.target import check_classes, positive_class
 from dnb.learn.train import Trainer
 from dnb.model.fitted import FittedModel
 from dnb.options import TrainOptions

@@ -18,7 +18,7 @@ from dnb.evaluation.measuring import Measurements, Measuring
 from dnb.evaluation.metrics import Figures, metrics
 from dnb.evaluation.segments import Segmenter, Segments, segmenter_for
 from dnb.evaluation.splits import Split
-from dnb.learn.inputs import check_target
+from dnb.learn.target import check_target
 from dnb.model.encoders import Vocabulary
 from dnb.model.fitted import FittedModel
 from dnb.names import text_of

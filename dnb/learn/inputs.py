@@ -1,22 +1,19 @@
-"""What a model learns from: the target and its classes, and the columns and parts of dates that are features."""
+"""Which columns and parts of dates are features, and how each is counted."""
 
 import re
 from collections.abc import Collection, Mapping
 
-import numpy as np
-
 from dnb.counting.column_stats import ColumnCounter, Counters
 from dnb.counting.histogram import HistogramCounter
-from dnb.counting.labels import ClassCounts, Target
+from dnb.counting.labels import Target
 from dnb.counting.values import ValueCounter
 from dnb.counting.words import WordCounter
-from dnb.dataset.arrays import numbers
 from dnb.dataset.inputs import PART_VALUES, Input, date_parts
 from dnb.dataset.source import Source
 from dnb.dataset.types import Kind, kind_of
-from dnb.errors import DnbError, listing, option
-from dnb.model.decision import class_index
-from dnb.names import ROW_NUMBERS, folded, text_of
+from dnb.errors import DnbError, option
+from dnb.learn.target import DIRECTIONS, check_target
+from dnb.names import ROW_NUMBERS, folded
 from dnb.options import DEFAULT_MAX_VALUES, TrainOptions
 
 MAX_COLUMNS = 10_000
@@ -24,15 +21,12 @@ _ROW_NUMBERS = re.compile(rf"{ROW_NUMBERS}(\.\d+)*")
 _HISTOGRAM_BUCKETS = 4096
 _LEAST_VALUES = 256  # that a column may keep, however small the model
 _HISTOGRAM_COUNTS = 1 << 22  # in all the histograms, unless they have few classes
-_LEAST_MEAN_WEIGHT = 1e-100
-_LEAST_SHARE = 1e-15  # A class with less is lost in rounding.
 
 _KINDS = {  # that each option can be given for
     "numeric": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER),
     "categorical": (Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN, Kind.NUMBER, Kind.TIME),
     "text": (Kind.EMPTY, Kind.TEXT, Kind.STRING_LIST),
 }
-_DIRECTIONS = {"increasing": 1, "decreasing": -1}
 _USUAL = {Kind.NUMBER: "numeric", Kind.STRING_LIST: "text"}
 _USUAL |= dict.fromkeys((Kind.EMPTY, Kind.TEXT, Kind.BOOLEAN), "categorical")
 
@@ -43,7 +37,7 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
     check_target(source, target)
     for role in ("time", "key"):
         source.require(options.named(role), option(role))
-    roles = "feature", "ignore", *_KINDS, *_DIRECTIONS, "root", "time", "key", "target", "sample_weight"
+    roles = "feature", "ignore", *_KINDS, *DIRECTIONS, "root", "time", "key", "target", "sample_weight"
     named, wanted = {name: _named(source, options, name) for name in roles}, asked_for(source, options)
     aside = named["ignore"] | named["target"] | named["sample_weight"] | ((named["time"] | named["key"]) - wanted)
 
@@ -63,7 +57,7 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
             kind = Kind.TEXT if input_.part in PART_VALUES else Kind.NUMBER
             usual = _USUAL[kind]
         way = next((way for way in _KINDS if input_ in named[way]), usual)
-        for name in (name for name in _DIRECTIONS if input_ in named[name]):
+        for name in (name for name in DIRECTIONS if input_ in named[name]):
             way = _ordered_way(input_, kind, way, name)
         if way is None and kind is Kind.TIME:
             waiting += date_parts(input_.column, source.type_of(input_.column), source.columns)
@@ -88,12 +82,12 @@ def choose_counters(source: Source, options: TrainOptions) -> tuple[Counters, di
 
 def asked_for(source: Source, options: TrainOptions) -> set[Input]:
     """The inputs that the options name as features, which nothing may leave out."""
-    return set().union(*(_named(source, options, name) for name in ("feature", *_KINDS, *_DIRECTIONS)))
+    return set().union(*(_named(source, options, name) for name in ("feature", *_KINDS, *DIRECTIONS)))
 
 
 def monotone_directions(source: Source, options: TrainOptions) -> dict[str, int]:
     """By feature: 1 if the positive class may only get likelier as it rises, or -1 if only less likely."""
-    return {one.name: sign for name, sign in _DIRECTIONS.items() for one in _named(source, options, name)}
+    return {one.name: sign for name, sign in DIRECTIONS.items() for one in _named(source, options, name)}
 
 
 def _ordered_way(input_: Input, kind: Kind, way: str | None, named_by: str) -> str:
@@ -134,62 +128,3 @@ def _counter(way: str, max_values: int) -> ColumnCounter:
     if way == "numeric":
         return HistogramCounter(_HISTOGRAM_BUCKETS)
     return (WordCounter if way == "text" else ValueCounter)(max_values)
-
-
-def check_target(source: Source, target: Target) -> None:
-    """Raise unless the source has rows, and columns that can serve as its labels and weights."""
-    source.require([target.name], "the target")
-    source.require(target.columns[1:], option("sample_weight"))
-    if not source.rows:
-        raise source.no_rows()
-    if kind_of(source.type_of(target.name)) in (Kind.NESTED, Kind.STRING_LIST):
-        raise DnbError(f"The target {target.name!r} holds nested values. Give each row one plain label.")
-    if target.weight is not None and (kind := kind_of(source.type_of(target.weight))) is not Kind.NUMBER:
-        raise DnbError(f"The weight {target.weight!r} holds {kind.value}. Name a column of numbers.")
-
-
-def check_classes(counts: ClassCounts, options: TrainOptions, where: str) -> None:
-    """Raise unless the labels are two or more classes."""
-    name, classes = options.target, counts.labels
-    if not counts.rows:
-        weight = " and a weight above 0" if options.sample_weight else ""
-        raise DnbError(f"No row of {where} has a label in {name!r}{weight}. Check {option('target')}.")
-    if counts.row_weight < _LEAST_MEAN_WEIGHT:
-        raise DnbError(f"The weights in {options.sample_weight!r} are too small to count. Scale them to a mean of 1.")
-    if counts.shares.min() < _LEAST_SHARE:
-        raise DnbError(
-            f"The weights in {options.sample_weight!r} leave class {classes[counts.shares.argmin()].as_py()!r} under "
-            f"{_LEAST_SHARE:g} of the total. Cap the largest of them."
-        )
-    if len(classes) == 1:
-        raise DnbError(f"The target {name!r} has only one class, {classes[0].as_py()!r}. Train on rows of two or more.")
-    if len(classes) > 2 and (named_by := next(filter(options.named, _DIRECTIONS), None)):
-        raise DnbError(
-            f"{option(named_by)} needs two classes, and the target {name!r} has {len(classes):,}: "
-            f"{listing(classes.to_pylist())}. Group them into two, or leave it out."
-        )
-    if kind_of(classes.type) is Kind.NUMBER and name not in options.categorical:
-        values, mostly_unique = numbers(classes), len(classes) > max(2, counts.rows / 2)
-        if (values != values.round()).any():
-            continuous = len(classes) > 20 or mostly_unique
-        else:
-            scattered = len(classes) > 100 and float(np.ptp(values)) > 2 * len(values)
-            continuous = scattered or (len(classes) > 20 and mostly_unique)
-        if continuous:
-            raise DnbError(
-                f"The target {name!r} looks continuous: {len(classes):,} distinct numbers in {counts.rows:,} rows. "
-                f"dnb predicts classes: group the values, or if each is a class, add {option('categorical', name)}."
-            )
-
-
-def positive_class(counts: ClassCounts, wanted: object) -> int | None:
-    """The position of the class named. Of two others it is 1 or true, or else the rarer, and on a tie the later."""
-    if wanted is not None:
-        return class_index(counts.labels, wanted, "positive")
-    if len(counts.labels) != 2:
-        return None
-    texts = [text_of(label).lower() for label in counts.labels.to_pylist()]
-    for no, yes in (("0", "1"), ("0.0", "1.0"), ("false", "true")):
-        if {no, yes} == set(texts):
-            return texts.index(yes)
-    return int(counts.weights[1] <= counts.weights[0])

@@ -20,9 +20,10 @@ from dnb.learn.auto.views import finely_coded
 from dnb.learn.columns import CodedColumn, column_stats, summarise_columns
 from dnb.learn.cuts import supervised_cuts
 from dnb.learn.edges import PairSummary, alpha_of, k_dependent, linkable, tree_augmented
-from dnb.learn.inputs import check_classes, check_some_left, choose_counters, monotone_directions, positive_class
+from dnb.learn.inputs import check_some_left, choose_counters, monotone_directions
 from dnb.learn.passes import Passes
 from dnb.learn.related.relations import IDENTIFIERS, find_relations
+from dnb.learn.target import check_classes, positive_class
 from dnb.model.counted.families import Families
 from dnb.model.decision import Decision
 from dnb.model.encoders import Encoder, open_vocabularies

@@ -11,8 +11,8 @@ from dnb.dataset.source import Source
 from dnb.errors import DnbError, listing, option
 from dnb.jit import Floats
 from dnb.learn.auto.residual.update import updated_residual
-from dnb.learn.inputs import check_target
 from dnb.learn.passes import CountsPass
+from dnb.learn.target import check_target
 from dnb.model.counted.chains import WeightedChains
 from dnb.model.fitted import FittedModel, Smoothing
 

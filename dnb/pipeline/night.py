@@ -9,7 +9,7 @@ from typing import Self
 from dnb.dataset.periods import Period, name_of_time
 from dnb.dataset.reduction import Engine
 from dnb.engines.choice import ChosenEngine
-from dnb.errors import listing
+from dnb.errors import counted, listing
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.locations import accessing, check_bucket, check_outside
 from dnb.io.storage.scratch import scratch_folder
@@ -35,7 +35,6 @@ from dnb.pipeline.serving.batch import BatchScorer, Scored
 from dnb.pipeline.store import claim
 from dnb.pipeline.tracking.tracker import Tracker
 from dnb.pipeline.validation.checks import Drift
-from dnb.pipeline.wording import counted
 from dnb.progress import Progress, log_progress
 
 _NOTHING_NEW = Outcome(Status.NOTHING_NEW, "No rows to train on have come or gone since the last candidate.")

@@ -89,8 +89,8 @@ def test_each_segment_equals_its_rows_alone(kind):
 def test_segments_do_not_depend_on_the_order_or_the_pieces(kind, tmp_path, monkeypatch):
     table = added(TABLE, s=pa.array(COLUMNS[kind], mask=GAPS))
     expected = dnb.evaluate(MODEL, table, by="s").segments
-    monkeypatch.setattr("dnb.io.parquet.reader.batch_rows", lambda columns: 200)
-    monkeypatch.setattr("dnb.io.parquet.reader.piece_count", lambda rows, columns, threads: 5)
+    monkeypatch.setattr("dnb.io.parquet.scan.batch_rows", lambda columns: 200)
+    monkeypatch.setattr("dnb.io.parquet.scan.piece_count", lambda rows, columns, threads: 5)
     actual = dnb.evaluate(MODEL, write_split(tmp_path, table.sort_by("s"), range(50, ROWS, 200)), by="s").segments
     assert_alike([one | {"split": ""} for one in actual], [one | {"split": ""} for one in expected])
 

@@ -212,7 +212,7 @@ def test_a_file_staged_during_the_commit_is_removed(s3, bucket, monkeypatch):
 
 
 def test_a_file_that_is_not_fetched_whole_gives_the_same_model(s3, bucket, monkeypatch):
-    monkeypatch.setattr("dnb.io.parquet.reader.AHEAD_BYTES", 0)
+    monkeypatch.setattr("dnb.io.parquet.scan.AHEAD_BYTES", 0)
     assert_same_model(
         dnb.train(f"{bucket}/data", "y", structure="tan", ignore="half"), dnb.train(TABLE, "y", structure="tan")
     )

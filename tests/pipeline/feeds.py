@@ -8,7 +8,7 @@ import pyarrow as pa
 
 import dnb
 from dnb.engines.dask.engine import DaskEngine
-from dnb.io.parquet import reader as file_scan
+from dnb.io.parquet import scan as file_scan
 from dnb.io.parquet import source as files
 from dnb.pipeline.config import Config
 from dnb.pipeline.night import Night

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dnb.io.parquet import reader as file_scan
+from dnb.io.parquet import scan as file_scan
 from dnb.io.parquet import source as files
 from tests.pipeline.support import Pipeline, assert_ended, partition, rows
 from tests.support import added, snapshot, write_damaged

@@ -11,7 +11,7 @@ from dnb.dataset.source import batch_rows, check_unique
 from dnb.dataset.strings import encoded
 from dnb.dataset.types import concatenated, conform, pandas_categoricals, plain
 from dnb.io.frames.memory import as_arrow
-from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.footer import Footer
 from dnb.io.parquet.source import FileSource
 from dnb.io.spill import Spill
 from dnb.io.storage.listing import Listing, PinnedFile

@@ -14,7 +14,9 @@ from dnb.dataset.inputs import TextFormat, TextFormats
 from dnb.dataset.source import Source
 from dnb.dataset.types import AgreedSchema, plain
 from dnb.errors import BadFileError
-from dnb.io.parquet.reader import Decoder, FileScan, Footer, RowGroups, read_footer
+from dnb.io.parquet.footer import Footer, read_footer
+from dnb.io.parquet.reader import RowGroups
+from dnb.io.parquet.scan import Decoder, FileScan
 from dnb.io.storage.hive import folder_values, partition_date, partition_type, partition_values
 from dnb.io.storage.listing import Listing, PinnedFile
 from dnb.io.storage.locations import at_once, locate

@@ -11,7 +11,7 @@ from dnb.dataset.inputs import FORMATS_KEY
 from dnb.dataset.reduction import Engine, Scan
 from dnb.dataset.strings import encoded
 from dnb.errors import BadFileError
-from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.footer import Footer
 from dnb.io.parquet.source import FileSource
 from dnb.io.storage.listing import PinnedFile
 from dnb.io.storage.staging import Staging

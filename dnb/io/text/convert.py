@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dnb.dataset.reduction import Engine
 from dnb.errors import BadFileError, DnbError, SourceChangedError, listing, option
-from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.footer import Footer
 from dnb.io.parquet.source import FileSource
 from dnb.io.spill import Spill
 from dnb.io.storage.listing import Listing, PinnedFile

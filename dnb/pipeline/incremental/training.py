@@ -14,8 +14,8 @@ from dnb.dataset.source import Subset
 from dnb.errors import DnbError, TransientError
 from dnb.io.storage.folder import Folder, to_json
 from dnb.learn.edges import PairSummary, linkable, tree_augmented
-from dnb.learn.inputs import check_classes, positive_class
 from dnb.learn.passes import CountsPass
+from dnb.learn.target import check_classes, positive_class
 from dnb.learn.train import Trainer, train_model
 from dnb.learn.update import with_counts
 from dnb.model.file.archive import model_from_bytes, model_to_bytes

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from dnb.errors import DnbError, TransientError
-from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.footer import Footer
 from dnb.io.storage.folder import Folder, to_json
 from dnb.io.storage.listing import PinnedFile
 from dnb.pipeline.ingest.grouping import Grouping

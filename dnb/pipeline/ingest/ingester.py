@@ -17,7 +17,7 @@ from dnb.dataset.reduction import Engine, by_partition
 from dnb.dataset.types import Kind, kind_of
 from dnb.errors import BadFileError, DnbError
 from dnb.io.formats import are_text_files
-from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.footer import Footer
 from dnb.io.parquet.source import FileSource, read_footers
 from dnb.io.storage.folder import Folder
 from dnb.io.storage.hive import date_folders, partition_date

@@ -8,7 +8,7 @@ from math import inf
 from dnb.dataset.periods import Period
 from dnb.dataset.types import AgreedSchema
 from dnb.errors import BadFileError, DnbError
-from dnb.io.parquet.reader import Footer
+from dnb.io.parquet.footer import Footer
 from dnb.io.parquet.source import aliases_of
 from dnb.io.storage.hive import partition_of, partition_span
 from dnb.io.storage.listing import Listing, PinnedFile

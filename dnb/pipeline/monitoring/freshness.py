@@ -7,12 +7,12 @@ from math import inf
 import numpy as np
 
 from dnb.dataset.periods import DAY, HOUR, WEEK, day_of
+from dnb.errors import counted
 from dnb.io.storage.folder import Folder, to_json
 from dnb.pipeline.ingest.ingested import Ingested
 from dnb.pipeline.outcome import FaultError, Finding
 from dnb.pipeline.registry import Entry
 from dnb.pipeline.store import FEEDS
-from dnb.pipeline.wording import counted
 
 _REMEMBERED = 30  # advances
 _LEAST_ADVANCES = 2

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any
 
 from dnb.dataset.periods import DAY, HOUR, Period
+from dnb.errors import counted
 from dnb.io.storage.folder import Folder, to_json
 from dnb.pipeline.config import Config
 from dnb.pipeline.ingest.ingested import Ingested
@@ -19,7 +20,6 @@ from dnb.pipeline.validation.comparison import LEAST_HISTORY, RECENT, Anomaly, C
 from dnb.pipeline.validation.labels import stray_labels
 from dnb.pipeline.validation.repeats import is_varied
 from dnb.pipeline.validation.slices import Series, Slice, finer_series, is_weekend, may_grow, names_for
-from dnb.pipeline.wording import counted
 
 _MOST_NAMED, _MOST_FAULTS = 5, 3  # slices in a message, and faults of each
 _NEWEST = 7  # the slices that a first run checks as strictly as any later one would
