@@ -38,7 +38,8 @@ def train_model(source: Source, options: TrainOptions, engine: Engine) -> Fitted
         model = Trainer(source, options, engine).train(options)
     for name, why in model.facts.left_out.items():
         if why in IDENTIFIERS:
-            logger.warning("Column %r was left out: %s. %s", name, why, spelled(f"{option('feature')} can name it."))
+            advice = spelled(f"To keep it, add {option('numeric', name)} or {option('categorical', name)}.")
+            logger.warning("Column %r was left out: %s. %s", name, why, advice)
     for name in model.facts.giveaways:
         advice = spelled(f"If it is not known when you predict, add {option('ignore', name)}.")
         logger.warning("Column %r alone gives the label away. %s", name, advice)

@@ -431,3 +431,100 @@ def test_an_empty_file_of_json_lines_has_no_rows(tmp_path):
     model = nb(put(tmp_path, lines("x,y", "1,a", "2,b")))
     with pytest.raises(dnb.DnbError, match="no rows"):
         dnb.score(model, put(tmp_path, "", "rows.jsonl"), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("values", "encoding"),
+    [(pair, "utf-8") for pair in (["≤18", "≥65"], ["✓", "✗"], ["€ low", "€€€€"])]
+    + [(pair, "cp1252") for pair in (["€", "€€€€"], ["±1°", "½"], ["Þórður", "« é »"])],
+)
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_symbols_do_not_decide_the_encoding(tmp_path, values, encoding, name):
+    frame = pd.DataFrame({"x": values * 200, "city": "Oslo", "n": np.arange(400) * 37 % 1000})
+    as_json = frame.to_json(orient="records", lines=True, force_ascii=False)
+    text = frame.to_csv(index=False) if name == "rows.csv" else as_json
+    assert read(put(tmp_path, text.encode(encoding), name))["x"] == values * 200
+
+
+@pytest.mark.parametrize(("city", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("北京", "gbk")])
+def test_another_script_is_not_read_as_western_text(tmp_path, city, encoding):
+    with pytest.raises(dnb.DnbError, match="encoding"):
+        read(put(tmp_path, lines("city,y", *["Oslo,a"] * 500, f"{city},b").encode(encoding)))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [json.dumps({"said": 'the "one", then', "n": 1}), json.dumps([json.dumps({"a": "b", "c": "d"})]), 'C:\\", D'],
+        ["Paid $1,200\nOwes $3,400", "Paid $1,200\nOwes $3,400\nLeft $5,600\nDue $7,800"],
+        ["12 Main St,Apt 4\nSpringfield,IL", "Flat 2,9 High St\nLeeds\nUK", "a,b\nc,d,e\nf,g"],
+    ],
+    ids=["JSON", "amounts", "addresses"],
+)
+@pytest.mark.parametrize("order", [["x", "y"], ["y", "x"], ["id", "x", "y"], ["id", "y", "x"]])
+def test_what_pandas_quoted_comes_back(tmp_path, cells, order):
+    frame = pd.DataFrame({"id": range(len(cells) * 9), "x": cells * 9, "y": "a"})
+    assert read(put(tmp_path, frame[order].to_csv(index=False)))["x"] == cells * 9
+
+
+@pytest.mark.parametrize("row", ["{at},{part}", "{part},{at}", "{at},{part},a"])
+def test_stray_quotes_in_neighbouring_rows_of_a_narrow_table(tmp_path, row):
+    odd = {30: '"big', 31: 'pipe 12"'}
+    rows = (row.format(at=at, part=odd.get(at, "bolt")) for at in range(200))
+    with pytest.raises(dnb.DnbError, match=r"quote that is never closed.*big"):
+        read(put(tmp_path, lines(row.format(at="n", part="part").replace(",a", ",y"), *rows)))
+
+
+def test_a_common_stray_does_not_turn_numbers_into_categories(tmp_path):
+    data = put(tmp_path, lines("x,y", *(f"{at / 4 if at % 5 else 'withheld'},{at % 2}" for at in range(500))))
+    with pytest.raises(dnb.DnbError, match=r"'withheld' in column 'x'.*categorical"):
+        nb(data)
+    assert "withheld" in nb(data, categorical="x").fitted.encoders[0].coding.values.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["#Error", "#Num!", "#Div/0!", "..", "--", "\u2014", "1.5"], [*[None] * 6, 1.5]),
+        ([" $-   ", "$1,200.50", "US$3"], [0, 1200.5, 3]),
+        (["100.50-", "7.25"], [-100.5, 7.25]),
+        (["1,10,500.00", "12,500.25"], [110_500, 12_500.25]),
+        (["R$ 1.100,50", "R$ 7,25"], [1100.5, 7.25]),
+        (["1-", "2-", "1"], ["1-", "2-", "1"]),
+        (["31/01/2024 10:00:07.000"], [datetime(2024, 1, 31, 10, 0, 7)]),
+        (["2024-01-02 03:00:00 -0800 PST"], [datetime.fromisoformat("2024-01-02T11:00Z")]),
+    ],
+)
+def test_cells_from_ledgers_and_databases(tmp_path, cells, values):
+    assert read(put(tmp_path, lines("x,y", *(f'"{cell}",a' for cell in cells))))["x"] == values
+
+
+@pytest.mark.parametrize(
+    "last", ["Total 2024,735,15", "Total général,735,15", "Gesamtergebnis,735,15", "Average,24.5,0.5"]
+)
+def test_a_total_by_another_name(tmp_path, last):
+    assert nb(put(tmp_path, lines("name,amount,y", *BODY, last))).classes == ["no", "yes"]
+
+
+@pytest.mark.parametrize("named", ["{} Total", "Total {}", "{} Ergebnis"])
+@pytest.mark.parametrize("target", ["city", "sold"])
+def test_a_spreadsheets_subtotals_are_no_rows(tmp_path, named, target, caplog):
+    cities = ["Bergen", "Oslo", "Tromsø"]
+    groups = [
+        row for city in cities for row in (f"{city},4,0", f"{city},5,1", f"{city},6,1", named.format(city) + ",15,2")
+    ]
+    model = nb(put(tmp_path, lines("city,amount,sold", *groups, "Grand Total,45,6")), target)
+    assert (model.classes, model.inspect()["rows"]) == (cities if target == "city" else [0, 1], 9)
+    assert named.format("Bergen") in caplog.text
+
+
+def test_a_value_that_is_named_like_a_subtotal_stays(tmp_path):
+    rows = ["Care,5,a", "Care Total,5,b", "Care,3,a", "Basic,1,b", "Care Total,4,a"]
+    assert nb(put(tmp_path, lines("plan,n,y", *rows * 4))).inspect()["rows"] == 20
+
+
+def test_a_long_preamble_and_a_quoted_header_where_files_were_joined(tmp_path):
+    part = '\ufeff"x","y"\n1,"a"\n2,"b"\n'
+    assert read(put(tmp_path, part * 2)) == {"x": [1, 2] * 2, "y": ["a", "b"] * 2}
+    notes = [f"# Note {at}" for at in range(50)]
+    assert nb(put(tmp_path, lines(*notes, "name,amount,y", *BODY * 9))).inspect()["rows"] == 270

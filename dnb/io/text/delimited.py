@@ -48,6 +48,7 @@ class Delimited:
                 cells = f"{ragged[0].actual_columns} cells where the others have {len(names)}: {ragged[0].text[:60]!r}"
                 problem = f"{self._line_of(lambda row: len(row) != len(names))} has {cells}"
             raise BadFileError(self._text.name, self._text.name + problem) from error
+        table = self._totals.without_subtotals(table)
         columns = [one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in table.columns]
         return dict(zip(names, self._without_stray_rows(columns), strict=True))
 
@@ -103,7 +104,8 @@ class Delimited:
         if stray >= 0:
             cell = block[stray : stray + 60].tobytes().decode(errors="replace").splitlines()[0]
             problem = f"{self._text.name} has a quote that is never closed in its own row, at {cell!r}"
-            raise BadFileError(self._text.name, problem, "Put that cell in quotes, and double each quote inside it.")
+            fix = "Put that cell in quotes, and double each quote inside it; or if it does span rows, use Parquet."
+            raise BadFileError(self._text.name, problem, fix)
         return end
 
     def _line_of(self, is_it: Callable[[Row], bool]) -> str:
@@ -112,4 +114,4 @@ class Delimited:
 
 
 def _bare(cells: pa.Array) -> pa.Array:
-    return pc.ascii_lower(pc.ascii_trim(cells, " \t\ufeff")).fill_null("")
+    return pc.ascii_lower(pc.ascii_trim(cells, ' \t"\ufeff')).fill_null("")

@@ -20,7 +20,7 @@ from dnb.io.text.streams import Text
 from dnb.io.text.values import MISSING
 from dnb.names import folded
 
-_SAMPLE_LINES, _TITLE_LINES = 200, 20
+_SAMPLE_LINES, _TITLE_LINES = 200, 80
 _LEAST_SHARE = 0.5  # of the rows, which a separator must give one width
 _NUMBER, _DIGIT = re.compile(r"[-+]?[\d.,]*\d"), re.compile(r"\d")
 _QUOTED, _BARE_WORD = re.compile(r'"[^"]*"'), re.compile(r"\b(?!(NA|NaN|Inf|TRUE|FALSE)\b)[A-Za-z]+")
@@ -50,11 +50,12 @@ def find_layout(text: Text, settings: TextSettings) -> Layout:
     """The layout of a text. Where that leaves it open, it is as it was before."""
     header, before, name = settings.options.header, settings.before(), text.name
     known = {folded(one) for one in (settings.target, *settings.types) if one}  # These mark a row as the header.
-    lines = list(islice(io.StringIO(text.sample, newline=""), _SAMPLE_LINES))
+    sample = text.sample.replace("\ufeff", "")  # Files that were joined keep their byte order marks.
+    lines = list(islice(io.StringIO(sample, newline=""), _SAMPLE_LINES))
     separators = settings.options.separator or dict.fromkeys(f"{before.separator or ''}\t;|, ")
     layout, rows = max(
-        (_split(lines, one, text.sample) for one in separators),
-        key=lambda found: _fit(found[0].separator, [row for _, row in found[1]], known, before, text.sample),
+        (_split(lines, one, sample) for one in separators),
+        key=lambda found: _fit(found[0].separator, [row for _, row in found[1]], known, before, sample),
     )
     if not rows:
         raise BadFileError(name, f"{name} is empty" if text.is_whole else f"{name} has no line break in its first MiB")

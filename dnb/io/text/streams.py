@@ -24,6 +24,7 @@ _COLUMN_BYTES = 1 << 19  # of a block: enough to repay what Python spends on eac
 MOST_ROW_BYTES = 1 << 26
 _MOST_WORKBOOK_BYTES = 1 << 29  # unpacked, since a sheet is read whole
 _NO_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|_SUCCESS$|(?i:readme|license)(\.\w+)?$)")
+_ANOTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1{3})[\xa1-\xff]{3}|\0.\0.\0")  # runs that no Western word has
 
 Opener = Callable[[], Any]
 RowsEnd = Callable[[np.ndarray, bool], int]
@@ -73,9 +74,11 @@ def texts_in(reopen: Opener, name: str, encoding: str | None, before: str | None
         if not is_whole:  # Cut after a line, at an even size, as UTF-16 needs.
             head = head[: (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) // 2 * 2]
         if not codec:
-            match = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", legacy or "cp1252"]).best()
+            # No chunk is judged as prose, since cells such as ≤18 would read better in the wrong encoding.
+            usual = ["utf_8", "utf_16", legacy or "cp1252"]
+            match = charset_normalizer.from_bytes(head, steps=1, chunk_size=0, cp_isolation=usual).best()
             codec = match.encoding if match else legacy
-        if not codec:
+        if not codec or (codec == "cp1252" and not (encoding or legacy) and _ANOTHER_SCRIPT.search(head)):
             raise BadFileError(name, f"{own} is not UTF-8, UTF-16 or cp1252 text, or needs {option('encoding')}")
         try:
             codec = codecs.lookup(codec).name.removesuffix("-sig")

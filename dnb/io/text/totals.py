@@ -1,12 +1,14 @@
-"""Rows of totals, which a spreadsheet has before or after its table. A name alone does not make one."""
+"""Rows of totals, which a spreadsheet has around its table and after each group. A name alone does not make one."""
 
 import io
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from math import isclose
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dnb.errors import listing
 from dnb.io.text.layout import Layout, Row
@@ -16,8 +18,10 @@ from dnb.names import folded
 _MOST_ROWS_SUMMED, _MOST_SUMMARIES, _TAIL_BYTES = 10_000, 6, 1 << 13
 _TIMES_THE_LARGEST = 20  # A sum of the first rows that is so much is more than any one row could hold.
 _AMOUNT = re.compile(r"[$£€]?(-?\d[\d,]*(?:\.\d+)?)")
-_TOTAL = re.compile(r"(?i)((grand|overall) )?(totals?|all|sum|summe|gesamt|totale|totaal)\W*(\(.*\))?")
-_STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|max)\W*")
+_WORD = "(?:totals?|sum|summe|gesamt|ergebnis|totale|totaal)"
+_TOTAL = re.compile(rf"(?i)((grand|overall) ?|gesamt)?{_WORD}(\W.*)?|(all|average|avg|mean|median)\W*(\(.*\))?")
+_SUBTOTAL = rf"(?i) {_WORD}$|^{_WORD} "  # after or before its group's name
+_STATISTIC = re.compile(r"(?i)(count|min|max)\W*")
 
 
 class Totals:
@@ -32,6 +36,13 @@ class Totals:
         line, first = next(layout.rows(self._head), (0, None))
         if first and _is_summary(first) and self._is_total(first, slice(1, None)):
             self.lines_above, self._head = line, self._head[line:]
+        self._groups = self._grouping_columns()
+
+    def without_subtotals(self, table: pa.Table) -> pa.Table:
+        """A block without the rows that sum up a group, such as `Oslo Total`."""
+        for at in self._groups:
+            table = table.filter(pc.invert(pc.match_substring_regex(table[at], _SUBTOTAL)).fill_null(True))
+        return table
 
     def bytes_below(self, block: np.ndarray) -> int:
         """How many of the last bytes hold a row of totals, and any summaries or footnotes below it."""
@@ -43,6 +54,19 @@ class Totals:
             summaries += [(row, size) for row in rows]
         from_the_top = reversed(list(enumerate(summaries, 1)))
         return next((size for count, (row, size) in from_the_top if self._is_total(row, slice(-count))), 0)
+
+    def _grouping_columns(self) -> list[int]:
+        """Those in which every name of a subtotal ends a run of its group's rows, and adds them up."""
+        if not pc.match_substring_regex(pa.scalar("".join(self._head)), rf"(?i)\b{_WORD}\b").as_py():
+            return []
+        rows, found = [row for _, row in self._layout.rows(self._head) if len(row) == len(self._layout.names)], []
+        for at, cells in enumerate(zip(*rows, strict=True)):
+            ends = np.flatnonzero(pc.match_substring_regex(pa.array(cells), _SUBTOTAL)).tolist()
+            groups = [(rows[start + 1 : end], rows[end]) for start, end in pairwise([-1, *ends]) if end > start + 1]
+            if groups and all(_is_subtotal(row, group, at) for group, row in groups):
+                self._notes.append(f"Subtotals in {self._name}, such as {groups[0][1][at]!r}, were left out.")
+                found.append(at)
+        return found
 
     def _is_total(self, row: Row, summed: slice) -> bool:
         """Whether a row is named as a total, or not named at all, and adds up the others, or has a label of its own."""
@@ -63,6 +87,13 @@ class Totals:
         if self._are_all:
             return isclose(total[0], sum(amounts), rel_tol=1e-4)
         return total[0] > sum(amounts) > _TIMES_THE_LARGEST * max(amounts)
+
+
+def _is_subtotal(row: Row, group: list[Row], at: int) -> bool:
+    members = [other for other in group if other[at]]  # An inner subtotal leaves the outer group's name out.
+    sums = ((_amounts([cell]), _amounts(cells)) for cell, *cells in zip(row, *members, strict=True))
+    adds_up = any(total and isclose(total[0], sum(amounts), rel_tol=1e-4) for total, amounts in sums)
+    return adds_up and {other[at] for other in members} == {re.sub(_SUBTOTAL, "", row[at])}
 
 
 def _is_summary(row: Row) -> bool:

@@ -10,16 +10,38 @@ import pyarrow.compute as pc
 from dnb.dataset.types import common_type
 from dnb.errors import DnbError, option
 
-ERROR_CELL = r"^(#[^\sa-z#]+[!?]|#N/?[ABDV]|#{3,}|Err:\d{3})$"  # as a spreadsheet writes one, in any language
+ERROR_CELL = r"^(#[^\s#]+[!?]|#Error|#N/?[ABDV]|#{3,}|Err:\d{3})$"  # as a spreadsheet writes one, in any language
 USUAL_ERROR = r"^#(DIV/0|N/A|NAME|NULL|NUM|REF|VALUE|##)"  # which no hashtag is
-MISSING = ("", "?", "-", ".", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "nat", "\\n")
+MISSING = (
+    "",
+    "?",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "..",
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "null",
+    "none",
+    "nat",
+    "\\n",
+)
 _USUAL_MISSING = pa.array(["NA", "?", " ", "N/A", "null", "NULL", "None", "\\N"])
 _MOSTLY, _LEAST_DISTINCT = 0.95, 20  # the share of cells that settles a form, among more values than that
+_TOO_MANY_CATEGORIES = 100  # Among more values than that, each counts once, however common a stray is.
 _matches = pc.match_substring_regex
 
 _FLOAT = r"(?i)^-?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?%?|inf|infinity)$"
 _THOUSANDS = {".": ",", ",": "."}  # by the decimal mark
-_GROUPED = {mark: rf"^-?[1-9]\d{{0,2}}(\{other}\d{{3}})+(\{mark}\d*)?%?$" for mark, other in _THOUSANDS.items()}
+_GROUPED = {  # India groups all but the last three digits in twos.
+    mark: rf"^-?[1-9](\d{{0,2}}(\{other}\d{{3}})+|\d?(,\d\d)+,\d{{3}})(\{mark}\d*)?%?$"
+    for mark, other in _THOUSANDS.items()
+}
 _WIDE_DIGIT, _GROUP_SPACE = r"[\x{ff10}-\x{ff19}]", r"[\pZ'\x{2019}]"
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:UTC|GMT)?(Z|[-+]\d\d:?(?:\d\d)?)$"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?(\d\d)?)?)?$"
@@ -129,6 +151,8 @@ def find_form(cells: pa.Array, decimal: str) -> Form:
 
     def fits(flags: pa.Array) -> bool:
         share = counts[flags.to_numpy(zero_copy_only=False)].sum() / counts.sum()
+        if len(distinct) > _TOO_MANY_CATEGORIES:
+            share = max(share, flags.true_count / len(distinct))
         return bool(share == 1 or (share >= _MOSTLY and len(distinct) > _LEAST_DISTINCT))
 
     numbers = _plain_numbers(distinct, decimal)
@@ -180,7 +204,8 @@ def _has_leading_zeros(integers: pa.Array) -> bool:
 def _times(cells: pa.Array, form: Form) -> tuple[pa.Array, Form]:
     """A time with a zone is taken in UTC, and its column gets the first such zone."""
     if form.calendars:
-        parsed = {one: pc.coalesce(*(_parsed(cells, one + clock) for clock in _CLOCKS)) for one in form.calendars}
+        in_seconds = pc.replace_substring_regex(cells, r"(:\d\d:\d\d)\.\d+", r"\1")  # as `strptime` needs them
+        parsed = {one: pc.coalesce(*(_parsed(in_seconds, one + clock) for clock in _CLOCKS)) for one in form.calendars}
         fewest = min(times.null_count for times in parsed.values())
         fitting = tuple(one for one in parsed if parsed[one].null_count == fewest)
         times, otherwise = parsed[fitting[0]], parsed[fitting[-1]]
@@ -207,6 +232,7 @@ def _parsed(cells: pa.Array, spelling: str) -> pa.Array:
 
 
 def _plain_zones(cells: pa.Array) -> pa.Array:
+    cells = pc.replace_substring_regex(cells, r"( [-+]\d{4}) [A-Z]{3,5}$", r"\1")  # A name adds nothing to an offset.
     return pc.replace_substring_regex(pc.replace_substring_regex(cells, r"(\d) ?(UTC|GMT)$", r"\1Z"), _ZONE, r"\1\2")
 
 
@@ -219,11 +245,12 @@ def _plain_numbers(cells: pa.Array, decimal: str) -> pa.Array:
 
 def _without_decoration(cells: pa.Array) -> pa.Array:
     """The cells without currency signs and spaces between thousands, and with one kind of minus and of digit."""
-    if not _count(cells.filter(_matches(cells, r"[^-\w.,]")), rf"(?i)\d|inf|{_WIDE_DIGIT}"):
+    if not _count(cells.filter(_matches(cells, r"[^-\w.,]|-$")), rf"(?i)\d|inf|-$|{_WIDE_DIGIT}"):
         return cells  # Unicode's classes compile slowly.
     cells = pc.if_else(_matches(cells, _WIDE_DIGIT), pc.utf8_normalize(cells, "NFKD"), cells)
-    cells = pc.replace_substring_regex(cells, r"^\+|\pZ*\p{Sc}\pZ*", "")
-    cells = pc.replace_substring_regex(cells, r"^\((.*)\)$|^\x{2212}(.*)$", r"-\1\2")
+    cells = pc.replace_substring_regex(cells, r"^\p{Sc}\pZ*-$|^-\pZ*\p{Sc}$", "0")  # as accountants write it
+    cells = pc.replace_substring_regex(cells, r"^\+|\pZ*(\b[A-Z]{1,2}\$|\p{Sc})\pZ*", "")
+    cells = pc.replace_substring_regex(cells, r"^\((.*)\)$|^\x{2212}(.*)$|^([\d.,]+[.,]\d\d)-$", r"-\1\2\3")
     is_spaced = _matches(cells, rf"^-?\d{{1,3}}({_GROUP_SPACE}\d{{3}})*([.,]\d+)?\pZ?%?$")
     return pc.if_else(is_spaced, pc.replace_substring_regex(cells, _GROUP_SPACE, ""), cells)
 
