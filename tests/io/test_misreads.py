@@ -436,7 +436,7 @@ def test_an_empty_file_of_json_lines_has_no_rows(tmp_path):
 @pytest.mark.parametrize(
     ("values", "encoding"),
     [(pair, "utf-8") for pair in (["≤18", "≥65"], ["✓", "✗"], ["€ low", "€€€€"])]
-    + [(pair, "cp1252") for pair in (["€", "€€€€"], ["±1°", "½"], ["Þórður", "« é »"])],
+    + [(pair, "cp1252") for pair in (["€", "€€€€"], ["±1°", "½"], ["óþýður", "¡¡¡É « é »"])],
 )
 @pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
 def test_symbols_do_not_decide_the_encoding(tmp_path, values, encoding, name):
@@ -446,7 +446,9 @@ def test_symbols_do_not_decide_the_encoding(tmp_path, values, encoding, name):
     assert read(put(tmp_path, text.encode(encoding), name))["x"] == values * 200
 
 
-@pytest.mark.parametrize(("city", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("北京", "gbk")])
+@pytest.mark.parametrize(
+    ("city", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("东莞市", "gbk"), ("Oslo", "utf-16-le")]
+)
 def test_another_script_is_not_read_as_western_text(tmp_path, city, encoding):
     with pytest.raises(dnb.DnbError, match="encoding"):
         read(put(tmp_path, lines("city,y", *["Oslo,a"] * 500, f"{city},b").encode(encoding)))
@@ -486,11 +488,12 @@ def test_a_common_stray_does_not_turn_numbers_into_categories(tmp_path):
     ("cells", "values"),
     [
         (["#Error", "#Num!", "#Div/0!", "..", "--", "\u2014", "1.5"], [*[None] * 6, 1.5]),
-        ([" $-   ", "$1,200.50", "US$3"], [0, 1200.5, 3]),
+        ([" $-   ", "$1,200.50", "$3"], [0, 1200.5, 3]),
         (["100.50-", "7.25"], [-100.5, 7.25]),
         (["1,10,500.00", "12,500.25"], [110_500, 12_500.25]),
         (["R$ 1.100,50", "R$ 7,25"], [1100.5, 7.25]),
         (["1-", "2-", "1"], ["1-", "2-", "1"]),
+        (["US$5", "HK$5"], ["US$5", "HK$5"]),
         (["31/01/2024 10:00:07.000"], [datetime(2024, 1, 31, 10, 0, 7)]),
         (["2024-01-02 03:00:00 -0800 PST"], [datetime.fromisoformat("2024-01-02T11:00Z")]),
     ],
@@ -518,9 +521,38 @@ def test_a_spreadsheets_subtotals_are_no_rows(tmp_path, named, target, caplog):
     assert named.format("Bergen") in caplog.text
 
 
-def test_a_value_that_is_named_like_a_subtotal_stays(tmp_path):
-    rows = ["Care,5,a", "Care Total,5,b", "Care,3,a", "Basic,1,b", "Care Total,4,a"]
-    assert nb(put(tmp_path, lines("plan,n,y", *rows * 4))).inspect()["rows"] == 20
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Care,5,a", "Care Total,5,b", "Care,3,a", "Basic,1,b", "Care Total,4,a"] * 4,
+        ["Care,2,0", "Care Total,3,0", "Care Total,4,1", "Basic,2,1"],
+        ["Care,2024,a", "Care Total,2024,b", "Lump,2024,a", "Lump Sum,2024,b"],
+        [*BODY, "Total Recall,17,scifi"],
+        ["Sum of All Fears,17,spy", *BODY],
+        [*BODY * 400, *["c1,5,Total"] * 900],
+        [*BODY * 400, *["Average,5,0.5"] * 900],
+    ],
+    ids=["mixed", "sorted", "a year", "last", "first", "a late class", "a late value"],
+)
+def test_a_value_that_is_named_like_a_total_stays(tmp_path, rows):
+    assert nb(put(tmp_path, lines("plan,n,y", *rows))).inspect()["rows"] == len(rows)
+
+
+def test_only_a_subtotal_that_follows_its_group_is_dropped(tmp_path):
+    rows = [row for at in range(4000) for row in (f"s{at},1,a", f"s{at},2,b", f"s{at} Total,3,")]
+    assert read(put(tmp_path, lines("shop,n,y", *rows, *["Total Wine,1,a"] * 9)))["shop"][8000:] == ["Total Wine"] * 9
+
+
+@pytest.mark.parametrize("cell", ["Hello,\n\nI paid 1,200\nBye", "In all 1,299\n2 items", "Flat 2,14 High St\nLeeds"])
+def test_one_cell_of_several_lines_among_plain_ones(tmp_path, cell):
+    frame = pd.DataFrame({"x": ["plain"] * 20 + [cell] + ["plain"] * 20, "y": np.arange(41) % 2})
+    assert read(put(tmp_path, frame.to_csv(index=False)))["x"] == list(frame["x"])
+
+
+def test_cells_of_several_lines_excuse_no_stray_quotes(tmp_path):
+    rows = [*['"one\ntwo",1,no'] * 100, '"big,1,no', *BODY, 'pipe 5",1,no']
+    with pytest.raises(dnb.DnbError, match=r"quote that is never closed.*big"):
+        read(put(tmp_path, lines("name,n,y", *rows)))
 
 
 def test_a_long_preamble_and_a_quoted_header_where_files_were_joined(tmp_path):

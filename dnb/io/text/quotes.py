@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dnb.jit import kernel
+from dnb.jit import Integers, kernel
 
-_QUOTE, _BACKSLASH, _SPACE, _NEWLINE, _RETURN, _ZERO, _NINE = b'"\\ \n\r09'
+_QUOTE, _BACKSLASH, _SPACE, _NEWLINE, _RETURN, _POINT, _ZERO, _NINE = b'"\\ \n\r.09'
 
 
 @kernel
@@ -39,7 +39,7 @@ def mend_quotes(data: np.ndarray, separator: int, width: int, is_last: bool) -> 
 @kernel
 def _scan(data: np.ndarray, separator: int, width: int, is_last: bool, has_escapes: bool) -> tuple[int, int, bool]:
     size, at, column, rows_end, is_loose, is_spaced = len(data), 0, 0, 0, False, False
-    stray, doubt, are_numbers = -1, 0, np.zeros(width + 1, np.bool_)
+    stray, doubt, starts = -1, 0, np.zeros(width + 1, np.int64)
     while at < size:
         start = at
         while at < size and data[at] == _SPACE and separator != _SPACE:
@@ -57,13 +57,14 @@ def _scan(data: np.ndarray, separator: int, width: int, is_last: bool, has_escap
             is_loose |= goes_on
             if lines and goes_on and data[at + 1] != _SPACE:
                 return rows_end, start, True
-            # Where most such cells are clearly meant, the few that look like rows are so by chance.
-            if lines and _holds_rows(data[start : at + 1], separator, column, are_numbers[:width], is_spaced):
-                stray, doubt = start if stray < 0 else stray, doubt + lines
-            else:
-                doubt -= lines
+            if lines and _holds_rows(data[: at + 1], start, separator, column, starts[:width], is_spaced):
+                if lines > 2 or _ends_cell(data[start + 1], separator):
+                    return rows_end, start, True
+                stray, doubt = start if stray < 0 else stray, doubt + 1
+            elif lines:  # Among cells that are clearly meant, a few short ones look like rows by chance.
+                doubt -= 1
         else:
-            are_numbers[min(column, width)] = at < size and _is_digit(data[at])
+            starts[min(column, width)] = at
         while at < size and not _ends_cell(data[at], separator):
             at += 1
         at, column = at + 1, column + 1
@@ -95,33 +96,40 @@ def _closing_quote(data: np.ndarray, at: int, separator: int, has_escapes: bool)
 
 
 @kernel
-def _holds_rows(cell: np.ndarray, separator: int, column: int, are_numbers: np.ndarray, is_spaced: bool) -> bool:
-    """Whether a cell, with its quotes, would be the end of one row and the start of a later one without them.
+def _holds_rows(data: np.ndarray, start: int, separator: int, column: int, starts: Integers, is_spaced: bool) -> bool:
+    """Whether the last cell, from `start`, would end one row and begin a later one without its quotes.
 
-    Up to two separators could be chance, so then the cells must also have numbers where the row before has them.
+    Up to two separators could be chance, so then it must also have numbers like the cells before, at `starts`.
     """
-    width, first_column, at = len(are_numbers), column, 1
-    lines, whole_lines, separators, numbers, is_alike = 1, 0, 0, 0, True
-    while at < len(cell) - 1:
-        if cell[at] == _QUOTE:
-            if not (_ends_cell(cell[at - 1], separator) and _ends_cell(cell[at + 2], separator)):
+    width, first_column, at = len(starts), column, start + 1
+    lines, whole_lines, separators, digits, is_alike = 1, 0, 0, 0, True
+    while at < len(data) - 1:
+        is_new_line = _ends_line(data[at - 1])
+        is_new_cell = data[at - 1] == separator or (is_new_line and not _ends_line(data[at]))
+        if is_new_cell and column != first_column and column < width:
+            before = _whole_digits(data, starts[column], separator)
+            digits, is_alike = digits + before, is_alike and before == _whole_digits(data, at, separator)
+        if data[at] == _QUOTE:
+            if not (_ends_cell(data[at - 1], separator) and _ends_cell(data[at + 2], separator)):
                 return False  # Whoever doubled a quote within the text meant the outer ones too.
             at += 1
-        elif _ends_line(cell[at]) and not _ends_line(cell[at - 1]):
+        elif _ends_line(data[at]) and not is_new_line:
             lines, whole_lines, column = lines + 1, whole_lines + (column == width - 1), 0
-        elif cell[at] == separator:  # Prose has a space after a comma.
-            column, separators = column + 1, separators + (is_spaced or cell[at + 1] != _SPACE)
-        elif _ends_cell(cell[at - 1], separator) and column != first_column and column < width:
-            numbers, is_alike = numbers + are_numbers[column], is_alike and are_numbers[column] == _is_digit(cell[at])
+        elif data[at] == separator:  # Prose has a space after a comma.
+            column, separators = column + 1, separators + (is_spaced or data[at + 1] != _SPACE)
         at += 1
-    are_ditto_marks = _ends_cell(cell[1], separator) and _ends_cell(cell[-2], separator)
-    is_enough = separators >= (1 if are_ditto_marks or (numbers and is_alike) else 3)
+    are_ditto_marks = _ends_cell(data[start + 1], separator) and _ends_cell(data[-2], separator)
+    is_enough = separators >= (1 if are_ditto_marks or (digits and is_alike) else 3)
     return is_enough and whole_lines + (column == first_column) > 0.9 * lines
 
 
 @kernel
-def _is_digit(byte: int) -> bool:
-    return (byte >= _ZERO) & (byte <= _NINE)
+def _whole_digits(data: np.ndarray, start: int, separator: int) -> int:
+    """How many digits a cell has before any decimal point, or 0 unless it is a number."""
+    at = start
+    while at < len(data) - 1 and _ZERO <= data[at] <= _NINE:
+        at += 1
+    return at - start if data[at] == _POINT or _ends_cell(data[at], separator) else 0
 
 
 @kernel

@@ -24,7 +24,8 @@ _COLUMN_BYTES = 1 << 19  # of a block: enough to repay what Python spends on eac
 MOST_ROW_BYTES = 1 << 26
 _MOST_WORKBOOK_BYTES = 1 << 29  # unpacked, since a sheet is read whole
 _NO_TABLE = re.compile(r"/$|(^|/)(__MACOSX/|\.[^./]|_SUCCESS$|(?i:readme|license)(\.\w+)?$)")
-_ANOTHER_SCRIPT = re.compile(rb"([\xa1-\xff])(?!\1{3})[\xa1-\xff]{3}|\0.\0.\0")  # runs that no Western word has
+# These decode, but are UTF-16 without its mark, or a run of letters that no Western word has.
+_MISFITS = {"utf_8": re.compile(rb"\0.\0.\0"), "cp1252": re.compile(rb"\0.\0.\0|[\xa4-\xbe\xc0-\xff]{5}")}
 
 Opener = Callable[[], Any]
 RowsEnd = Callable[[np.ndarray, bool], int]
@@ -78,7 +79,7 @@ def texts_in(reopen: Opener, name: str, encoding: str | None, before: str | None
             usual = ["utf_8", "utf_16", legacy or "cp1252"]
             match = charset_normalizer.from_bytes(head, steps=1, chunk_size=0, cp_isolation=usual).best()
             codec = match.encoding if match else legacy
-        if not codec or (codec == "cp1252" and not (encoding or legacy) and _ANOTHER_SCRIPT.search(head)):
+        if not codec or (not (encoding or legacy) and codec in _MISFITS and _MISFITS[codec].search(head)):
             raise BadFileError(name, f"{own} is not UTF-8, UTF-16 or cp1252 text, or needs {option('encoding')}")
         try:
             codec = codecs.lookup(codec).name.removesuffix("-sig")

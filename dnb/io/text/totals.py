@@ -19,9 +19,9 @@ _MOST_ROWS_SUMMED, _MOST_SUMMARIES, _TAIL_BYTES = 10_000, 6, 1 << 13
 _TIMES_THE_LARGEST = 20  # A sum of the first rows that is so much is more than any one row could hold.
 _AMOUNT = re.compile(r"[$£€]?(-?\d[\d,]*(?:\.\d+)?)")
 _WORD = "(?:totals?|sum|summe|gesamt|ergebnis|totale|totaal)"
-_TOTAL = re.compile(rf"(?i)((grand|overall) ?|gesamt)?{_WORD}(\W.*)?|(all|average|avg|mean|median)\W*(\(.*\))?")
-_SUBTOTAL = rf"(?i) {_WORD}$|^{_WORD} "  # after or before its group's name
-_STATISTIC = re.compile(r"(?i)(count|min|max)\W*")
+_TOTAL = re.compile(rf"(?i)((grand|overall) ?|gesamt)?({_WORD}|all)\W*(\(.*\))?")
+_TOTAL_OF = re.compile(rf"(?i) {_WORD}$|^{_WORD} ")  # after or before another name, as in a product's too
+_STATISTIC = re.compile(r"(?i)(average|avg|mean|median|count|min|max)\W*")
 
 
 class Totals:
@@ -37,45 +37,56 @@ class Totals:
         if first and _is_summary(first) and self._is_total(first, slice(1, None)):
             self.lines_above, self._head = line, self._head[line:]
         self._groups = self._grouping_columns()
+        if self._groups:
+            notes.append(f"Subtotals in {text.name}, such as {next(iter(self._groups.values()))!r}, were left out.")
 
     def without_subtotals(self, table: pa.Table) -> pa.Table:
-        """A block without the rows that sum up a group, such as `Oslo Total`."""
+        """A block without the rows that sum up a group, such as `Oslo Total` after the last of `Oslo`."""
         for at in self._groups:
-            table = table.filter(pc.invert(pc.match_substring_regex(table[at], _SUBTOTAL)).fill_null(True))
+            cells = table[at].combine_chunks()
+            groups = pc.replace_substring_regex(cells, _TOTAL_OF.pattern, "")
+            above = pc.fill_null_forward(pa.concat_arrays([pa.nulls(1, cells.type), cells]))[:-1]
+            is_subtotal = pc.and_(pc.not_equal(groups, cells), pc.equal(groups, above).fill_null(True))
+            table = table.filter(pc.invert(is_subtotal).fill_null(True))
         return table
 
     def bytes_below(self, block: np.ndarray) -> int:
         """How many of the last bytes hold a row of totals, and any summaries or footnotes below it."""
-        summaries, size = list[tuple[Row, int]](), 0
+        summaries, above, size = list[tuple[Row, int]](), list[Row](), 0
         for line in reversed(block[-_TAIL_BYTES:].tobytes().splitlines(keepends=True)[1:]):
             rows, size = [row for _, row in self._layout.rows([line.decode(errors="replace")])], size + len(line)
             if line.count(b'"') % 2 or len(summaries) == _MOST_SUMMARIES or not all(map(_is_summary, rows)):
+                above = rows
                 break
             summaries += [(row, size) for row in rows]
         from_the_top = reversed(list(enumerate(summaries, 1)))
-        return next((size for count, (row, size) in from_the_top if self._is_total(row, slice(-count))), 0)
+        return next((size for count, (row, size) in from_the_top if self._is_total(row, slice(-count), above)), 0)
 
-    def _grouping_columns(self) -> list[int]:
-        """Those in which every name of a subtotal ends a run of its group's rows, and adds them up."""
+    def _grouping_columns(self) -> dict[int, str]:
+        """Those in which each name like a subtotal's ends a group's rows and adds them up, with the first such name."""
         if not pc.match_substring_regex(pa.scalar("".join(self._head)), rf"(?i)\b{_WORD}\b").as_py():
-            return []
-        rows, found = [row for _, row in self._layout.rows(self._head) if len(row) == len(self._layout.names)], []
+            return {}
+        rows, found = [row for _, row in self._layout.rows(self._head) if len(row) == len(self._layout.names)], {}
         for at, cells in enumerate(zip(*rows, strict=True)):
-            ends = np.flatnonzero(pc.match_substring_regex(pa.array(cells), _SUBTOTAL)).tolist()
-            groups = [(rows[start + 1 : end], rows[end]) for start, end in pairwise([-1, *ends]) if end > start + 1]
-            if groups and all(_is_subtotal(row, group, at) for group, row in groups):
-                self._notes.append(f"Subtotals in {self._name}, such as {groups[0][1][at]!r}, were left out.")
-                found.append(at)
+            ends = np.flatnonzero(pc.match_substring_regex(pa.array(cells), _TOTAL_OF.pattern)).tolist()
+            groups = [(rows[end], rows[start + 1 : end]) for start, end in pairwise([-1, *ends])]
+            if groups and not groups[-1][1]:  # the grand total
+                groups.pop()
+            if sum(len(group) > 1 for _, group in groups) > 1 and all(_is_subtotal(*group, at) for group in groups):
+                found[at] = cells[ends[0]]
         return found
 
-    def _is_total(self, row: Row, summed: slice) -> bool:
+    def _is_total(self, row: Row, summed: slice, above: Sequence[Row] = ()) -> bool:
         """Whether a row is named as a total, or not named at all, and adds up the others, or has a label of its own."""
         others = [other for _, other in self._layout.rows(self._head)][summed]
         columns = [[other[at] for other in others if len(other) == len(row)] for at in range(len(row))]
         new = [at for at, cell in enumerate(row) if cell not in columns[at]]
-        is_named, is_unnamed = any(_TOTAL.fullmatch(row[at]) for at in new), not row[0] and 0 in new
-        is_no_row = len(row) > 1 and (_is_one_cell(row) or any(at in new for at in self._labels))
-        is_total = (is_named and is_no_row) or ((is_named or is_unnamed) and any(map(self._adds_up, row, columns)))
+        own = [row[at] for at in self._labels if at in new and all(one[at : at + 1] != [row[at]] for one in above)]
+        is_mean = bool(_amounts(own)) and any(_STATISTIC.fullmatch(row[at]) for at in new) and "." in own[0]
+        is_named, is_unnamed = is_mean or any(_TOTAL.fullmatch(row[at]) for at in new), not row[0] and 0 in new
+        is_no_row = len(row) > 1 and (_is_one_cell(row) or bool(own))
+        may_be = is_named or is_unnamed or (bool(own) and any(_TOTAL_OF.search(row[at]) for at in new))
+        is_total = (is_named and is_no_row) or (may_be and any(map(self._adds_up, row, columns)))
         if is_total:
             self._notes.append(f"A row of totals in {self._name} ({listing(row, 3)}) was left out.")
         return is_total
@@ -92,13 +103,14 @@ class Totals:
 def _is_subtotal(row: Row, group: list[Row], at: int) -> bool:
     members = [other for other in group if other[at]]  # An inner subtotal leaves the outer group's name out.
     sums = ((_amounts([cell]), _amounts(cells)) for cell, *cells in zip(row, *members, strict=True))
-    adds_up = any(total and isclose(total[0], sum(amounts), rel_tol=1e-4) for total, amounts in sums)
-    return adds_up and {other[at] for other in members} == {re.sub(_SUBTOTAL, "", row[at])}
+    adds_up = any(any(total) and isclose(total[0], sum(amounts), rel_tol=1e-4) for total, amounts in sums)
+    return adds_up and {other[at] for other in members} == {_TOTAL_OF.sub("", row[at])}
 
 
 def _is_summary(row: Row) -> bool:
     """Whether a row could be a total, another statistic or a footnote."""
-    return not row[0] or _is_one_cell(row) or any(_TOTAL.fullmatch(cell) or _STATISTIC.fullmatch(cell) for cell in row)
+    is_named = any(_TOTAL.fullmatch(cell) or _TOTAL_OF.search(cell) or _STATISTIC.fullmatch(cell) for cell in row)
+    return is_named or not row[0] or _is_one_cell(row)
 
 
 def _is_one_cell(row: Row) -> bool:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dnb.dataset.types import common_type
 from dnb.errors import DnbError, option
 
-ERROR_CELL = r"^(#[^\s#]+[!?]|#Error|#N/?[ABDV]|#{3,}|Err:\d{3})$"  # as a spreadsheet writes one, in any language
+ERROR_CELL = r"^(#[^\sa-z#]\S*[!?]|#Error|#N/?[ABDV]|#{3,}|Err:\d{3})$"  # as a spreadsheet writes it, in any language
 USUAL_ERROR = r"^#(DIV/0|N/A|NAME|NULL|NUM|REF|VALUE|##)"  # which no hashtag is
 MISSING = (
     "",
@@ -249,7 +249,7 @@ def _without_decoration(cells: pa.Array) -> pa.Array:
         return cells  # Unicode's classes compile slowly.
     cells = pc.if_else(_matches(cells, _WIDE_DIGIT), pc.utf8_normalize(cells, "NFKD"), cells)
     cells = pc.replace_substring_regex(cells, r"^\p{Sc}\pZ*-$|^-\pZ*\p{Sc}$", "0")  # as accountants write it
-    cells = pc.replace_substring_regex(cells, r"^\+|\pZ*(\b[A-Z]{1,2}\$|\p{Sc})\pZ*", "")
+    cells = pc.replace_substring_regex(cells, r"^\+|\pZ*(\bR\$|\p{Sc})\pZ*", "")
     cells = pc.replace_substring_regex(cells, r"^\((.*)\)$|^\x{2212}(.*)$|^([\d.,]+[.,]\d\d)-$", r"-\1\2\3")
     is_spaced = _matches(cells, rf"^-?\d{{1,3}}({_GROUP_SPACE}\d{{3}})*([.,]\d+)?\pZ?%?$")
     return pc.if_else(is_spaced, pc.replace_substring_regex(cells, _GROUP_SPACE, ""), cells)
